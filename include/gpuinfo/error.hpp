@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace gpuinfo {
+
+enum class ErrorKind : std::uint8_t {
+  usage,        // the caller's mistake
+  no_driver,    // the driver is missing, a stub or mismatched
+  no_device,    // the driver works but offers no GPU
+  unavailable,  // a sound GPU that this process may not, or this build cannot, use
+  out_of_memory,
+  device_fault,  // the GPU is lost or reported a hardware error
+  hang,          // the GPU stopped answering
+  stopped,       // a deadline or a signal ended the work
+  internal,      // anything else: never held against the GPU
+};
+
+// An error as a value: what happened, why, and what to do. The last two may be empty.
+struct Problem {
+  ErrorKind kind = ErrorKind::internal;
+  std::string what;
+  std::string why{};
+  std::string remedy{};
+
+  [[nodiscard]] bool blames_gpu() const { return kind == ErrorKind::device_fault || kind == ErrorKind::hang; }
+};
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(Problem problem)
+      : std::runtime_error{problem.why.empty() ? problem.what : problem.what + " " + problem.why},
+        problem_{std::make_shared<const Problem>(std::move(problem))} {}
+
+  [[nodiscard]] ErrorKind kind() const noexcept { return problem_->kind; }
+  [[nodiscard]] const Problem& problem() const noexcept { return *problem_; }
+
+ private:
+  std::shared_ptr<const Problem> problem_;  // shared, so that copying an exception cannot throw
+};
+
+template <ErrorKind Kind>
+class ErrorOf : public Error {
+ public:
+  explicit ErrorOf(std::string what, std::string why = {}, std::string remedy = {})
+      : Error{{Kind, std::move(what), std::move(why), std::move(remedy)}} {}
+};
+
+using UsageError = ErrorOf<ErrorKind::usage>;
+using NoDriverError = ErrorOf<ErrorKind::no_driver>;
+using NoDeviceError = ErrorOf<ErrorKind::no_device>;
+using UnavailableError = ErrorOf<ErrorKind::unavailable>;
+using OutOfMemoryError = ErrorOf<ErrorKind::out_of_memory>;
+using DeviceFaultError = ErrorOf<ErrorKind::device_fault>;
+using HangError = ErrorOf<ErrorKind::hang>;
+using StoppedError = ErrorOf<ErrorKind::stopped>;
+using InternalError = ErrorOf<ErrorKind::internal>;
+
+// Throws the error type that matches the problem's kind.
+[[noreturn]] void throw_problem(const Problem& problem);
+
+}  // namespace gpuinfo

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gpuinfo {
+
+// In rising order of weight: a set of checks is as bad as its worst.
+enum class CheckStatus : std::uint8_t { skip, pass, warn, incomplete, fail };
+
+struct Check {
+  std::string id;  // stable, and listed in docs/checks.md
+  CheckStatus status = CheckStatus::incomplete;
+  std::string message;
+  std::string remedy{};
+};
+
+}  // namespace gpuinfo

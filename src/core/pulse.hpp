@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace gpuinfo {
+
+enum class CallKind : std::uint8_t {
+  ordinary,
+  start_up,         // may have to wake a cold GPU, which takes many seconds
+  driver_start_up,  // the same, and concerns no one GPU, so a stall in it is held against none
+};
+
+// A worker's signs of life, in memory shared with its parent, which tells slow from stuck by them.
+struct Pulse {
+  std::atomic<std::uint64_t> beats;
+  std::atomic<int> calls_in_flight;
+  std::atomic<const char*> last_call;  // a literal, so the address holds on both sides of the fork
+  std::atomic<CallKind> last_call_kind;
+};
+
+// Null outside a worker.
+inline Pulse* own_pulse = nullptr;
+
+// Long work that makes no driver call says with this that it is alive.
+inline void beat() {
+  if (own_pulse != nullptr) own_pulse->beats.fetch_add(1, std::memory_order_relaxed);
+}
+
+// Marks the time spent inside the driver. Only a stall in there can be the GPU's fault.
+class InsideDriver {
+ public:
+  InsideDriver(const char* call, CallKind kind) {
+    if (own_pulse == nullptr) return;
+    own_pulse->last_call.store(call, std::memory_order_relaxed);
+    own_pulse->last_call_kind.store(kind, std::memory_order_relaxed);
+    ++own_pulse->calls_in_flight;
+    beat();
+  }
+  InsideDriver(const InsideDriver&) = delete;
+  InsideDriver& operator=(const InsideDriver&) = delete;
+  ~InsideDriver() {
+    if (own_pulse == nullptr) return;
+    beat();
+    --own_pulse->calls_in_flight;
+  }
+};
+
+}  // namespace gpuinfo

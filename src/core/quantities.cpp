@@ -1,0 +1,124 @@
+#include "core/quantities.hpp"
+
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <random>
+#include <string>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "gpuinfo/error.hpp"
+
+namespace gpuinfo {
+namespace {
+
+constexpr std::string_view size_examples = "Write a size such as 512MiB, 1.5GiB, 2GB or 4096.";
+constexpr std::string_view duration_examples = "Write a duration such as 500ms, 30s, 5m or 2h.";
+
+// A long double holds every 64-bit integer exactly.
+constexpr auto largest_integer = static_cast<long double>(std::numeric_limits<std::uint64_t>::max());
+
+struct Quantity {
+  long double number = 0;
+  std::string unit;  // in lower case
+};
+
+[[noreturn]] void refuse(std::string_view text, std::string_view cause, std::string_view remedy) {
+  throw UsageError{fmt::format("\"{}\" {}.", text, cause), {}, std::string{remedy}};
+}
+
+Quantity read_quantity(std::string_view text, std::string_view remedy) {
+  auto rest = trim(text);
+  if (rest.starts_with('-') || rest.starts_with("\u2212")) refuse(text, "is negative", remedy);
+  if (rest.find(',') != std::string_view::npos) {
+    refuse(text, "is ambiguous: a comma may mark decimals or thousands", remedy);
+  }
+  if (rest.starts_with('+')) rest.remove_prefix(1);
+  if (rest.empty() || (std::isdigit(static_cast<unsigned char>(rest.front())) == 0 && rest.front() != '.')) {
+    refuse(text, "does not start with a number", remedy);
+  }
+
+  long double number = 0;
+  const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number);
+  if (error == std::errc::result_out_of_range) refuse(text, "is out of range", remedy);
+  if (error != std::errc{}) refuse(text, "does not start with a number", remedy);
+  return {number, lower_case(trim({end, rest.data() + rest.size()}))};
+}
+
+std::optional<long double> bytes_per(std::string_view unit) {
+  if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") return 1;
+  const auto power = std::string_view{"kmgtp"}.find(unit.front());
+  if (power == std::string_view::npos) return std::nullopt;
+  const auto suffix = unit.substr(1);
+  if (suffix.empty() || suffix == "i" || suffix == "ib") return std::pow(1024.0L, power + 1);
+  if (suffix == "b") return std::pow(1000.0L, power + 1);
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::uint64_t SizeOrShare::bytes_of(std::uint64_t whole_bytes) const {
+  if (const auto* share = std::get_if<Share>(&amount)) {
+    return static_cast<std::uint64_t>(static_cast<long double>(whole_bytes) * share->of_whole);
+  }
+  return std::get<std::uint64_t>(amount);
+}
+
+std::uint64_t parse_size(std::string_view text) {
+  const auto [number, unit] = read_quantity(text, size_examples);
+  const auto scale = bytes_per(unit);
+  if (!scale) refuse(text, fmt::format("has an unknown unit, \"{}\"", unit), size_examples);
+  if (*scale == 1 && number != std::floor(number)) refuse(text, "is not a whole number of bytes", size_examples);
+  const auto bytes = std::round(number * *scale);
+  if (bytes > largest_integer) refuse(text, "is too large", size_examples);
+  return static_cast<std::uint64_t>(bytes);
+}
+
+SizeOrShare parse_size_or_share(std::string_view text) {
+  const auto [number, unit] = read_quantity(text, size_examples);
+  if (unit != "%") return {parse_size(text)};
+  if (number > 100) refuse(text, "is more than the whole", "Write a share of at most 100%.");
+  return {Share{static_cast<double>(number / 100)}};
+}
+
+Seconds parse_duration(std::string_view text) {
+  static const std::map<std::string, long double> seconds_per{
+      {"ms", 1e-3L},  {"", 1},         {"s", 1},     {"sec", 1},     {"secs", 1},     {"second", 1}, {"seconds", 1},
+      {"m", 60},      {"min", 60},     {"mins", 60}, {"minute", 60}, {"minutes", 60}, {"h", 3600},   {"hr", 3600},
+      {"hour", 3600}, {"hours", 3600}, {"d", 86400}, {"day", 86400}, {"days", 86400}};
+  const auto [number, unit] = read_quantity(text, duration_examples);
+  const auto scale = seconds_per.find(unit);
+  if (scale == seconds_per.end()) refuse(text, fmt::format("has an unknown unit, \"{}\"", unit), duration_examples);
+  const auto seconds = number * scale->second;
+  if (seconds < 1e-9L) refuse(text, "is no time at all", duration_examples);
+  if (seconds > 366 * 86400) refuse(text, "is longer than a year", duration_examples);
+  return Seconds{static_cast<double>(seconds)};
+}
+
+std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
+  const auto remedy = most == std::numeric_limits<std::uint64_t>::max()
+                          ? fmt::format("Write a whole number, {} or more.", least)
+                          : fmt::format("Write a whole number from {} to {}.", least, most);
+  const auto [number, unit] = read_quantity(text, remedy);
+  if (!unit.empty() || number != std::floor(number)) refuse(text, "is not a whole number", remedy);
+  if (number < static_cast<long double>(least)) refuse(text, "is too small", remedy);
+  if (number > static_cast<long double>(most)) refuse(text, "is too large", remedy);
+  return static_cast<std::uint64_t>(number);
+}
+
+std::uint64_t parse_seed(std::string_view text) {
+  const auto digits = lower_case(trim(text));
+  const auto seed = digits.starts_with("0x") ? to_integer(digits.substr(2), 16) : to_integer(digits);
+  if (!seed) refuse(text, "is not a 64-bit seed", "Write it in decimal, or in hexadecimal after 0x.");
+  return *seed;
+}
+
+std::uint64_t random_seed() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<std::uint64_t>{}(entropy);
+}
+
+}  // namespace gpuinfo

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace gpuinfo {
+
+struct Unknown {
+  std::string reason = "not read";
+};
+
+// A value, or the reason why there is none. An unreadable counter must never turn into a zero.
+template <class T>
+class Reading {
+ public:
+  Reading() = default;
+  Reading(T value) : state_{std::in_place_index<1>, std::move(value)} {}
+  Reading(Unknown unknown) : state_{std::in_place_index<0>, std::move(unknown)} {}
+
+  explicit operator bool() const { return state_.index() == 1; }
+  const T& operator*() const { return std::get<1>(state_); }
+  T& operator*() { return std::get<1>(state_); }
+  const T* operator->() const { return &**this; }
+  T* operator->() { return &**this; }
+
+  [[nodiscard]] const Unknown& unknown() const { return std::get<0>(state_); }
+  [[nodiscard]] const std::string& reason() const { return unknown().reason; }
+  [[nodiscard]] T value_or(T fallback) const { return *this ? **this : std::move(fallback); }
+  [[nodiscard]] bool is(const T& value) const { return *this && **this == value; }
+
+  // Applies a function or member pointer to the value; an unknown keeps its reason.
+  template <class Function>
+  [[nodiscard]] auto map(const Function& function) const {
+    using Mapped = Reading<std::remove_cvref_t<std::invoke_result_t<const Function&, const T&>>>;
+    return *this ? Mapped{std::invoke(function, **this)} : Mapped{unknown()};
+  }
+
+  // As map, for a function that itself returns a Reading.
+  template <class Function>
+  [[nodiscard]] auto and_then(const Function& function) const {
+    using Mapped = std::remove_cvref_t<std::invoke_result_t<const Function&, const T&>>;
+    return *this ? Mapped{std::invoke(function, **this)} : Mapped{unknown()};
+  }
+
+ private:
+  std::variant<Unknown, T> state_;
+};
+
+}  // namespace gpuinfo

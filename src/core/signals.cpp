@@ -1,0 +1,90 @@
+#include "core/signals.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "gpuinfo/error.hpp"
+
+namespace gpuinfo {
+namespace {
+
+std::atomic<int> first_interrupt{0};
+std::atomic<bool> asked_to_stop{false};
+
+void set_action(int signal_number, void (*handler)(int)) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal_number, &action, nullptr);
+}
+
+bool is_ignored(int signal_number) {
+  struct sigaction action{};
+  sigaction(signal_number, nullptr, &action);
+  return action.sa_handler == SIG_IGN;
+}
+
+void on_interrupt(int signal_number) {
+  static std::atomic<std::chrono::steady_clock::time_point> first_at;
+  const auto now = std::chrono::steady_clock::now();
+  if (int none = 0; first_interrupt.compare_exchange_strong(none, signal_number)) {
+    first_at = now;
+  } else if (now - first_at.load() > std::chrono::milliseconds{100}) {
+    // timeout(1) signals the process and then its group: so quick a repeat is no second request.
+    _exit(128 + signal_number);
+  }
+}
+
+void on_stop_request(int /*signal_number*/) {
+  if (!asked_to_stop.exchange(true)) alarm(static_cast<unsigned>(stop_grace.count()) + 1);
+}
+
+}  // namespace
+
+void catch_interrupts() {
+  set_action(SIGINT, on_interrupt);
+  set_action(SIGTERM, on_interrupt);
+  if (!is_ignored(SIGHUP)) set_action(SIGHUP, on_interrupt);  // nohup's wish stands
+  set_action(SIGPIPE, SIG_IGN);
+  set_action(SIGXFSZ, SIG_IGN);
+  set_action(SIGCHLD, SIG_DFL);  // if inherited as ignored, it would hide how a worker died
+}
+
+std::optional<int> interrupting_signal() {
+  const int signal_number = first_interrupt;
+  return signal_number == 0 ? std::nullopt : std::optional{signal_number};
+}
+
+void sleep_unless_interrupted(Seconds duration) {
+  for (const Stopwatch slept; !interrupting_signal() && slept.elapsed() < duration;) {
+    std::this_thread::sleep_for(std::min(Seconds{0.05}, duration - slept.elapsed()));
+  }
+}
+
+void catch_stop_requests() {
+  set_action(SIGINT, SIG_IGN);  // the terminal signals the whole group, but the parent decides
+  set_action(SIGHUP, SIG_IGN);
+  set_action(SIGPIPE, SIG_IGN);
+  set_action(SIGALRM, SIG_DFL);
+  set_action(SIGTERM, on_stop_request);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+bool stop_requested() {
+  return asked_to_stop;
+}
+
+void throw_if_stop_requested() {
+  if (asked_to_stop) throw StoppedError{"The work was stopped before its end."};
+}
+
+}  // namespace gpuinfo

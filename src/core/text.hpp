@@ -1,0 +1,35 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuinfo {
+
+// Also strips what editors and web pages leave around a value: a no-break space or a byte order mark.
+std::string_view trim(std::string_view text);
+
+std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+// Valid UTF-8 on one line, with control codes and broken bytes spelled out as escapes.
+std::string printable(std::string_view text);
+
+// The whole text as a number, or nothing.
+template <class Integer = std::uint64_t>
+std::optional<Integer> to_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::optional<std::string> environment_variable(const char* name);
+std::string errno_text(int error_number);
+
+}  // namespace gpuinfo

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "core/reading.hpp"
+#include "gpuinfo/error.hpp"
+
+// Carries plain structs between a worker and its parent. Both ends are the same executable, so there is no schema,
+// and no list of members from which one could be forgotten.
+namespace gpuinfo::wire {
+namespace detail {
+
+struct AnyMember {
+  template <class T>
+  operator T() const;
+};
+
+template <class Struct, class... Members>
+consteval std::size_t member_count() {
+  if constexpr (requires { Struct{Members{}..., AnyMember{}}; }) {
+    return member_count<Struct, Members..., AnyMember>();
+  } else {
+    return sizeof...(Members);
+  }
+}
+
+template <class Struct>
+auto members_of(Struct& value) {
+  constexpr auto count = member_count<std::remove_const_t<Struct>>();
+  static_assert(count <= 12, "group some of this struct's members into a struct of their own");
+#define GPUINFO_TIE(n, ...)       \
+  if constexpr (count == (n)) {   \
+    auto& [__VA_ARGS__] = value;  \
+    return std::tie(__VA_ARGS__); \
+  }
+  GPUINFO_TIE(1, a)
+  GPUINFO_TIE(2, a, b)
+  GPUINFO_TIE(3, a, b, c)
+  GPUINFO_TIE(4, a, b, c, d)
+  GPUINFO_TIE(5, a, b, c, d, e)
+  GPUINFO_TIE(6, a, b, c, d, e, f)
+  GPUINFO_TIE(7, a, b, c, d, e, f, g)
+  GPUINFO_TIE(8, a, b, c, d, e, f, g, h)
+  GPUINFO_TIE(9, a, b, c, d, e, f, g, h, i)
+  GPUINFO_TIE(10, a, b, c, d, e, f, g, h, i, j)
+  GPUINFO_TIE(11, a, b, c, d, e, f, g, h, i, j, k)
+  GPUINFO_TIE(12, a, b, c, d, e, f, g, h, i, j, k, l)
+#undef GPUINFO_TIE
+}
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_a = false;
+template <template <class...> class Template, class... Arguments>
+inline constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+template <class T>
+void write(std::string& bytes, const T& value) {
+  if constexpr (std::is_trivially_copyable_v<T>) {
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+  } else if constexpr (is_a<T, std::basic_string> || is_a<T, std::vector>) {
+    write(bytes, value.size());
+    for (const auto& element : value) write(bytes, element);
+  } else if constexpr (is_a<T, std::optional> || is_a<T, Reading>) {
+    write(bytes, static_cast<bool>(value));
+    if (value) {
+      write(bytes, *value);
+    } else if constexpr (is_a<T, Reading>) {
+      write(bytes, value.unknown());
+    }
+  } else {
+    std::apply([&](const auto&... members) { (write(bytes, members), ...); }, members_of(value));
+  }
+}
+
+template <class T>
+T read(std::string_view& bytes) {
+  T value{};
+  if constexpr (std::is_trivially_copyable_v<T>) {
+    if (bytes.size() < sizeof value) throw InternalError{"A worker's message was cut short."};
+    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
+    bytes.remove_prefix(sizeof value);
+  } else if constexpr (is_a<T, std::basic_string> || is_a<T, std::vector>) {
+    for (auto left = read<std::size_t>(bytes); left > 0; --left) value.push_back(read<typename T::value_type>(bytes));
+  } else if constexpr (is_a<T, std::optional> || is_a<T, Reading>) {
+    if (read<bool>(bytes)) {
+      value = read<std::remove_cvref_t<decltype(*value)>>(bytes);
+    } else if constexpr (is_a<T, Reading>) {
+      value = read<Unknown>(bytes);
+    }
+  } else {
+    std::apply([&]<class... Members>(Members&... members) { ((members = read<Members>(bytes)), ...); },
+               members_of(value));
+  }
+  return value;
+}
+
+}  // namespace detail
+
+template <class T>
+std::string encode(const T& value) {
+  std::string bytes;
+  detail::write(bytes, value);
+  return bytes;
+}
+
+template <class T>
+T decode(std::string_view bytes) {
+  return detail::read<T>(bytes);
+}
+
+}  // namespace gpuinfo::wire

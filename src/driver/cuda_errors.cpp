@@ -1,0 +1,84 @@
+// Sorts CUDA's result codes by whose fault they are. Only those that hardware alone can cause blame the GPU.
+
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include "driver/cuda.hpp"
+#include "gpuinfo/error.hpp"
+
+namespace gpuinfo::driver {
+namespace {
+
+Problem explain_failed_init(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_NO_DEVICE:
+    case CUDA_ERROR_INVALID_DEVICE: return {ErrorKind::no_device, "CUDA sees no GPU."};
+    case CUDA_ERROR_STUB_LIBRARY:
+      return {ErrorKind::no_driver, "The CUDA library that was loaded is a stub, not the driver.",
+              fmt::format("It is {}.", cuda_uninitialized().path()),
+              "Take the toolkit's stubs folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d."};
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+      return {ErrorKind::no_driver, "The CUDA library does not match the kernel module.",
+              fmt::format("The library is {}.", cuda_uninitialized().path()),
+              "Reboot. If that does not help, reinstall the driver."};
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return {ErrorKind::no_driver, "A forward-compatibility CUDA library was loaded, which this GPU cannot use.",
+              fmt::format("It is {}.", cuda_uninitialized().path()),
+              "Remove the cuda-compat package, or take its folder out of LD_LIBRARY_PATH."};
+    case CUDA_ERROR_SYSTEM_NOT_READY:
+      return {ErrorKind::no_driver, "The system is not ready for CUDA.", "",
+              "On a node with NVSwitches, see that nvidia-fabricmanager runs and matches the driver's version."};
+    default:
+      return {ErrorKind::no_driver, "CUDA could not start.", "",
+              "See that the nvidia_uvm module is loaded and that this user may open /dev/nvidia*."};
+  }
+}
+
+Problem explain_failed_call(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY:
+      return {ErrorKind::out_of_memory, "The GPU is out of memory.", "", "See what holds it with gpuinfo memstat."};
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+    case CUDA_ERROR_CONTEXT_ALREADY_IN_USE:
+    case CUDA_ERROR_NOT_PERMITTED:
+      return {ErrorKind::unavailable, "The GPU does not accept this process.",
+              "Its compute mode is prohibited, or exclusive while another process has it.",
+              "Wait for that process, or ask an administrator to change the compute mode."};
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+    case CUDA_ERROR_INVALID_PTX:
+    case CUDA_ERROR_INVALID_IMAGE:
+      return {ErrorKind::unavailable, "This build of gpuinfo has no kernels that this GPU and driver can run.",
+              fmt::format("That is no fault of the GPU: it was built with CUDA {}.", cuda_version_text(CUDA_VERSION)),
+              "Update the driver, or build gpuinfo with a CUDA toolkit that suits both."};
+    case CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER:
+    case CUDA_ERROR_NOT_SUPPORTED:
+      return {ErrorKind::unavailable, "This driver or GPU lacks a function that gpuinfo needs.", "",
+              "Update the driver."};
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+      return {ErrorKind::device_fault, "The GPU reported an uncorrectable memory error.", "",
+              "Reset the GPU and test again. If the error returns, replace the card."};
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+      return {ErrorKind::device_fault, "The GPU reported an uncorrectable NVLink error.", "",
+              "Reset the GPU and test again. If the error returns, have the link inspected."};
+    default:
+      return {ErrorKind::internal, "A CUDA call failed.", "",
+              "Run again with --log-calls, and read the kernel log (dmesg)."};
+  }
+}
+
+}  // namespace
+
+void ResultTraits<CUresult>::fail(const char* call, CUresult result) {
+  auto problem = std::string_view{call} == "cuInit" ? explain_failed_init(result) : explain_failed_call(result);
+  const char* name = nullptr;
+  cuda_uninitialized().error_name.attempt(result, &name);
+  problem.why += fmt::format("{}{} returned {} ({}).", problem.why.empty() ? "" : " ", call,
+                             name == nullptr ? "an error" : name, static_cast<int>(result));
+  throw_problem(problem);
+}
+
+}  // namespace gpuinfo::driver

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <string>
+
+#include "driver/function.hpp"
+#include "driver/nvml_types.hpp"
+#include "driver/shared_library.hpp"
+
+namespace gpuinfo::driver {
+
+template <>
+struct ResultTraits<nvml::Result> {
+  static constexpr nvml::Result missing = nvml::Result::function_not_found;
+  [[noreturn]] static void fail(const char* call, nvml::Result result);
+};
+
+// In a few words, fit to stand as the reason for a missing value.
+std::string describe(nvml::Result result);
+
+// NVML, initialised for as long as this object lives. Any function past init, count and handle may be missing.
+class Nvml {
+  template <class... Arguments>
+  struct Entry : Function<nvml::Result (*)(Arguments...)> {
+    Entry(const Nvml* owner, const char* symbol, CallKind kind = CallKind::ordinary)
+        : Function<nvml::Result (*)(Arguments...)>{symbol, owner->library_.symbol(symbol), kind} {}
+  };
+  template <class... Arguments>
+  using DeviceEntry = Entry<nvml::Device, Arguments...>;
+
+  SharedLibrary library_{"libnvidia-ml.so.1"};
+  Entry<> init_{this, "nvmlInit_v2", CallKind::driver_start_up};
+  Entry<> shut_down_{this, "nvmlShutdown", CallKind::driver_start_up};
+
+ public:
+  // Throws NoDriverError.
+  Nvml();
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() { shut_down_.attempt(); }
+
+  Entry<char*, unsigned> driver_version{this, "nvmlSystemGetDriverVersion"};
+  Entry<int*> cuda_driver_version{this, "nvmlSystemGetCudaDriverVersion"};
+  Entry<unsigned*> device_count{this, "nvmlDeviceGetCount_v2", CallKind::driver_start_up};
+  Entry<unsigned, nvml::Device*> device{this, "nvmlDeviceGetHandleByIndex_v2", CallKind::start_up};
+
+  DeviceEntry<char*, unsigned> name{this, "nvmlDeviceGetName"};
+  DeviceEntry<char*, unsigned> uuid{this, "nvmlDeviceGetUUID"};
+  DeviceEntry<char*, unsigned> vbios_version{this, "nvmlDeviceGetVbiosVersion"};
+  DeviceEntry<nvml::PciInfo*> pci_info{this, "nvmlDeviceGetPciInfo_v3"};
+  DeviceEntry<unsigned*> minor_number{this, "nvmlDeviceGetMinorNumber"};
+  DeviceEntry<int*, int*> compute_capability{this, "nvmlDeviceGetCudaComputeCapability"};
+
+  DeviceEntry<nvml::MemoryV1*> memory_v1{this, "nvmlDeviceGetMemoryInfo"};
+  DeviceEntry<nvml::MemoryV2*> memory_v2{this, "nvmlDeviceGetMemoryInfo_v2"};
+  DeviceEntry<unsigned*> memory_bus_bits{this, "nvmlDeviceGetMemoryBusWidth"};
+
+  // Not _v3: drivers 535.43 to 535.86 wrote larger records there without changing the version.
+  using ProcessList = DeviceEntry<unsigned*, nvml::Process*>;
+  ProcessList compute_processes{this, "nvmlDeviceGetComputeRunningProcesses_v2"};
+  ProcessList graphics_processes{this, "nvmlDeviceGetGraphicsRunningProcesses_v2"};
+  ProcessList mps_processes{this, "nvmlDeviceGetMPSComputeRunningProcesses_v2"};
+
+  DeviceEntry<nvml::Utilization*> utilization{this, "nvmlDeviceGetUtilizationRates"};
+  DeviceEntry<nvml::Sensor, unsigned*> temperature{this, "nvmlDeviceGetTemperature"};
+  DeviceEntry<nvml::Threshold, unsigned*> temperature_threshold{this, "nvmlDeviceGetTemperatureThreshold"};
+  DeviceEntry<unsigned*> fan_percent{this, "nvmlDeviceGetFanSpeed"};
+  DeviceEntry<unsigned*> power_milliwatts{this, "nvmlDeviceGetPowerUsage"};
+  DeviceEntry<unsigned*> power_limit{this, "nvmlDeviceGetEnforcedPowerLimit"};
+  DeviceEntry<unsigned*> default_power_limit{this, "nvmlDeviceGetPowerManagementDefaultLimit"};
+  DeviceEntry<nvml::Clock, unsigned*> clock_megahertz{this, "nvmlDeviceGetClockInfo"};
+  DeviceEntry<nvml::Clock, unsigned*> max_clock_megahertz{this, "nvmlDeviceGetMaxClockInfo"};
+
+  DeviceEntry<unsigned*, unsigned*> ecc_mode{this, "nvmlDeviceGetEccMode"};
+  DeviceEntry<nvml::EccError, nvml::EccPeriod, std::uint64_t*> ecc_errors{this, "nvmlDeviceGetTotalEccErrors"};
+  DeviceEntry<unsigned*, unsigned*, unsigned*, unsigned*> remapped_rows{this, "nvmlDeviceGetRemappedRows"};
+
+  // The older name, which every driver has.
+  DeviceEntry<std::uint64_t*> slowdown_reasons{this, "nvmlDeviceGetCurrentClocksThrottleReasons"};
+
+  DeviceEntry<unsigned*> link_generation{this, "nvmlDeviceGetCurrPcieLinkGeneration"};
+  DeviceEntry<unsigned*> max_link_generation{this, "nvmlDeviceGetMaxPcieLinkGeneration"};
+  DeviceEntry<unsigned*> link_width{this, "nvmlDeviceGetCurrPcieLinkWidth"};
+  DeviceEntry<unsigned*> max_link_width{this, "nvmlDeviceGetMaxPcieLinkWidth"};
+
+  DeviceEntry<nvml::ComputeMode*> compute_mode{this, "nvmlDeviceGetComputeMode"};
+  DeviceEntry<unsigned*> persistence_mode{this, "nvmlDeviceGetPersistenceMode"};
+  DeviceEntry<unsigned*> display_active{this, "nvmlDeviceGetDisplayActive"};
+  DeviceEntry<nvml::Virtualization*> virtualization{this, "nvmlDeviceGetVirtualizationMode"};
+
+  DeviceEntry<unsigned*, unsigned*> mig_mode{this, "nvmlDeviceGetMigMode"};
+  DeviceEntry<unsigned*> mig_slot_count{this, "nvmlDeviceGetMaxMigDeviceCount"};
+  DeviceEntry<unsigned, nvml::Device*> mig_instance{this, "nvmlDeviceGetMigDeviceHandleByIndex"};
+};
+
+}  // namespace gpuinfo::driver

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// The part of NVML's binary interface that gpuinfo uses, declared here because some toolkits lack nvml.h.
+// tests/unit/nvml_layout_test.cpp compares it with the real header.
+// NOLINTBEGIN(performance-enum-size): these have the size of C's enums
+namespace gpuinfo::nvml {
+
+struct OpaqueDevice;
+using Device = OpaqueDevice*;
+
+enum class Result : int {
+  success = 0,
+  uninitialized = 1,
+  invalid_argument = 2,
+  not_supported = 3,
+  no_permission = 4,
+  not_found = 6,
+  insufficient_size = 7,
+  insufficient_power = 8,
+  driver_not_loaded = 9,
+  timeout = 10,
+  interrupt_problem = 11,
+  function_not_found = 13,
+  gpu_is_lost = 15,
+  reset_required = 16,
+  blocked_by_system = 17,
+  version_mismatch = 18,
+  struct_version_mismatch = 25,
+  unknown = 999,
+};
+
+enum class Clock : int { multiprocessor = 1, memory = 2 };
+enum class Sensor : int { gpu = 0 };
+enum class Threshold : int { shutdown = 0, slowdown = 1 };
+enum class ComputeMode : int { shared = 0, exclusive_thread = 1, prohibited = 2, exclusive_process = 3 };
+enum class Virtualization : int { none = 0, passthrough = 1, vgpu = 2, host_vgpu = 3, host_vsga = 4 };
+enum class EccError : int { corrected = 0, uncorrected = 1 };
+enum class EccPeriod : int { since_driver_load = 0, lifetime = 1 };
+
+inline constexpr std::uint64_t value_not_available = ~std::uint64_t{0};
+inline constexpr unsigned text_capacity = 96;
+
+// Bits in the reasons for lowered clocks.
+inline constexpr std::uint64_t power_cap = 0x4;
+inline constexpr std::uint64_t hardware_slowdown = 0x8;
+inline constexpr std::uint64_t software_thermal_slowdown = 0x20;
+inline constexpr std::uint64_t hardware_thermal_slowdown = 0x40;
+inline constexpr std::uint64_t power_brake = 0x80;
+
+struct PciInfo {
+  std::array<char, 16> legacy_bus_id;
+  unsigned domain;
+  unsigned bus;
+  unsigned device;
+  unsigned device_id;
+  unsigned subsystem_id;
+  std::array<char, 32> bus_id;
+};
+
+// Its `used` includes what the driver reserves for itself.
+struct MemoryV1 {
+  std::uint64_t total;
+  std::uint64_t free;
+  std::uint64_t used;
+};
+
+struct MemoryV2 {
+  unsigned version = sizeof(MemoryV2) | (2U << 24U);
+  std::uint64_t total = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t free = 0;
+  std::uint64_t used = 0;
+};
+
+struct Process {
+  unsigned pid;
+  std::uint64_t used_bytes;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
+struct Utilization {
+  unsigned gpu_percent;
+  unsigned memory_percent;
+};
+
+}  // namespace gpuinfo::nvml
+// NOLINTEND(performance-enum-size)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+namespace gpuinfo::driver {
+
+inline constexpr const char* no_driver_found = "No NVIDIA driver was found.";
+
+// One of NVIDIA's libraries. It is never unloaded, because its threads outlive any owner.
+class SharedLibrary {
+ public:
+  // Throws NoDriverError.
+  explicit SharedLibrary(const char* soname);
+
+  // Null where the library lacks it.
+  [[nodiscard]] void* symbol(const char* name) const;
+
+  // The file that the dynamic loader chose, with links resolved.
+  [[nodiscard]] std::string path() const;
+
+ private:
+  void* handle_;
+};
+
+}  // namespace gpuinfo::driver

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "gpu/native.hpp"
+
+namespace gpuinfo {
+
+// A stream as those see it who may outlive it. Once retired, it has finished all its work and takes no more.
+class StreamState {
+ public:
+  enum class Ownership : std::uint8_t { owned, borrowed };
+
+  StreamState(CUstream handle, Ownership ownership, ContextView context, CudaOrdinal device)
+      : handle_{handle}, ownership_{ownership}, context_{context}, device_{device} {}
+
+  // Throws UsageError once retired.
+  [[nodiscard]] CUstream handle() const;
+  [[nodiscard]] ContextView context() const { return context_; }
+  [[nodiscard]] CudaOrdinal device() const { return device_; }
+  [[nodiscard]] bool retired() const { return retired_; }
+
+  // These three are safe while another thread retires the stream.
+  [[nodiscard]] bool idle() const;
+  void synchronize() const;
+  void record(const Event& event) const;
+
+  void retire() noexcept;
+
+ private:
+  CUstream handle_;
+  Ownership ownership_;
+  ContextView context_;
+  CudaOrdinal device_;
+  std::atomic<bool> retired_ = false;
+  mutable std::mutex retiring_;
+};
+
+}  // namespace gpuinfo

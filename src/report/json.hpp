@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "report/report.hpp"
+
+namespace gpuinfo {
+
+enum class JsonLayout : std::uint8_t { indented, one_line };
+
+std::string render_json(const Report& report, JsonLayout layout = JsonLayout::indented);
+
+}  // namespace gpuinfo

@@ -1,0 +1,79 @@
+#include "report/record.hpp"
+
+#include <array>
+#include <cmath>
+
+namespace gpuinfo {
+
+Unit unit_of(std::string_view key) {
+  constexpr std::array<std::pair<std::string_view, Unit>, 9> suffixes{{{"bytes_per_second", Unit::bytes_per_second},
+                                                                       {"bytes", Unit::bytes},
+                                                                       {"seconds", Unit::seconds},
+                                                                       {"seconds_per_pair", Unit::seconds},
+                                                                       {"celsius", Unit::celsius},
+                                                                       {"watts", Unit::watts},
+                                                                       {"hertz", Unit::hertz},
+                                                                       {"ratio", Unit::ratio},
+                                                                       {"flops", Unit::flops}}};
+  for (const auto& [suffix, unit] : suffixes) {
+    if (key.ends_with(suffix)) return unit;
+  }
+  return Unit::none;
+}
+
+Value::Value(double number) {
+  if (std::isfinite(number)) {
+    content = number;
+  } else {
+    content = Unknown{"not a finite number"};
+  }
+}
+
+std::optional<double> Value::number() const {
+  if (const auto* whole = std::get_if<std::int64_t>(&content)) return static_cast<double>(*whole);
+  if (const auto* natural = std::get_if<std::uint64_t>(&content)) return static_cast<double>(*natural);
+  if (const auto* real = std::get_if<double>(&content)) return *real;
+  return std::nullopt;
+}
+
+Record& Record::add(std::string key, std::string label, Value value) {
+  entries_.push_back({std::move(key), std::move(label), std::move(value)});
+  return *this;
+}
+
+Record& Record::add(std::string key, std::string label, Record section) {
+  entries_.push_back({std::move(key), std::move(label), std::move(section)});
+  return *this;
+}
+
+Record& Record::add(std::string key, std::string label, Table table) {
+  entries_.push_back({std::move(key), std::move(label), std::move(table)});
+  return *this;
+}
+
+Record& Record::add(std::string key, std::string label, List list) {
+  entries_.push_back({std::move(key), std::move(label), std::move(list)});
+  return *this;
+}
+
+Record& Record::draw(std::string label, Drawing drawing) {
+  entries_.push_back({"", std::move(label), std::move(drawing)});
+  return *this;
+}
+
+Record& Record::append(const Record& other) {
+  entries_.insert(entries_.end(), other.entries_.begin(), other.entries_.end());
+  return *this;
+}
+
+Record& Record::shown_as(std::string text) {
+  entries_.back().shown_as = std::move(text);
+  return *this;
+}
+
+Record& Record::shortenable() {
+  entries_.back().shortenable = true;
+  return *this;
+}
+
+}  // namespace gpuinfo

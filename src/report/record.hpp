@@ -1,0 +1,92 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/reading.hpp"
+#include "core/units.hpp"
+
+namespace gpuinfo {
+
+// A key ends in its unit, as in `free_bytes`, so the two cannot disagree.
+enum class Unit : std::uint8_t { none, bytes, seconds, bytes_per_second, celsius, watts, hertz, ratio, flops };
+Unit unit_of(std::string_view key);
+
+struct Value {
+  Value(Unknown unknown) : content{std::move(unknown)} {}
+  Value(std::string text) : content{std::move(text)} {}
+  Value(std::string_view text) : content{std::string{text}} {}
+  Value(const char* text) : content{std::string{text}} {}
+  Value(std::same_as<bool> auto flag) : content{flag} {}
+  Value(std::signed_integral auto number) : content{std::int64_t{number}} {}
+  template <std::unsigned_integral Number>
+    requires(!std::same_as<Number, bool>)
+  Value(Number number) : content{std::uint64_t{number}} {}
+  Value(double number);  // JSON has no infinity or NaN, so those become unknown
+  Value(Seconds duration) : Value{duration.count()} {}
+  template <class T>
+  Value(const Reading<T>& reading) : Value{reading ? Value{*reading} : Value{reading.unknown()}} {}
+
+  [[nodiscard]] std::optional<double> number() const;
+
+  std::variant<Unknown, bool, std::int64_t, std::uint64_t, double, std::string> content;
+};
+
+struct Entry;
+class Record;
+
+struct Table {
+  std::vector<Record> rows{};
+  std::string when_empty{};                                          // shown in place of no rows
+  std::size_t shown_rows = std::numeric_limits<std::size_t>::max();  // JSON has them all
+  std::size_t max_width = std::numeric_limits<std::size_t>::max();
+};
+
+struct List {
+  std::vector<Value> values{};
+  std::string separator = ", ";
+};
+
+// Lines of text art, for the terminal only.
+struct Drawing {
+  std::vector<std::string> lines{};
+};
+
+// The label of a section, table or drawing that is shown without a heading.
+inline constexpr const char* untitled = " ";
+
+// Named values in order. An entry without a key is only for the terminal, and one without a label never shows there.
+class Record {
+ public:
+  Record& add(std::string key, std::string label, Value value);
+  Record& add(std::string key, std::string label, Record section);
+  Record& add(std::string key, std::string label, Table table);
+  Record& add(std::string key, std::string label, List list);
+  Record& draw(std::string label, Drawing drawing);
+  Record& append(const Record& other);
+
+  // These two qualify the entry that was added last.
+  Record& shown_as(std::string text);
+  Record& shortenable();  // its column gives way when a table is too wide
+
+  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+struct Entry {
+  std::string key;
+  std::string label;
+  std::variant<Value, Record, Table, List, Drawing> content;
+  std::optional<std::string> shown_as{};
+  bool shortenable = false;
+};
+
+}  // namespace gpuinfo

@@ -1,0 +1,138 @@
+#include "report/report.hpp"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+
+namespace gpuinfo {
+namespace {
+
+std::string host_name() {
+  utsname names{};
+  uname(&names);
+  return names.nodename;
+}
+
+std::string time_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm utc{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &utc))};
+}
+
+Status status_of(CheckStatus status) {
+  switch (status) {
+    case CheckStatus::skip:
+    case CheckStatus::pass: return Status::pass;
+    case CheckStatus::warn: return Status::warn;
+    case CheckStatus::fail: return Status::fail;
+    case CheckStatus::incomplete: break;
+  }
+  return Status::incomplete;
+}
+
+Status status_of(const Problem& problem) {
+  if (problem.blames_gpu()) return Status::fail;
+  switch (problem.kind) {
+    case ErrorKind::usage: return Status::error;
+    case ErrorKind::no_driver:
+    case ErrorKind::no_device:
+    case ErrorKind::unavailable: return Status::unavailable;
+    default: return Status::incomplete;
+  }
+}
+
+}  // namespace
+
+std::string_view gpuinfo_version() {
+  return GPUINFO_VERSION;
+}
+
+std::string_view name_of(Status status) {
+  constexpr std::array names{"pass", "warn", "incomplete", "unavailable", "error", "fail"};
+  return names.at(static_cast<std::size_t>(status));
+}
+
+std::string_view name_of(CheckStatus status) {
+  return status == CheckStatus::skip ? "skip" : name_of(status_of(status));
+}
+
+std::string_view name_of(ErrorKind kind) {
+  constexpr std::array names{"usage",        "no_driver", "no_device", "unavailable", "out_of_memory",
+                             "device_fault", "hang",      "stopped",   "internal"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+std::string summary_of(const Problem& problem) {
+  return Error{problem}.what();
+}
+
+Record DeviceReport::identity() const {
+  return Record{}
+      .add("index", "", index)
+      .add("uuid", "", uuid)
+      .add("name", "", name)
+      .add("pci_address", "", pci_address);
+}
+
+std::string DeviceReport::title() const {
+  const auto short_uuid = uuid.value_or("?").substr(0, 12);
+  if (!index) return short_uuid;
+  return short_uuid.starts_with("MIG-") ? fmt::format("GPU {} {}", *index, short_uuid) : fmt::format("GPU {}", *index);
+}
+
+Report::Report(std::string command_name) : command{std::move(command_name)}, host{host_name()}, time{time_now()} {}
+
+std::vector<PlacedCheck> Report::all_checks() const {
+  std::vector<PlacedCheck> placed;
+  for (const auto& device : devices) {
+    for (const auto& check : device.checks) placed.push_back({&device, &check});
+  }
+  for (const auto& check : checks) placed.push_back({nullptr, &check});
+  return placed;
+}
+
+Status Report::status() const {
+  if (signal) return Status::incomplete;
+  Status worst = error ? status_of(*error) : Status::pass;
+  for (const auto& placed : all_checks()) worst = std::max(worst, status_of(placed.check->status));
+  return worst;
+}
+
+int Report::exit_code(bool fail_on_warning) const {
+  if (signal) return 128 + *signal;
+  switch (status()) {
+    case Status::pass: return 0;
+    case Status::warn: return fail_on_warning ? 1 : 0;
+    case Status::fail: return 1;
+    case Status::error: return 2;
+    case Status::unavailable: return 3;
+    case Status::incomplete: break;
+  }
+  return 4;
+}
+
+std::string Report::verdict() const {
+  const auto heading = upper_case(name_of(status()));
+  const auto placed = all_checks();
+  const auto weight = [](const PlacedCheck& each) { return status_of(each.check->status); };
+  const auto worst = std::ranges::max_element(placed, {}, weight);
+  const Status worst_status = worst == placed.end() ? Status::pass : weight(*worst);
+
+  if (error && status_of(*error) >= worst_status) return fmt::format("{}: {}", heading, summary_of(*error));
+  if (worst_status == Status::pass) {
+    if (signal) return fmt::format("{}: Stopped by signal {}.", heading, *signal);
+    return success.empty() ? heading : fmt::format("{}: {}", heading, success);
+  }
+  const auto others = std::ranges::count(placed, worst_status, weight) - 1;
+  return fmt::format("{}: {}{}{}", heading, worst->device == nullptr ? "" : worst->device->title() + ": ",
+                     worst->check->message, others == 0 ? "" : fmt::format(" (and {} more)", others));
+}
+
+}  // namespace gpuinfo

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/check.hpp"
+#include "gpuinfo/error.hpp"
+#include "report/record.hpp"
+
+namespace gpuinfo {
+
+inline constexpr int schema_version = 1;
+std::string_view gpuinfo_version();
+
+// In rising order of weight.
+enum class Status : std::uint8_t { pass, warn, incomplete, unavailable, error, fail };
+
+std::string_view name_of(Status status);
+std::string_view name_of(CheckStatus status);
+std::string_view name_of(ErrorKind kind);
+
+struct DeviceReport {
+  Reading<int> index{};
+  Reading<std::string> uuid{};
+  Reading<std::string> name{};
+  Reading<std::string> pci_address{};
+  Record body{};
+  std::vector<Check> checks{};
+
+  [[nodiscard]] Record identity() const;
+
+  // "GPU 0", or "GPU 0 MIG-1a2b3c4d" for a MIG instance.
+  [[nodiscard]] std::string title() const;
+};
+
+struct PlacedCheck {
+  const DeviceReport* device;  // null for a check of the whole node
+  const Check* check;
+};
+
+// All that one run of a command has to say. Every output format and the exit code derive from it.
+struct Report {
+  explicit Report(std::string command_name);
+
+  // The devices' checks, then the node's.
+  [[nodiscard]] std::vector<PlacedCheck> all_checks() const;
+
+  [[nodiscard]] Status status() const;
+  [[nodiscard]] int exit_code(bool fail_on_warning) const;
+
+  // The status and its weightiest reason, on one line.
+  [[nodiscard]] std::string verdict() const;
+
+  std::string command;
+  std::string host;
+  std::string time;
+  Record system;
+  Record body;
+  std::deque<DeviceReport> devices;
+  std::vector<Check> checks;
+  std::optional<Problem> error;  // what ended the command as a whole
+  std::optional<int> signal;
+
+  // For the terminal only.
+  std::string banner;
+  Table overview;
+  std::string success;                     // the verdict's reason for a pass; with one, the verdict is always shown
+  std::optional<std::string> bare_output;  // stands in place of everything else, for a shell to capture
+};
+
+// What happened and why, as one text.
+std::string summary_of(const Problem& problem);
+
+}  // namespace gpuinfo

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+
+#include "report/report.hpp"
+
+namespace gpuinfo {
+
+struct TerminalStyle {
+  std::size_t width = std::numeric_limits<std::size_t>::max();
+  bool color = false;
+};
+
+// Everything but the report's error, which belongs on stderr.
+std::string render_table(const Report& report, const TerminalStyle& style);
+
+// Only the checks that did not pass.
+std::string render_findings(const Report& report, const TerminalStyle& style);
+
+std::string render_verdict(const Report& report, const TerminalStyle& style);
+std::string render_error(const Problem& problem, const TerminalStyle& style);
+
+}  // namespace gpuinfo

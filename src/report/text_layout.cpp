@@ -1,0 +1,172 @@
+#include "report/text_layout.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/overloaded.hpp"
+#include "core/text.hpp"
+
+namespace gpuinfo {
+namespace {
+
+// A column that would have to be narrower than this is left out.
+constexpr std::size_t narrowest_column = 10;
+
+struct Column {
+  std::string label;
+  std::vector<std::string> cells;
+  std::size_t width = 0;
+  bool numeric = false;
+  bool shortenable = false;
+};
+
+std::string value_text(const Value& value, Unit unit) {
+  return std::visit(Overloaded{[](const Unknown&) -> std::string { return "-"; },
+                               [](bool flag) -> std::string { return flag ? "yes" : "no"; },
+                               [](const std::string& text) { return printable(text); },
+                               [&](double number) { return format_in_unit(number, unit); },
+                               [&](std::integral auto number) {
+                                 return unit == Unit::none ? std::to_string(number)
+                                                           : format_in_unit(static_cast<double>(number), unit);
+                               }},
+                    value.content);
+}
+
+std::vector<Column> columns_of(const Table& table) {
+  const auto row_count = std::min(table.rows.size(), table.shown_rows);
+  std::vector<Column> columns;
+  for (std::size_t row = 0; row < row_count; ++row) {
+    for (const auto& entry : table.rows[row].entries()) {
+      const auto* value = std::get_if<Value>(&entry.content);
+      if (entry.label.empty() || (value == nullptr && !std::holds_alternative<List>(entry.content))) continue;
+      const auto label = printable(entry.label);
+      auto column = std::ranges::find(columns, label, &Column::label);
+      if (column == columns.end()) {
+        column = columns.insert(column, {label, std::vector<std::string>(row_count), width_of(label)});
+      }
+      column->cells[row] = cell_text(entry);
+      column->width = std::max(column->width, width_of(column->cells[row]));
+      column->numeric = column->numeric || (value != nullptr && value->number());
+      column->shortenable = column->shortenable || entry.shortenable;
+    }
+  }
+  return columns;
+}
+
+std::size_t total_width(const std::vector<Column>& columns, std::size_t gap) {
+  std::size_t total = 0;
+  for (const auto& column : columns) total += column.width + gap;
+  return saturating_subtract(total, gap);
+}
+
+// Narrows, then drops, the columns that may give way, and at last closes up the gaps. Returns the gap.
+std::size_t fit(std::vector<Column>& columns, std::size_t width) {
+  while (total_width(columns, 2) > width) {
+    const auto widest =
+        std::ranges::max_element(columns, {}, [](const Column& each) { return each.shortenable ? each.width : 0; });
+    if (!widest->shortenable) return 1;
+    if (widest->width > narrowest_column) {
+      --widest->width;
+    } else {
+      columns.erase(widest);
+    }
+  }
+  return 2;
+}
+
+}  // namespace
+
+std::size_t width_of(std::string_view text) {
+  // fmt pads by display width, so the padding that it adds gives the width away.
+  const std::size_t ample = 2 * text.size();
+  return ample - (fmt::formatted_size("{:<{}}", text, ample) - text.size());
+}
+
+std::string shorten(std::string text, std::size_t width) {
+  if (width_of(text) <= width) return text;
+  text.resize(std::min(text.size(), 4 * width));
+  const auto drop_character = [&] {
+    while (text.size() > 1 && (static_cast<unsigned char>(text.back()) & 0xc0U) == 0x80) text.pop_back();
+    text.pop_back();
+  };
+  while (!text.empty()) {
+    drop_character();
+    if (width_of(text) + 3 <= width) break;
+  }
+  return text + "...";
+}
+
+std::vector<std::string> wrap(std::string_view text, std::size_t width) {
+  const auto safe = printable(text);
+  std::vector<std::string> lines;
+  std::size_t used = 0;
+  for (const auto word : split(safe, ' ')) {
+    const auto needed = width_of(word);
+    if (lines.empty() || used + 1 + needed > width) {
+      lines.emplace_back(word);
+      used = needed;
+    } else {
+      lines.back().append(" ").append(word);
+      used += 1 + needed;
+    }
+  }
+  return lines;
+}
+
+std::string format_in_unit(double number, Unit unit) {
+  if (number < 0 && unit != Unit::none) return format_in_unit(-number, unit).insert(0, 1, '-');
+  switch (unit) {
+    case Unit::bytes: return format_bytes(static_cast<std::uint64_t>(std::min(number, 1.8e19)));
+    case Unit::seconds: return format_duration(Seconds{number});
+    case Unit::bytes_per_second: return format_rate(number);
+    case Unit::celsius: return fmt::format("{:.0f} C", number);
+    case Unit::watts: return fmt::format("{:.0f} W", number);
+    case Unit::hertz: return fmt::format("{:.0f} MHz", number / 1e6);
+    case Unit::ratio: return format_percent(number);
+    case Unit::flops:
+      return number < 1e12 ? fmt::format("{:.3g} GFLOP/s", number / 1e9) : fmt::format("{:.1f} TFLOP/s", number / 1e12);
+    case Unit::none: break;
+  }
+  return fmt::format("{:.6g}", number);
+}
+
+std::string cell_text(const Entry& entry) {
+  if (entry.shown_as) return printable(*entry.shown_as);
+  const auto unit = unit_of(entry.key);
+  const auto* list = std::get_if<List>(&entry.content);
+  if (list == nullptr) return value_text(std::get<Value>(entry.content), unit);
+  std::vector<std::string> parts;
+  parts.reserve(list->values.size());
+  for (const auto& value : list->values) parts.push_back(value_text(value, unit));
+  return parts.empty() ? "none" : join(parts, list->separator);
+}
+
+std::vector<std::string> lay_out(const Table& table, std::size_t width) {
+  auto columns = columns_of(table);
+  if (columns.empty()) return {};
+  const auto gap = fit(columns, std::min(width, table.max_width));
+
+  std::vector<std::string> lines(1 + std::min(table.rows.size(), table.shown_rows));
+  for (std::size_t line = 0; line < lines.size(); ++line) {
+    for (const auto& column : columns) {
+      const auto text = shorten(line == 0 ? column.label : column.cells[line - 1], column.width);
+      lines[line] +=
+          column.numeric ? fmt::format("{:>{}}", text, column.width) : fmt::format("{:<{}}", text, column.width);
+      lines[line].append(gap, ' ');
+    }
+    lines[line].erase(lines[line].find_last_not_of(' ') + 1);
+  }
+  if (table.rows.size() > table.shown_rows) {
+    lines.push_back(fmt::format("... and {} more", table.rows.size() - table.shown_rows));
+  }
+  return lines;
+}
+
+std::string bar(double share, std::size_t cells) {
+  const auto filled = static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * static_cast<double>(cells)));
+  return fmt::format("[{:.<{}}]", std::string(filled, '#'), cells);
+}
+
+}  // namespace gpuinfo

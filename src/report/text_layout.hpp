@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/record.hpp"
+
+// Lays out plain text for a terminal. All that comes out of here has been through printable().
+namespace gpuinfo {
+
+// In terminal cells.
+std::size_t width_of(std::string_view text);
+
+std::string shorten(std::string text, std::size_t width);
+
+// Breaks at spaces only, so a long path or UUID stays whole.
+std::vector<std::string> wrap(std::string_view text, std::size_t width);
+
+// The entry's value or list, in the unit of its key; "-" if it is unknown.
+std::string cell_text(const Entry& entry);
+
+std::string format_in_unit(double number, Unit unit);
+
+// The heading line, then a line for each row. The columns are the labelled values of the rows.
+std::vector<std::string> lay_out(const Table& table, std::size_t width);
+
+// "[###.....]"
+std::string bar(double share, std::size_t cells);
+
+}  // namespace gpuinfo
