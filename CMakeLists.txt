@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(gpuinfo VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Inspect, test and benchmark NVIDIA GPUs and their memory")
+
+option(BUILD_TESTING "Build the tests and the stand-in driver" ON)
+set(GPUINFO_SANITIZERS "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
+set(GPUINFO_CUDA_ARCH "all-major" CACHE STRING "The GPU architectures to embed, as for nvcc -arch")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_SKIP_RPATH ON)
+
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(CUDAToolkit 12.0 REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wnon-virtual-dtor -Wold-style-cast)
+if(GPUINFO_SANITIZERS)
+  add_compile_options(-fsanitize=${GPUINFO_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${GPUINFO_SANITIZERS})
+endif()
+
+include(cmake/Kernels.cmake)
+add_subdirectory(src)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

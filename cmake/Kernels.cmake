@@ -1,0 +1,29 @@
+# Compiles each .cu file to a fatbin, and embeds that as the array gpuinfo_<name>_image.
+# These are custom commands because CMake 3.25 cannot compile CUDA as C++20, and nothing is to link cudart.
+find_program(GPUINFO_BIN2C bin2c HINTS "${CUDAToolkit_BIN_DIR}" REQUIRED)
+
+function(gpuinfo_embed_kernels target)
+  set(nvcc_options -std=c++20 -fatbin -arch=${GPUINFO_CUDA_ARCH} -Wno-deprecated-gpu-targets)
+  if(CMAKE_COMPILE_WARNING_AS_ERROR)
+    list(APPEND nvcc_options -Werror=all-warnings)
+  endif()
+
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source STEM name)
+    set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin")
+    set(image "${CMAKE_CURRENT_BINARY_DIR}/${name}_image.cpp")
+    add_custom_command(
+      OUTPUT "${image}"
+      COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" ${nvcc_options} "-I${PROJECT_SOURCE_DIR}/src"
+              -MD -MT "${image}" -MF "${fatbin}.d" -o "${fatbin}" "${source}"
+      COMMAND "${GPUINFO_BIN2C}" --const --type longlong --name gpuinfo_${name}_image "${fatbin}" > "${image}"
+      DEPENDS "${source}"
+      DEPFILE "${fatbin}.d"
+      COMMENT "Compiling kernels ${name}.cu"
+      VERBATIM)
+    target_sources(${target} PRIVATE "${image}")
+  endforeach()
+
+  # The declarations give the generated arrays external linkage.
+  target_compile_options(${target} PRIVATE -include "${PROJECT_SOURCE_DIR}/src/kernels/images.hpp")
+endfunction()

@@ -1,0 +1,37 @@
+# A layer is a folder and a target. It links only the layers that it may include.
+function(gpuinfo_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(gpuinfo_${name} STATIC ${sources})
+  target_link_libraries(gpuinfo_${name} PUBLIC ${ARGN})
+endfunction()
+
+gpuinfo_layer(core fmt::fmt-header-only Threads::Threads)
+target_include_directories(gpuinfo_core PUBLIC "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}")
+
+gpuinfo_layer(driver gpuinfo_core ${CMAKE_DL_LIBS})
+target_include_directories(gpuinfo_driver SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
+add_library(gpuinfo_kernels STATIC)
+gpuinfo_embed_kernels(gpuinfo_kernels ${kernel_sources})
+
+gpuinfo_layer(gpu gpuinfo_driver)
+add_library(gpuinfo::gpuinfo ALIAS gpuinfo_gpu)
+
+gpuinfo_layer(diagnostics gpuinfo_gpu gpuinfo_kernels)
+
+gpuinfo_layer(report gpuinfo_core)
+target_link_libraries(gpuinfo_report PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(gpuinfo_report PRIVATE GPUINFO_VERSION="${PROJECT_VERSION}")
+
+gpuinfo_layer(cli gpuinfo_diagnostics gpuinfo_report)
+target_link_libraries(gpuinfo_cli PRIVATE CLI11::CLI11)
+
+add_executable(gpuinfo cli/main.cpp)
+target_link_libraries(gpuinfo PRIVATE gpuinfo_cli)
+set_target_properties(gpuinfo PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+if(NOT GPUINFO_SANITIZERS)
+  # So that the binary can be copied to a machine with nothing but glibc and the driver.
+  target_link_options(gpuinfo PRIVATE -static-libstdc++ -static-libgcc)
+endif()

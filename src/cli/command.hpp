@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/quantities.hpp"
+#include "report/report.hpp"
+
+namespace gpuinfo::cli {
+
+struct Invocation;
+
+// What an option's value is, for the help and for shell completion.
+enum class Takes : std::uint8_t { nothing, text, file, directory, devices };
+
+// Only command_line.cpp sees CLI11: its number parsing has traps, and it takes long to compile.
+struct Option {
+  std::string names;  // "-d,--device", or a bare word for an argument
+  std::string value_name;
+  std::string help;
+  std::function<void(std::string_view)> set;  // throws UsageError
+  Takes takes = Takes::text;
+  std::vector<std::string> choices{};
+  bool repeats = false;
+  bool required = false;
+
+  [[nodiscard]] bool is_argument() const { return !names.starts_with('-'); }
+};
+
+struct Example {
+  std::string arguments;
+  std::string purpose;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string description;
+  std::vector<Option> options;
+  std::vector<Example> examples;
+
+  // Fills in the report. What it had added before it threw is still shown.
+  std::function<void(const Invocation&, Report&)> run;
+};
+
+// Binds a command's function to the settings that its options write to, and keeps those alive.
+template <class Settings>
+auto with_settings(std::shared_ptr<Settings> settings, void (*run)(const Settings&, const Invocation&, Report&)) {
+  return [settings = std::move(settings), run](const Invocation& invocation, Report& report) {
+    run(*settings, invocation, report);
+  };
+}
+
+Option flag(std::string names, std::string help, bool& target);
+
+template <class Target, class Parse>
+Option value(std::string names, std::string value_name, std::string help, Target& target, Parse parse) {
+  return {std::move(names), std::move(value_name), std::move(help),
+          [&target, parse](std::string_view text) { target = parse(text); }};
+}
+
+template <class Target>
+Option count(std::string names, std::string help, Target& target, std::uint64_t least, std::uint64_t most) {
+  return value(std::move(names), "N", std::move(help), target,
+               [=](std::string_view text) { return parse_count(text, least, most); });
+}
+
+template <class Target>
+Option file(std::string names, std::string help, Target& target) {
+  auto option =
+      value(std::move(names), "FILE", std::move(help), target, [](std::string_view text) { return std::string{text}; });
+  option.takes = Takes::file;
+  return option;
+}
+
+// The position of a word among the choices, whatever its case.
+std::size_t choose(std::string_view word, std::span<const std::string> choices);
+
+// The choices are in the order of the enumeration.
+template <class Target>
+Option choice(std::string names, std::string value_name, std::string help, Target& target,
+              std::vector<std::string> choices) {
+  using Enumeration = typename decltype(std::optional{target})::value_type;  // the target may be an optional one
+  auto option = value(std::move(names), std::move(value_name), std::move(help), target,
+                      [choices](std::string_view word) { return static_cast<Enumeration>(choose(word, choices)); });
+  option.choices = std::move(choices);
+  return option;
+}
+
+// Any number of the choices, split by commas or given one by one.
+Option some_of(std::string names, std::string value_name, std::string help, std::vector<std::string>& target,
+               std::vector<std::string> choices);
+
+// The candidate that the word is most likely a misspelling of.
+std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,136 @@
+#include "cli/command_line.hpp"
+
+#include <algorithm>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "cli/help.hpp"
+#include "core/text.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+class Parser {
+ public:
+  Parser(std::span<const Command> commands, std::span<const Option> common) : commands_{commands}, common_{common} {
+    app_.set_help_flag();
+    app_.fallthrough()->allow_extras()->require_subcommand(0, 1);
+    for (const auto& option : common) declare(app_, option);
+    for (const auto& command : commands) {
+      auto* subcommand = app_.add_subcommand(command.name, command.summary);
+      subcommand->allow_extras(false);
+      for (const auto& option : command.options) declare(*subcommand, option);
+    }
+  }
+
+  CommandLine parse(const std::vector<std::string>& arguments) {
+    try {
+      app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
+    } catch (const CLI::ParseError& error) {
+      note({ErrorKind::usage, fmt::format("{}.", error.what()), "", "See gpuinfo --help."});
+    }
+    const auto named =
+        std::ranges::find_if(commands_, [&](const Command& each) { return app_.got_subcommand(each.name); });
+    result_.command = named != commands_.end() ? &*named : nullptr;
+    if (const auto extras = app_.remaining(true); !extras.empty()) refuse_extras(extras);
+    for (const auto& [option, parsed] : declared_) apply(*option, *parsed);
+    return result_;
+  }
+
+ private:
+  void declare(CLI::App& app, const Option& option) {
+    auto* parsed = option.takes == Takes::nothing ? app.add_flag(option.names)
+                                                  : app.add_option(option.names)->type_name(option.value_name);
+    parsed->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    if (option.is_argument()) {
+      parsed->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+      if (option.repeats) parsed->expected(0, -1)->allow_extra_args();
+    } else if (option.takes == Takes::nothing) {
+      parsed->disable_flag_override();
+    }
+    declared_.emplace_back(&option, parsed);
+  }
+
+  void apply(const Option& option, const CLI::Option& parsed) {
+    const auto name = option.is_argument() ? option.value_name : std::string{split(option.names, ',').back()};
+    const bool belongs =
+        result_.command != nullptr &&
+        std::ranges::any_of(result_.command->options, [&](const Option& own) { return &own == &option; });
+    if (belongs && option.required && parsed.results().empty()) {
+      note({ErrorKind::usage, fmt::format("{} is missing.", name), "",
+            fmt::format("Usage: {}", synopsis_of(*result_.command))});
+    }
+    for (const auto& text : parsed.results()) {
+      try {
+        option.set(text);
+      } catch (const Error& error) {
+        auto problem = error.problem();
+        problem.what = fmt::format("{}: {}", name, problem.what);
+        note(problem);
+      }
+    }
+  }
+
+  void refuse_extras(const std::vector<std::string>& extras) {
+    const auto first = std::ranges::find_if(extras, [](const std::string& each) { return each != "--"; });
+    if (first == extras.end()) return;
+    const auto word = first->substr(0, first->starts_with('-') ? first->find('=') : std::string::npos);
+    std::vector<std::string> known;
+    std::string kind = "an argument that this command takes";
+    if (word.starts_with('-')) {
+      kind = "an option of this command";
+      for (const auto options :
+           {common_, std::span{(result_.command != nullptr ? *result_.command : commands_.front()).options}}) {
+        for (const auto& option : options) known.emplace_back(split(option.names, ',').back());
+      }
+    } else if (result_.command == nullptr) {
+      kind = "a command";
+      for (const auto& command : commands_) known.push_back(command.name);
+    }
+    const auto meant = nearest(word, known);
+    note({ErrorKind::usage, fmt::format("\"{}\" is not {}.", word, kind),
+          meant ? fmt::format("Did you mean {}?", *meant) : "",
+          fmt::format("See gpuinfo {}--help.", result_.command != nullptr ? result_.command->name + " " : "")});
+  }
+
+  void note(const Problem& problem) {
+    if (!result_.problem) result_.problem = problem;
+  }
+
+  std::span<const Command> commands_;
+  std::span<const Option> common_;
+  CLI::App app_{tagline, "gpuinfo"};
+  std::vector<std::pair<const Option*, const CLI::Option*>> declared_;
+  CommandLine result_;
+};
+
+}  // namespace
+
+std::vector<Option> options_of_every_command(Invocation& invocation, bool& help, bool& version) {
+  auto options = common_options(invocation);
+  options.push_back(flag("--version", "Print the version", version));
+  options.push_back(flag("-h,--help", "Print this help", help));
+  return options;
+}
+
+CommandLine parse_command_line(const std::vector<std::string>& arguments, std::span<const Command> commands,
+                               Invocation& invocation) {
+  invocation.scope.host = Host{environment_variable("GPUINFO_HOST_ROOT").value_or("")};
+  bool help = false;
+  bool version = false;
+  const auto common = options_of_every_command(invocation, help, version);
+  auto line = Parser{commands, common}.parse(arguments);
+
+  const auto default_devices = environment_variable("GPUINFO_DEVICE").value_or("");
+  if (!invocation.scope.selection.was_given() && !trim(default_devices).empty())
+    invocation.scope.selection.add(default_devices);
+
+  if (version) line.text_to_print = fmt::format("gpuinfo {}\n", gpuinfo_version());
+  if (help)
+    line.text_to_print = line.command != nullptr ? command_help(*line.command, common) : general_help(commands, common);
+  if (line.command == nullptr) line.command = &commands.front();
+  return line;
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,128 @@
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+#include "core/text.hpp"
+#include "diagnostics/device_order.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+struct DevicesSettings {
+  std::optional<SortKey> sort;
+  std::optional<std::uint64_t> pick;
+  std::optional<SizeOrShare> min_free;
+  std::optional<std::uint64_t> expected_gpus;
+};
+
+Reading<int> ordinal_of(const Gpu& gpu) {
+  return gpu.cuda.map([](const CudaDevice& device) { return number(device.ordinal); });
+}
+
+Reading<int> rank_of(const Gpu& gpu) {
+  return gpu.cuda.map([](const CudaDevice& device) { return number(device.rank); });
+}
+
+Record numbering_row(const Gpu& gpu) {
+  return overview_row(gpu)
+      .add("cuda_ordinal", "CUDA", ordinal_of(gpu))
+      .add("rank", "Rank", rank_of(gpu))
+      .add("minor_number", "Minor", gpu.id.minor_number)
+      .add("pci_address", "PCI address", gpu.id.pci_address.map(&PciAddress::text))
+      .add("numa_node", "NUMA", gpu.id.numa_node)
+      .add("uuid", "UUID", gpu.id.uuid.map(&Uuid::text))
+      .add("name", "Name", gpu.id.name)
+      .shortenable();
+}
+
+Record numbering_fields(const Gpu& gpu, const Node& node) {
+  const bool undecided = node.cuda_problem && node.cuda_problem->kind != ErrorKind::no_device &&
+                         node.cuda_problem->kind != ErrorKind::no_driver;
+  return Record{}
+      .add("cuda_ordinal", "", ordinal_of(gpu))
+      .add("rank", "", rank_of(gpu))
+      .add("minor_number", "", gpu.id.minor_number)
+      .add("numa_node", "", gpu.id.numa_node)
+      .add("visible", "", undecided ? Reading<bool>{gpu.cuda.unknown()} : Reading<bool>{bool{gpu.cuda}});
+}
+
+void add_numbering(Report& report, const Gpu& gpu, const Node& node) {
+  auto& device = add_device(report, gpu);
+  Table instances;
+  for (const auto* each : with_instances(gpu)) {
+    report.overview.rows.push_back(numbering_row(*each));
+    if (each != &gpu) instances.rows.push_back(instance_identity(*each).append(numbering_fields(*each, node)));
+    if (!each->cuda && each->instances.empty() && !node.cuda_problem) {
+      const auto subject = each == &gpu ? "Hidden" : each->id.uuid.value_or({"An instance"}).text + " is hidden";
+      device.checks.push_back(
+          {"devices.visible", CheckStatus::skip, fmt::format("{} from CUDA: {}.", subject, each->cuda.reason())});
+    }
+  }
+  device.body.append(numbering_fields(gpu, node)).add("mig_instances", "", instances);
+}
+
+void pick(const DevicesSettings& settings, std::uint64_t wanted, const Node& node, Report& report) {
+  const auto usable = usable_gpus(node.gpus, settings.min_free, settings.sort.value_or(SortKey::rank));
+  std::vector<std::string> uuids;
+  for (std::size_t i = 0; usable.size() >= wanted && i < wanted; ++i) uuids.push_back(usable[i].id.uuid->text);
+  report.body.add("picked", "", List{{uuids.begin(), uuids.end()}});
+  report.bare_output = uuids.empty() ? "" : printable(join(uuids, ",")) + '\n';
+
+  const bool unknown = node.cuda_problem && node.cuda_problem->kind != ErrorKind::no_device;
+  if (unknown) report.error = node.cuda_problem;
+  if (unknown) return;
+  report.checks.push_back({"devices.pick", uuids.empty() ? CheckStatus::fail : CheckStatus::pass,
+                           fmt::format("{} can be used{}, and {} wanted.", format_count(usable.size(), "GPU"),
+                                       settings.min_free ? " with that much memory free" : "",
+                                       wanted == 1 ? "1 is" : fmt::format("{} are", wanted)),
+                           uuids.empty() ? "See why with gpuinfo devices and gpuinfo memstat." : ""});
+}
+
+void run_devices(const DevicesSettings& settings, const Invocation& invocation, Report& report) {
+  if (settings.min_free && !settings.pick) throw UsageError{"--min-free needs --pick."};
+  const auto& scope = invocation.scope;
+  if (settings.expected_gpus && !scope.selection.is_all())
+    throw UsageError{"--expect-gpus counts all GPUs, so it cannot go with --device."};
+  const bool picking = settings.pick.has_value();
+  auto node = survey(scope, {.memory = picking || settings.sort == SortKey::free,
+                             .processes = picking,
+                             .placement = true,
+                             .modes = picking,
+                             .cuda = true});
+  sort_gpus(node.gpus, settings.sort.value_or(SortKey::index));
+
+  add_node(report, node);
+  for (const auto& gpu : node.gpus) add_numbering(report, gpu, node);
+  if (settings.pick) {
+    pick(settings, *settings.pick, node, report);
+  } else if (node.gpus.size() > 1 && !node.nvml_problem) {
+    report.checks.push_back(check_device_order(node.gpus));
+  }
+  if (settings.expected_gpus || (scope.selection.is_all() && !node.nvml_problem && !picking)) {
+    const auto count = check_gpu_count(
+        {node.gpus.size(), read_pci_gpus(scope.host), scope.host.in_own_pid_namespace(), settings.expected_gpus});
+    if (settings.expected_gpus || count.status > CheckStatus::pass) report.checks.push_back(count);
+  }
+}
+
+}  // namespace
+
+Command devices_command() {
+  auto settings = std::make_shared<DevicesSettings>();
+  return {"devices",
+          "Map nvidia-smi's, CUDA's and the kernel's numbers for each GPU",
+          "Shows each GPU's nvidia-smi index, CUDA ordinal, rank by speed, device minor number, PCI address, NUMA node "
+          "and UUID. It warns when the orders differ, and says why a GPU is hidden from CUDA.",
+          {choice("--sort", "KEY", "Order the GPUs, and choose what --pick prefers", settings->sort,
+                  {"index", "cuda", "rank", "pci", "free"}),
+           count("--pick", "Print only the UUIDs of the best N usable GPUs, or exit 1", settings->pick, 1, 1024),
+           value("--min-free", "SIZE", "Pick only GPUs with this much memory free", settings->min_free,
+                 parse_size_or_share),
+           count("--expect-gpus", "Fail unless the driver lists exactly N GPUs", settings->expected_gpus, 1, 1024)},
+          {{"devices", "Which GPU is which"},
+           {"devices --pick 2 --min-free 40GiB", "Two UUIDs, ready for CUDA_VISIBLE_DEVICES"}},
+          with_settings(settings, run_devices)};
+}
+
+}  // namespace gpuinfo::cli

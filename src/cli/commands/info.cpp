@@ -1,0 +1,88 @@
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/commands/info_details.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+#include "report/text_layout.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+std::string memory_cell(const MemoryUse& memory) {
+  if (!memory.total_bytes) return "-";
+  const auto total = *memory.total_bytes;
+  const auto figure = [&](std::uint64_t bytes) {
+    return fmt::format("{:.{}f}", ratio(bytes, GiB), total < 100 * GiB ? 1 : 0);
+  };
+  const auto* unit = memory.shared_with_host ? "GiB shared" : "GiB";
+  if (!memory.used_bytes) return fmt::format("{} {}", figure(total), unit);
+  return fmt::format("{} {:>4}/{} {}", bar(ratio(*memory.used_bytes, total), 8), figure(*memory.used_bytes),
+                     figure(total), unit);
+}
+
+Record row_for(const Gpu& gpu) {
+  auto name = gpu.id.name.value_or("-");
+  if (const auto profile = name.find("MIG "); gpu.id.is_mig_instance && profile != std::string::npos)
+    name.erase(0, profile);
+  return overview_row(gpu)
+      .add("name", "Name", name)
+      .shortenable()
+      .add("memory", "Memory", gpu.problem && gpu.problem->blames_gpu() ? "lost" : memory_cell(gpu.memory))
+      .add("utilization_ratio", "Util", gpu.load.utilization_ratio)
+      .add("temperature_celsius", "Temp", gpu.load.temperature_celsius)
+      .add("power_watts", "Power", gpu.load.power_watts)
+      .add("compute_capability", "CC", gpu.id.compute_capability.map(&ComputeCapability::text));
+}
+
+Record fields_of(const Gpu& gpu, bool verbose) {
+  Record fields;
+  fields.add("compute_capability", "", gpu.id.compute_capability.map(&ComputeCapability::text))
+      .add("memory", verbose ? "Memory" : "", memory_fields(gpu.memory));
+  if (!gpu.id.is_mig_instance) {
+    fields.add("utilization_ratio", "", gpu.load.utilization_ratio)
+        .add("temperature_celsius", "", gpu.load.temperature_celsius)
+        .add("power_watts", "", gpu.load.power_watts)
+        .add("mig_enabled", "", gpu.id.mig_enabled);
+  }
+  return fields;
+}
+
+void run_info(const Invocation& invocation, Report& report) {
+  const bool verbose = invocation.verbose;
+  const auto node =
+      survey(invocation.scope, {.memory = true, .load = true, .modes = verbose, .details = verbose, .cuda = verbose});
+  add_node(report, node);
+  report.banner = banner(node.versions);
+  report.overview.max_width = 80;
+
+  for (const auto& gpu : node.gpus) {
+    for (const auto* each : with_instances(gpu)) report.overview.rows.push_back(row_for(*each));
+    auto& body = add_device(report, gpu).body;
+    if (verbose) body.add("", "UUID", gpu.id.uuid.map(&Uuid::text));
+    body.append(fields_of(gpu, verbose));
+    if (verbose) body.append(hardware_details(gpu)).append(cuda_details(gpu));
+
+    Table instances;
+    for (const auto& instance : gpu.instances) {
+      auto& row = instances.rows.emplace_back(instance_identity(instance).append(fields_of(instance, false)));
+      if (verbose) row.append(cuda_details(instance));
+      if (verbose && instance.cuda) body.add("", title_of(instance), cuda_details(instance));
+    }
+    body.add("mig_instances", verbose ? "MIG instances" : "", instances);
+  }
+}
+
+}  // namespace
+
+Command info_command() {
+  return {"info",
+          "Show the GPUs and their state (the default)",
+          "Shows each GPU's memory, utilisation, temperature and power, without loading it. With -v it adds clocks, "
+          "ECC, the PCIe link, power limits, modes, and CUDA's limits and features.",
+          {},
+          {{"info -v -d 0", "Everything about GPU 0"}, {"--json", "All GPUs, for a script"}},
+          run_info};
+}
+
+}  // namespace gpuinfo::cli

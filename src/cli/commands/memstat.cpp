@@ -1,0 +1,169 @@
+#include <map>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+#include "core/signals.hpp"
+#include "diagnostics/ledger.hpp"
+#include "report/text_layout.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+struct MemstatSettings {
+  std::optional<SizeOrShare> required_free;
+  std::optional<Seconds> watch_interval;
+  std::optional<std::uint64_t> rounds;
+};
+
+// What each process held when the watch first saw it. It forgets those that have gone.
+class Growth {
+ public:
+  Reading<std::int64_t> of(const Gpu& gpu, const GpuProcess& process) {
+    return process.used_bytes.map([&](std::uint64_t bytes) {
+      const Key key{gpu.id.uuid.value_or({}).text, process.host.pid};
+      const auto known = earlier_.find(key);
+      const auto first = current_[key] = known == earlier_.end() ? bytes : known->second;
+      return static_cast<std::int64_t>(bytes - first);
+    });
+  }
+  void end_round() { earlier_ = std::exchange(current_, {}); }
+
+ private:
+  using Key = std::pair<std::string, std::uint32_t>;
+  std::map<Key, std::uint64_t> earlier_;
+  std::map<Key, std::uint64_t> current_;
+};
+
+Record process_identity(const HostProcess& process) {
+  return Record{}.add("pid", "PID", process.pid).add("name", "", process.name).add("user", "User", process.user);
+}
+
+Record& add_command(Record& row, const HostProcess& process) {
+  const auto fallback = process.name ? *process.name : fmt::format("({})", process.name.reason());
+  return row.add("command", "Command", process.command).shown_as(process.command.value_or(fallback)).shortenable();
+}
+
+Table process_table(const Gpu& gpu, Growth* growth) {
+  Table table{.when_empty = "No process uses this GPU."};
+  for (const auto& process : *gpu.processes) {
+    List kinds{.separator = "+"};
+    for (const auto& [is, kind] :
+         {std::pair{process.compute, "compute"}, {process.graphics, "graphics"}, {process.mps, "mps"}}) {
+      if (is) kinds.values.emplace_back(kind);
+    }
+    auto row =
+        process_identity(process.host).add("kinds", "Type", kinds).add("used_bytes", "Memory", process.used_bytes);
+    if (growth != nullptr) row.add("growth_bytes", "Growth", growth->of(gpu, process));
+    table.rows.push_back(add_command(row, process.host));
+  }
+  return table;
+}
+
+Table ledger_table(const MemoryUse& memory, const Ledger& ledger) {
+  Table table;
+  const auto add = [&](std::string_view part, const Reading<std::uint64_t>& bytes) {
+    const auto share =
+        bytes.map([&](std::uint64_t known) { return bar(ratio(known, memory.total_bytes.value_or(0)), 20); });
+    table.rows.push_back(
+        Record{}.add("", "Memory", part).add("bytes", "Size", bytes).add("", "Share", bytes ? *share : bytes.reason()));
+  };
+  add("Reserved", memory.reserved_bytes);
+  add("Processes", ledger.process_bytes);
+  add(memory.shared_with_host ? "Host and other" : "Unattributed", ledger.unattributed_bytes);
+  add("Free", memory.free_bytes);
+  table.rows.push_back(Record{}
+                           .add("", "Memory", memory.shared_with_host ? "Total, shared" : "Total")
+                           .add("bytes", "Size", memory.total_bytes));
+  return table;
+}
+
+Record account_of(const Gpu& gpu, Growth* growth) {
+  const auto ledger = ledger_of(gpu);
+  Record account;
+  account.add("memory", "",
+              memory_fields(gpu.memory)
+                  .add("process_bytes", "", ledger.process_bytes)
+                  .add("unattributed_bytes", "", ledger.unattributed_bytes));
+  account.add("", untitled, ledger_table(gpu.memory, ledger));
+  if (gpu.processes) {
+    account.add("processes", untitled, process_table(gpu, growth));
+  } else {
+    account.add("processes", "Processes", gpu.processes.unknown());
+  }
+  Table holders;
+  for (const auto& holder : gpu.holders) {
+    auto row = process_identity(holder);
+    holders.rows.push_back(add_command(row, holder));
+  }
+  return account.add("device_file_holders", "Others that hold the device file", holders);
+}
+
+void take_round(const MemstatSettings& settings, const Scope& scope, Growth* growth, Report& report) {
+  const auto node = survey(scope, {.memory = true, .processes = true});
+  add_node(report, node);
+  for (const auto& gpu : node.gpus) {
+    auto& device = add_device(report, gpu);
+    device.body = account_of(gpu, growth);
+    Table instances;
+    for (const auto* each : with_instances(gpu)) {
+      auto checks = check_ledger(*each, scope.host.in_own_pid_namespace());
+      if (settings.required_free && each->instances.empty())
+        checks.push_back(check_free_memory(each->memory, *settings.required_free));
+      if (each != &gpu) {
+        for (auto& check : checks)
+          check.message = fmt::format("{}: {}", each->id.uuid.value_or({"MIG"}).text, check.message);
+        const auto account = account_of(*each, growth);
+        instances.rows.push_back(instance_identity(*each).append(account));
+        device.body.add("", each->id.uuid.value_or({"MIG instance"}).text, account);
+      }
+      add_checks(device, checks);
+    }
+    device.body.add("mig_instances", "", instances);
+  }
+}
+
+void run_memstat(const MemstatSettings& settings, const Invocation& invocation, Report& report) {
+  if (!settings.watch_interval) {
+    if (settings.rounds) throw UsageError{"--count needs --watch."};
+    take_round(settings, invocation.scope, nullptr, report);
+    return;
+  }
+  invocation.begin_rounds();
+  Growth growth;
+  for (std::uint64_t round = 1; !interrupting_signal(); ++round) {
+    auto scope = invocation.scope;
+    scope.deadlines.since_start = {};
+    report = Report{report.command};
+    report.banner =
+        fmt::format("{} at {}, every {}", report.host, report.time, format_duration(*settings.watch_interval));
+    take_round(settings, scope, &growth, report);
+    growth.end_round();
+    if (round == settings.rounds || interrupting_signal()) return;
+    invocation.show_round(report);
+    sleep_unless_interrupted(*settings.watch_interval - scope.deadlines.since_start.elapsed());
+  }
+}
+
+}  // namespace
+
+Command memstat_command() {
+  auto settings = std::make_shared<MemstatSettings>();
+  return {
+      "memstat",
+      "Account for each GPU's memory, process by process",
+      "Shows where each GPU's memory went: total = reserved + processes + unattributed + free. Where much is "
+      "unattributed, it names the likely cause. It creates no CUDA context, so it does not change what it measures.",
+      {value("--require-free", "SIZE", "Fail unless this much, or this share, is free on each GPU",
+             settings->required_free, parse_size_or_share),
+       value("--watch", "INTERVAL", "Repeat, and show each process's growth", settings->watch_interval, parse_duration),
+       count("--count", "End the watch after N rounds", settings->rounds, 1,
+             std::numeric_limits<std::uint64_t>::max())},
+      {{"memstat --watch 2s", "Watch for a leak"},
+       {"memstat -q --require-free 70GiB -d 0", "Gate a script on free memory"}},
+      with_settings(settings, run_memstat)};
+}
+
+}  // namespace gpuinfo::cli

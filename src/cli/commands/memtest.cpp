@@ -1,0 +1,136 @@
+#include "diagnostics/memtest/memtest.hpp"
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/commands/memtest_report.hpp"
+#include "cli/node_report.hpp"
+#include "cli/progress.hpp"
+#include "diagnostics/memtest/self_test.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+struct MemtestSettings {
+  memtest::Options test;
+  std::optional<std::uint64_t> seed;
+  bool list = false;
+  bool self_test = false;
+};
+
+std::vector<std::string> test_names() {
+  std::vector<std::string> names;
+  for (const auto& kind : memtest::test_kinds()) names.emplace_back(kind.name);
+  return names;
+}
+
+SizeOrShare parse_test_size(std::string_view text) {
+  const auto size = parse_size_or_share(text);
+  if (size.bytes_of(GiB) == 0) throw UsageError{fmt::format("\"{}\" would test nothing.", text)};
+  return size;
+}
+
+void list_tests(Report& report) {
+  Table table;
+  for (const auto& kind : memtest::test_kinds()) {
+    table.rows.push_back(Record{}
+                             .add("name", "Test", kind.name)
+                             .add("quick", "Quick", kind.quick_rounds > 0)
+                             .add("finds", "Finds", kind.finds));
+  }
+  report.body.add("tests", untitled, table);
+}
+
+void self_test(const memtest::Options& options, const Invocation& invocation, Report& report) {
+  using memtest::SelfTestResult;
+  const auto run = run_on_each_gpu<SelfTestResult>(invocation.scope, find_targets(invocation.scope),
+                                                   [&](const Site& site, const Publish<SelfTestResult>& publish) {
+                                                     memtest::run_self_test(site, options, publish);
+                                                   });
+  add_node(report, run);
+  report.success = "The tester found every fault that was injected. That is no verdict on the memory.";
+  for (const auto& [gpu, result] : run.gpus) {
+    auto& device = add_device(report, gpu);
+    if (!result) continue;
+    device.body.add("self_test", untitled,
+                    Record{}
+                        .add("tested_bytes", "Memory used", result->coverage.tested_bytes)
+                        .add("injected", "Injected flips", result->injected)
+                        .add("seed", "Seed", format_hex(options.run.plan.seed)));
+    add_checks(device, result->checks);
+  }
+}
+
+NodeRun<memtest::Result> test_with_progress(const memtest::Options& options, const Invocation& invocation) {
+  ProgressDisplay progress{invocation};
+  const auto test = [&](const Site& site, const Publish<memtest::Result>& publish) {
+    ConditionWatch watch{site.gpu, options.stop_celsius};
+    memtest::test_memory(site, options, watch, publish);
+  };
+  return run_on_each_gpu<memtest::Result>(invocation.scope, find_targets(invocation.scope), test,
+                                          progress_of<memtest::Result>(progress, progress_text));
+}
+
+void run_memtest(const MemtestSettings& settings, const Invocation& invocation, Report& report) {
+  if (settings.list) {
+    list_tests(report);
+    return;
+  }
+  auto options = settings.test;
+  options.run.plan.seed = settings.seed.value_or(random_seed());
+  if (options.run.injected > 0 &&
+      (settings.self_test || options.run.plan.tests == std::vector<std::string>{"shared-memory"})) {
+    throw UsageError{"--inject needs a test of global memory to find the flips."};
+  }
+  if (settings.self_test) {
+    self_test(options, invocation, report);
+    return;
+  }
+
+  const auto run = test_with_progress(options, invocation);
+  add_node(report, run);
+  report.success = fmt::format("No memory errors on {}.", format_count(run.gpus.size(), "GPU"));
+  for (const auto& [gpu, result] : run.gpus) {
+    auto& device = add_device(report, gpu);
+    if (!result) {
+      device.body.add("memtest", "", untested_fields(options));
+      continue;
+    }
+    device.body.add("memtest", untitled, memtest_fields(*result, options, gpu, invocation.verbose))
+        .add("conditions", "Conditions", condition_fields(result->conditions, invocation.verbose));
+    add_checks(device, memtest::judge(*result, gpu.id));
+    add_checks(device, check_conditions(result->conditions));
+  }
+}
+
+}  // namespace
+
+Command memtest_command() {
+  auto settings = std::make_shared<MemtestSettings>();
+  auto& run = settings->test.run;
+  return {
+      "memtest",
+      "Test the memory for faults, at full speed",
+      "Writes and verifies nearly all free memory of an idle GPU, or half of it beside other jobs, on all visible "
+      "GPUs at once. On an H100 the quick level takes 2 seconds, standard a minute, and thorough 15 minutes.",
+      {choice("--level", "LEVEL", "How much to test", run.plan.level, {"quick", "standard", "thorough"}),
+       value("--size", "SIZE", "Test this much, or this share of the free memory", settings->test.size,
+             parse_test_size),
+       some_of("--tests", "NAME", "Run only these tests", run.plan.tests, test_names()),
+       count("--passes", "Run the plan N times, with new data each time", run.passes, 1, 1'000'000'000),
+       value("--duration", "DURATION", "Repeat the plan, or cut it short, to take this long", run.duration,
+             parse_duration),
+       flag("--stop-on-error", "End a GPU's test at its first error", run.stop_on_error),
+       value("--seed", "SEED", "Repeat an earlier run's data", settings->seed, parse_seed),
+       count("--max-temperature", "Stop at N degrees Celsius (default: where the card slows down)",
+             settings->test.stop_celsius, 1, 150),
+       count("--inject", "Flip N real bits, which the test must then report", run.injected, 0, kernels::max_mismatches),
+       flag("--self-test", "Prove that the tester finds flips, aliasing and floods on this GPU", settings->self_test),
+       flag("--list", "List the tests", settings->list)},
+      {{"memtest", "A quick test of every visible GPU"},
+       {"memtest --level standard -d 0 --json -o gpu0.json", "A closer look, with a report to keep"},
+       {"memtest --inject 3", "See what a failure looks like"}},
+      with_settings(settings, run_memtest)};
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,193 @@
+#include "cli/commands/memtest_report.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "report/text_layout.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+using memtest::word_bytes;
+
+std::string offset_text(std::uint64_t word) {
+  return fmt::format("{:#x}", word * word_bytes);
+}
+
+Table error_table(const std::vector<memtest::WordError>& errors, bool verbose) {
+  Table table{.shown_rows = verbose ? errors.size() : 10};
+  for (const auto& error : errors) {
+    Record row;
+    row.add("offset", "Offset", offset_text(error.mismatch.word))
+        .add("expected", "Expected", format_hex(error.mismatch.expected))
+        .add("actual", "Actual", format_hex(error.mismatch.actual))
+        .add("mask", "", format_hex(error.mismatch.expected ^ error.mismatch.actual))
+        .add("test", "", error.test)
+        .add("kind", "Kind", name_of(error.kind));
+    if (error.reread) row.add("reread", "", format_hex(*error.reread));
+    if (error.partner_word) row.add("partner_offset", "", offset_text(*error.partner_word));
+    table.rows.push_back(std::move(row));
+  }
+  return table;
+}
+
+Table test_table(const memtest::Result& result) {
+  Table table;
+  for (const auto& test : result.outcome.tests) {
+    const auto bytes = test.sweeps * static_cast<double>(result.coverage.tested_bytes);
+    table.rows.push_back(
+        Record{}
+            .add("name", "Test", test.name)
+            .add("sweeps", "Sweeps", std::llround(test.sweeps))
+            .add("bytes_per_second", "Rate",
+                 bytes > 0 ? Value{bytes / test.sweeping.count()} : Value{Unknown{"it sweeps no global memory"}})
+            .add("error_count", "Errors", test.error_count));
+  }
+  return table;
+}
+
+// A column for each count, by its logarithm, so that one error still shows beside a billion.
+Drawing histogram(std::span<const std::uint64_t> counts, std::string_view first, std::string_view last) {
+  constexpr int height = 4;
+  const auto most = std::ranges::max(counts);
+  Drawing drawing;
+  for (int level = height; level > 0; --level) {
+    std::string line = "|";
+    for (const auto count : counts) {
+      const auto filled = std::ceil(height * std::log1p(count) / std::log1p(most) - 1e-9);
+      line += filled >= level ? '#' : level == 1 ? '.' : ' ';
+    }
+    drawing.lines.push_back(line + (level == height ? fmt::format("| {:.3g}", static_cast<double>(most)) : "|"));
+  }
+  drawing.lines.push_back(fmt::format(" {}{:>{}}", first, last, counts.size() - first.size()));
+  return drawing;
+}
+
+std::string command_to_repeat(const memtest::Result& result, const memtest::Options& options, const Gpu& gpu) {
+  const auto& run = options.run;
+  auto command = fmt::format("gpuinfo memtest -d {} --level {} --size {} --seed {}", gpu.id.uuid.value_or({"all"}).text,
+                             name_of(run.plan.level), result.coverage.tested_bytes, format_hex(run.plan.seed));
+  if (!run.plan.tests.empty()) command += " --tests " + join(run.plan.tests, ",");
+  if (run.passes) command += fmt::format(" --passes {}", *run.passes);
+  if (run.duration) command += fmt::format(" --duration {}s", run.duration->count());
+  if (run.injected > 0) command += fmt::format(" --inject {}", run.injected);
+  return command;
+}
+
+Record diagnosis_fields(const memtest::Result& result, bool verbose) {
+  const auto& outcome = result.outcome;
+  const auto region_words = memtest::words_per_region(result.coverage.tested_bytes / word_bytes);
+  auto from_top_bit = outcome.by_bit;
+  std::ranges::reverse(from_top_bit);
+  const auto regions =
+      std::span{outcome.by_region}.first(divide_up(result.coverage.tested_bytes / word_bytes, region_words));
+  return Record{}
+      .add("errors_by_bit", "", List{{outcome.by_bit.begin(), outcome.by_bit.end()}})
+      .add("errors_by_region", "", List{{regions.begin(), regions.end()}})
+      .add("region_bytes", "", region_words * word_bytes)
+      .draw("Errors by bit", histogram(from_top_bit, "63", "0"))
+      .draw(fmt::format("Errors by region of {}", format_bytes(region_words * word_bytes)),
+            histogram(outcome.by_region, "0", format_bytes(kernels::region_count * region_words * word_bytes)))
+      .add("errors", "First errors", error_table(outcome.errors, verbose));
+}
+
+Record shared_memory_fields(const memtest::SharedMemoryFindings& found) {
+  Table errors{.shown_rows = 10};
+  for (const auto& [processor, first] : found.errors) {
+    errors.rows.push_back(Record{}
+                              .add("multiprocessor", "Multiprocessor", processor)
+                              .add("offset", "Offset", offset_text(first.word))
+                              .add("expected", "Expected", format_hex(first.expected))
+                              .add("actual", "Actual", format_hex(first.actual)));
+  }
+  return Record{}
+      .add("multiprocessors", "", found.processors)
+      .add("multiprocessors_tested", "", found.processors_tested)
+      .add("tested_bytes", "", found.bytes_each)
+      .add("error_count", "", found.bad_words)
+      .add("errors", "Errors in shared memory", errors);
+}
+
+Record counter_fields(const MemoryCounters& counters) {
+  return Record{}
+      .add("corrected_ecc_count", "Corrected ECC errors", counters.ecc.corrected)
+      .add("uncorrected_ecc_count", "Uncorrected ECC errors", counters.ecc.uncorrected)
+      .add("remapped_row_count", "Remapped rows",
+           counters.rows.map([](const RowRemapping& rows) { return rows.correctable + rows.uncorrectable; }));
+}
+
+}  // namespace
+
+Record memtest_fields(const memtest::Result& result, const memtest::Options& options, const Gpu& gpu, bool verbose) {
+  const auto& [coverage, outcome, conditions, peak] = result;
+  const auto tested = outcome.verification.verified_words > 0 ? coverage.tested_bytes : 0;
+  const bool faulty = outcome.error_count > 0;
+  Record fields;
+  fields.add("level", "Level", name_of(options.run.plan.level))
+      .add("tested_bytes", "Tested", tested)
+      .shown_as(fmt::format("{} of {} free, {} in all", format_bytes(tested), format_bytes(coverage.room.free_bytes),
+                            format_bytes(coverage.room.total_bytes)))
+      .add("free_bytes", "", coverage.room.free_bytes)
+      .add("total_bytes", "", coverage.room.total_bytes)
+      .add("free_coverage_ratio", "", ratio(tested, coverage.room.free_bytes))
+      .add("total_coverage_ratio", "", ratio(tested, coverage.room.total_bytes))
+      .add("sweeps", "Sweeps", std::llround(outcome.sweeps()))
+      .shown_as(fmt::format("{:.0f} in {}", outcome.sweeps(), format_duration(outcome.progress.elapsed)))
+      .add("passes", "", outcome.progress.passes_done)
+      .add("seconds", "", outcome.progress.elapsed)
+      .add("bytes_per_second", "Rate", result.bytes_per_second())
+      .add("verified_words", "", outcome.verification.verified_words)
+      .add("seed", "Seed", format_hex(options.run.plan.seed))
+      .add("injected", outcome.verification.injected > 0 ? "Injected flips" : "", outcome.verification.injected)
+      .add("error_count", "Errors", outcome.error_count);
+  if (faulty) {
+    fields.add("likely_kind", "Likely kind", name_of(result.likely_kind()))
+        .add("reproduce", "To repeat", command_to_repeat(result, options, gpu));
+  }
+  const bool show_tests = verbose || options.run.plan.level != memtest::Level::quick || !options.run.plan.tests.empty();
+  fields.add("tests", show_tests ? "Tests" : "", test_table(result));
+  if (outcome.shared_memory) fields.add("shared_memory", untitled, shared_memory_fields(*outcome.shared_memory));
+  return faulty ? fields.append(diagnosis_fields(result, verbose)) : fields.add("errors", "", Table{});
+}
+
+Record untested_fields(const memtest::Options& options) {
+  const Unknown not_begun{"the test did not begin"};
+  return Record{}
+      .add("level", "", name_of(options.run.plan.level))
+      .add("tested_bytes", "", 0)
+      .add("free_bytes", "", not_begun)
+      .add("sweeps", "", 0)
+      .add("seconds", "", not_begun)
+      .add("bytes_per_second", "", not_begun)
+      .add("seed", "", format_hex(options.run.plan.seed))
+      .add("injected", "", 0)
+      .add("error_count", "", not_begun)
+      .add("errors", "", Table{});
+}
+
+Record condition_fields(const Conditions& conditions, bool verbose) {
+  Record fields;
+  fields.add("peak_celsius", "Peak temperature", conditions.peak_celsius);
+  if (conditions.slowdowns) {
+    const auto names = conditions.slowdowns->names();
+    fields.add("slowdowns", "Slowdowns", List{{names.begin(), names.end()}});
+  } else {
+    fields.add("slowdowns", "Slowdowns", conditions.slowdowns.unknown());
+  }
+  return fields.add("before", verbose ? "Before" : "", counter_fields(conditions.before))
+      .add("after", verbose ? "After" : "", counter_fields(conditions.after));
+}
+
+std::string progress_text(const memtest::Result& result) {
+  const auto& progress = result.outcome.progress;
+  if (!progress.left) return "allocating";
+  return fmt::format("{} {:<17} {:>9}  {}  {} left", bar(progress.done_ratio, 12), progress.test,
+                     format_rate(result.bytes_per_second().value_or(0)),
+                     format_count(result.outcome.error_count, "error"),
+                     format_duration(Seconds{std::ceil(progress.left->count())}));
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,33 @@
+#include "cli/invocation.hpp"
+
+namespace gpuinfo::cli {
+
+std::vector<Option> common_options(Invocation& invocation) {
+  auto& scope = invocation.scope;
+  return {
+      {"-d,--device",
+       "SEL",
+       "GPUs by index, cuda:N, rank:N, UUID or PCI address, split by commas; or all",
+       [&](std::string_view text) { scope.selection.add(text); },
+       Takes::devices,
+       {},
+       true},
+      choice("--format", "FORMAT", "How to write the report", invocation.format, {"table", "json"}),
+      {"--json", "", "The same as --format json", [&](std::string_view) { invocation.format = Format::json; },
+       Takes::nothing},
+      file("-o,--output", "Write the report to this file, and the table to the terminal", invocation.output_file),
+      value("--timeout", "DURATION", "Give up after this long, and report what is known", scope.deadlines.overall,
+            parse_duration),
+      {"--hang-timeout", "DURATION", "How long one driver call may take (default 20s, or 2m while a GPU starts)",
+       [&](std::string_view text) { scope.deadlines.call = scope.deadlines.start_up = parse_duration(text); }},
+      choice("--fail-on", "STATUS", "The mildest status that exits 1", invocation.fail_on, {"fail", "warn"}),
+      choice("--color", "WHEN", "When to use colour", invocation.color, {"auto", "always", "never"}),
+      flag("-v,--verbose", "Show more detail", invocation.verbose),
+      flag("-q,--quiet", "Show only the one-line verdict", invocation.quiet),
+      flag("--log-calls", "Log every driver call, then totals, to stderr", invocation.log_calls),
+      {"--host-root", "DIR", "Where the host's /proc, /sys and /dev are mounted",
+       [&](std::string_view path) { scope.host = Host{std::string{path}}; }, Takes::directory},
+  };
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,53 @@
+#include <fcntl.h>
+
+#include "cli/command_line.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/signals.hpp"
+#include "driver/call_log.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+// A scheduler may start us with stdin closed, and a worker's socket must not land on a standard descriptor.
+void occupy_standard_descriptors() {
+  for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; ++descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+int run(const std::vector<std::string>& arguments) {
+  occupy_standard_descriptors();
+  catch_interrupts();
+  const auto commands = all_commands();
+  Invocation invocation;
+  const auto line = parse_command_line(arguments, commands, invocation);
+  if (line.text_to_print) return write_all(STDOUT_FILENO, *line.text_to_print) ? 0 : 4;
+
+  Output output{invocation};
+  invocation.begin_rounds = [&] { output.begin_rounds(); };
+  invocation.show_round = [&](const Report& round) { output.show_round(round); };
+  if (invocation.log_calls) driver::enable_call_log();
+
+  Report report{line.command->name};
+  try {
+    if (line.problem) throw_problem(*line.problem);
+    output.open_file();
+    line.command->run(invocation, report);
+  } catch (const Error& error) {
+    report.error = error.problem();
+  } catch (const std::exception& error) {
+    report.error = Problem{ErrorKind::internal, "gpuinfo met an internal error.", error.what()};
+  }
+  report.signal = interrupting_signal();
+
+  if (invocation.log_calls) write_all(STDERR_FILENO, driver::call_totals());
+  return output.show_final(std::move(report));
+}
+
+}  // namespace
+}  // namespace gpuinfo::cli
+
+int main(int argc, char** argv) {
+  return gpuinfo::cli::run({argv + 1, argv + argc});
+}

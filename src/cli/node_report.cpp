@@ -1,0 +1,111 @@
+#include "cli/node_report.hpp"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "driver/shared_library.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+std::string platform() {
+  utsname names{};
+  uname(&names);
+  return fmt::format("{} {}", names.sysname, names.machine);
+}
+
+Reading<int> index_of(const Gpu& gpu) {
+  if (!gpu.id.index) return Unknown{"NVML does not list this GPU"};
+  return number(*gpu.id.index);
+}
+
+DeviceReport identify(const Gpu& gpu) {
+  return {index_of(gpu), gpu.id.uuid.map(&Uuid::text), gpu.id.name, gpu.id.pci_address.map(&PciAddress::text)};
+}
+
+bool is_unusable(const Problem& problem) {
+  return problem.kind == ErrorKind::no_driver || problem.kind == ErrorKind::no_device ||
+         problem.kind == ErrorKind::unavailable;
+}
+
+Check check_for(const Problem& problem) {
+  const auto* id = problem.blames_gpu() ? "gpu.responsive" : is_unusable(problem) ? "gpu.usable" : "run.finished";
+  return {id, problem.blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, summary_of(problem), problem.remedy};
+}
+
+}  // namespace
+
+void add_versions(Report& report, const Versions& versions) {
+  report.system.add("driver_version", "", versions.driver)
+      .add("cuda_driver_version", "", versions.cuda_driver)
+      .add("platform", "", platform());
+}
+
+std::string banner(const Versions& versions) {
+  return fmt::format("gpuinfo {}, driver {}, CUDA {}, {}", gpuinfo_version(), versions.driver.value_or("unknown"),
+                     versions.cuda_driver.value_or("unknown"), platform());
+}
+
+DeviceReport& add_device(Report& report, const Gpu& gpu) {
+  auto& device = report.devices.emplace_back(identify(gpu));
+  if (gpu.problem) device.checks.push_back(check_for(*gpu.problem));
+  return device;
+}
+
+void note_if_none_usable(Report& report, const std::vector<const Gpu*>& gpus) {
+  if (gpus.empty() ||
+      !std::ranges::all_of(gpus, [](const Gpu* gpu) { return gpu->problem && is_unusable(*gpu->problem); }))
+    return;
+  report.error = gpus.front()->problem;
+}
+
+void add_node(Report& report, const Node& node) {
+  add_versions(report, node.versions);
+  note_if_none_usable(report, all_with_instances(node.gpus));
+  // CUDA may stand in for an NVML that is absent, but one that is broken should not go unmentioned.
+  if (node.nvml_problem) {
+    const bool only_absent = node.nvml_problem->what == driver::no_driver_found;
+    report.checks.push_back({"driver.nvml", only_absent ? CheckStatus::skip : CheckStatus::warn,
+                             fmt::format("Only what CUDA knows is shown. {}",
+                                         only_absent ? "NVML is not installed." : summary_of(*node.nvml_problem)),
+                             only_absent ? "" : node.nvml_problem->remedy});
+  }
+  if (node.cuda_problem) {
+    const auto& problem = *node.cuda_problem;
+    report.checks.push_back({"driver.cuda", is_unusable(problem) ? CheckStatus::warn : CheckStatus::incomplete,
+                             summary_of(problem), problem.remedy});
+  }
+}
+
+void add_checks(DeviceReport& device, const std::vector<Check>& checks) {
+  device.checks.insert(device.checks.end(), checks.begin(), checks.end());
+}
+
+std::string title_of(const Gpu& gpu) {
+  return identify(gpu).title();
+}
+
+Record overview_row(const Gpu& gpu) {
+  Record row;
+  row.add("index", "GPU", index_of(gpu));
+  if (gpu.id.is_mig_instance) row.shown_as("mig");
+  return row;
+}
+
+Record instance_identity(const Gpu& instance) {
+  return Record{}.add("uuid", "UUID", instance.id.uuid.map(&Uuid::text)).add("name", "Name", instance.id.name);
+}
+
+Record memory_fields(const MemoryUse& memory) {
+  return Record{}
+      .add("total_bytes", "Total", memory.total_bytes)
+      .add("reserved_bytes", "Reserved", memory.reserved_bytes)
+      .add("used_bytes", "Used", memory.used_bytes)
+      .add("free_bytes", "Free", memory.free_bytes)
+      .add("shared_with_host", memory.shared_with_host ? "Shared with host" : "", memory.shared_with_host);
+}
+
+}  // namespace gpuinfo::cli

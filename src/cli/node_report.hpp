@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnostics/node/each_gpu.hpp"
+#include "diagnostics/node/gpu.hpp"
+#include "report/report.hpp"
+
+// The parts of a report that several commands share.
+namespace gpuinfo::cli {
+
+void add_versions(Report& report, const Versions& versions);
+
+// "gpuinfo 0.1.0, driver 580.178.04, CUDA 13.0, Linux x86_64"
+std::string banner(const Versions& versions);
+
+// With a check for the GPU's problem, if it has one.
+DeviceReport& add_device(Report& report, const Gpu& gpu);
+
+// Where not one GPU could be used, that is the command's error and not only each GPU's.
+void note_if_none_usable(Report& report, const std::vector<const Gpu*>& gpus);
+
+void add_node(Report& report, const Node& node);
+
+template <class Result>
+void add_node(Report& report, const NodeRun<Result>& run) {
+  add_versions(report, run.versions);
+  std::vector<const Gpu*> gpus;
+  for (const auto& each : run.gpus) gpus.push_back(&each.gpu);
+  note_if_none_usable(report, gpus);
+}
+
+void add_checks(DeviceReport& device, const std::vector<Check>& checks);
+
+std::string title_of(const Gpu& gpu);
+
+// The first cell of a GPU's row in an overview. A MIG instance's row stands under its parent's.
+Record overview_row(const Gpu& gpu);
+
+Record instance_identity(const Gpu& instance);
+Record memory_fields(const MemoryUse& memory);
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,85 @@
+#include "cli/output.hpp"
+
+#include <sys/ioctl.h>
+
+#include "core/text.hpp"
+#include "report/json.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+constexpr std::string_view clear_screen = "\x1b[H\x1b[2J";
+
+// The reader of the pipe has had enough, which is nothing to complain of.
+class PipeClosed : public StoppedError {
+ public:
+  PipeClosed() : StoppedError{"The output pipe was closed."} {}
+};
+
+}  // namespace
+
+TerminalStyle style_for(int descriptor, Color color) {
+  TerminalStyle style;
+  const bool on_terminal = isatty(descriptor) != 0;
+  if (winsize size{}; on_terminal)
+    style.width = ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const bool declined =
+      !environment_variable("NO_COLOR").value_or("").empty() || environment_variable("TERM") == "dumb";
+  style.color = color == Color::always || (color == Color::automatic && on_terminal && !declined);
+  return style;
+}
+
+void Output::open_file() {
+  if (invocation_.output_file && *invocation_.output_file != "-") file_.emplace(*invocation_.output_file);
+}
+
+std::string Output::render(const Report& report, Format format, const TerminalStyle& style) const {
+  switch (format) {
+    case Format::json: return render_json(report, in_rounds_ ? JsonLayout::one_line : JsonLayout::indented);
+    case Format::table: break;
+  }
+  return report.bare_output ? *report.bare_output : render_table(report, style);
+}
+
+void Output::write_stdout(const Report& report) const {
+  const auto style = style_for(STDOUT_FILENO, invocation_.color);
+  const auto format = file_ ? Format::table : invocation_.format;
+  const bool only_verdict = format == Format::table && invocation_.quiet && !report.bare_output;
+  auto text = only_verdict ? render_verdict(report, style) : render(report, format, style);
+  if (in_rounds_ && format == Format::table && !only_verdict && !text.empty()) {
+    text = isatty(STDOUT_FILENO) != 0 ? std::string{clear_screen} + text : text + '\n';
+  }
+  if (write_all(STDOUT_FILENO, text)) return;
+  if (errno == EPIPE) throw PipeClosed{};
+  throw InternalError{"The report could not be written to stdout.", errno_text(errno) + "."};
+}
+
+void Output::show_round(const Report& report) {
+  if (file_) file_->replace(render(report, invocation_.format, {}));
+  write_stdout(report);
+}
+
+int Output::show_final(Report report) {
+  const auto style = style_for(STDERR_FILENO, invocation_.color);
+  const bool quiet_table = invocation_.quiet && (file_ || invocation_.format == Format::table) && !report.bare_output;
+  std::string complaints = report.bare_output ? render_findings(report, style) : "";
+  if (report.error && !quiet_table) complaints += render_error(*report.error, style);
+
+  const auto attempt = [&](const auto& write) {
+    try {
+      write();
+    } catch (const PipeClosed& closed) {
+      complaints.clear();
+      if (!report.error) report.error = closed.problem();
+    } catch (const Error& error) {
+      complaints += render_verdict(report, style) + render_error(error.problem(), style);
+      if (!report.error) report.error = error.problem();
+    }
+  };
+  if (file_) attempt([&] { file_->replace(render(report, invocation_.format, {})); });
+  attempt([&] { write_stdout(report); });
+  write_all(STDERR_FILENO, complaints);
+  return report.exit_code(invocation_.fail_on == FailOn::warn);
+}
+
+}  // namespace gpuinfo::cli

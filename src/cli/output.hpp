@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/invocation.hpp"
+#include "core/output_file.hpp"
+#include "report/report.hpp"
+#include "report/terminal.hpp"
+
+namespace gpuinfo::cli {
+
+TerminalStyle style_for(int descriptor, Color color);
+
+// Where reports go: stdout, stderr and the --output file.
+class Output {
+ public:
+  explicit Output(const Invocation& invocation) : invocation_{invocation} {}
+
+  // Throws UsageError.
+  void open_file();
+
+  void begin_rounds() { in_rounds_ = true; }
+
+  // One of several reports. Throws if it cannot be written.
+  void show_round(const Report& report);
+
+  // Returns the exit code.
+  int show_final(Report report);
+
+ private:
+  [[nodiscard]] std::string render(const Report& report, Format format, const TerminalStyle& style) const;
+  void write_stdout(const Report& report) const;
+
+  const Invocation& invocation_;
+  std::optional<OutputFile> file_;
+  bool in_rounds_ = false;
+};
+
+}  // namespace gpuinfo::cli

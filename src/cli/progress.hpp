@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+#include "core/units.hpp"
+
+namespace gpuinfo::cli {
+
+// Lines on stderr that are redrawn in place and wiped at the end. They show only on a terminal.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(const Invocation& invocation);
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ~ProgressDisplay() { draw({}); }
+
+  // Whether it is time for new lines.
+  [[nodiscard]] bool due() const;
+  void draw(const std::vector<std::string>& lines);
+
+ private:
+  bool enabled_;
+  std::size_t lines_shown_ = 0;
+  std::optional<Stopwatch> since_drawn_;
+};
+
+// Shows a line for each GPU.
+template <class Result>
+Observer<Result> progress_of(ProgressDisplay& display, std::string (*describe)(const Result&)) {
+  return [&display, describe](const NodeRun<Result>& run) {
+    if (!display.due()) return;
+    std::vector<std::string> lines;
+    for (const auto& [gpu, result] : run.gpus) {
+      if (!gpu.problem) lines.push_back(title_of(gpu) + "  " + (result ? describe(*result) : "starting"));
+    }
+    display.draw(lines);
+  };
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/units.hpp"
+#include "gpu/builtin_kernels.hpp"
+#include "gpuinfo/buffer.hpp"
+#include "gpuinfo/device.hpp"
+#include "kernels/sweep.hpp"
+
+namespace gpuinfo {
+
+// Pushes everything out of L2 by reading a buffer several times its size. CUDA has no call that does this.
+class CacheEvictor {
+ public:
+  CacheEvictor(const DeviceProperties& device, const Stream& stream)
+      : zeros_{device_pool(), round_up(bytes_for(device) / sizeof(kernels::WordPair), kernels::sweep_threads), stream} {
+    stream.fill(zeros_.data(), 0, zeros_.size_bytes());
+  }
+
+  void evict(const BuiltinKernels& memtest_kernels, const Stream& stream) const {
+    memtest_kernels.launch(stream, {zeros_.size() / kernels::sweep_threads, kernels::sweep_threads},
+                           kernels::EvictCache{zeros_.data()});
+  }
+
+ private:
+  static std::uint64_t bytes_for(const DeviceProperties& device) {
+    return 4 * (device.memory.l2_bytes > 0 ? static_cast<std::uint64_t>(device.memory.l2_bytes) : 8 * MiB);
+  }
+
+  Buffer<kernels::WordPair> zeros_;
+};
+
+}  // namespace gpuinfo

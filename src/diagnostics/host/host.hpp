@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuinfo {
+
+// The kernel's view of the machine: /proc, /sys and /dev, under a root that may be mounted elsewhere.
+class Host {
+ public:
+  explicit Host(std::string root = {}) : root_{std::move(root)} {}
+
+  // Every path here is absolute, as on the machine itself.
+  [[nodiscard]] std::string resolve(std::string_view path) const { return root_ + std::string{path}; }
+  [[nodiscard]] bool exists(std::string_view path) const;
+  [[nodiscard]] std::optional<std::string> read(std::string_view path) const;
+  [[nodiscard]] std::optional<std::string> read_link(std::string_view path) const;
+
+  // Sorted names; none if the directory cannot be read.
+  [[nodiscard]] std::vector<std::string> list(std::string_view directory) const;
+
+  // The value of a "Key: value" line.
+  [[nodiscard]] std::optional<std::string> read_field(std::string_view path, std::string_view key) const;
+
+  // Whether PIDs here differ from those that the driver reports, as they do in most containers.
+  [[nodiscard]] bool in_own_pid_namespace() const;
+
+ private:
+  std::string root_;
+};
+
+struct HostMemory {
+  std::uint64_t total_bytes = 0;
+  std::uint64_t available_bytes = 0;  // counts reclaimable cache, and respects this process's cgroup
+};
+
+std::optional<HostMemory> read_host_memory(const Host& host);
+
+}  // namespace gpuinfo

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/reading.hpp"
+#include "diagnostics/host/host.hpp"
+#include "gpuinfo/ids.hpp"
+
+namespace gpuinfo {
+
+struct PciGpu {
+  PciAddress address;
+  std::string driver;  // empty if none is bound
+};
+
+// NVIDIA's display and 3D controllers, by rising address. Unknown where sysfs shows no PCI bus.
+Reading<std::vector<PciGpu>> read_pci_gpus(const Host& host);
+
+Reading<int> read_numa_node(const Host& host, const PciAddress& address);
+
+}  // namespace gpuinfo

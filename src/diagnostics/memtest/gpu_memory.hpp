@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+
+#include "diagnostics/cache_evictor.hpp"
+#include "diagnostics/memtest/tested_memory.hpp"
+#include "gpu/builtin_kernels.hpp"
+#include "gpuinfo/buffer.hpp"
+#include "gpuinfo/device.hpp"
+#include "kernels/shared_memory_test.hpp"
+
+namespace gpuinfo::memtest {
+
+// Runs the steps of a plan on the current device. It is made before the memory to test, which may be all that is left.
+class GpuMemory final : public TestedMemory {
+ public:
+  explicit GpuMemory(const DeviceProperties& device);
+
+  // The caller keeps the memory alive.
+  void attach(std::span<std::uint64_t> words) { words_ = words; }
+
+  [[nodiscard]] std::uint64_t words_per_launch() const { return words_per_launch_; }
+
+  [[nodiscard]] std::uint64_t word_count() const override { return words_.size(); }
+  Findings sweep(const kernels::Sweep& sweep, WordRange range, unsigned kept) override;
+  void move(WordRange from, std::uint64_t to, Mover mover) override;
+  void hold(Seconds duration) override;
+  SharedMemoryFindings test_shared_memory(std::uint64_t key) override;
+  void flip(const Flip& flip) override;
+  std::vector<std::uint64_t> read(std::span<const std::uint64_t> words) override;
+  void write(std::uint64_t word, std::uint64_t value) override;
+
+ private:
+  template <class Launch>
+  void in_slices(WordRange range, kernels::Order order, const Launch& launch);
+  void launch_sweep(const kernels::SweepArguments& arguments);
+  Findings collect_findings();
+  std::span<const kernels::ProcessorTally> run_shared_memory_kernel(std::uint64_t key, unsigned blocks,
+                                                                    std::uint64_t planted_mask);
+
+  DeviceProperties device_;
+  const Stream& stream_;
+  BuiltinKernels kernels_;
+  CacheEvictor evictor_;
+  Buffer<kernels::Tally> tally_;
+  Buffer<kernels::Tally> tally_on_host_;
+  Buffer<kernels::ProcessorTally> processor_tallies_;
+  Buffer<kernels::ProcessorTally> processor_tallies_on_host_;
+  std::uint64_t words_per_launch_;
+  std::span<std::uint64_t> words_;
+};
+
+}  // namespace gpuinfo::memtest

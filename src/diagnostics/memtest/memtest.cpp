@@ -1,0 +1,99 @@
+#include "diagnostics/memtest/memtest.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "diagnostics/memtest/gpu_memory.hpp"
+
+namespace gpuinfo::memtest {
+namespace {
+
+constexpr Seconds publish_interval{0.1};
+constexpr std::uint64_t least_useful_bytes = MiB;
+
+std::optional<Buffer<std::uint64_t>> try_to_allocate(std::uint64_t bytes) {
+  try {
+    return Buffer<std::uint64_t>{device_pool(), bytes / word_bytes};
+  } catch (const OutOfMemoryError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Reading<double> Result::bytes_per_second() const {
+  if (outcome.sweeps() == 0) return Unknown{"no memory was swept"};
+  return outcome.sweeps() * static_cast<double>(coverage.tested_bytes) / outcome.sweeping().count();
+}
+
+FaultKind Result::likely_kind() const {
+  return outcome.errors.empty() ? FaultKind::unexamined : std::ranges::max(outcome.errors, {}, &WordError::kind).kind;
+}
+
+Buffer<std::uint64_t> claim_memory(const std::optional<SizeOrShare>& size, Coverage& coverage) {
+  const auto& room = coverage.room;
+  const auto own_buffers = device_pool().statistics().allocated_bytes;
+  const auto most = round_down(saturating_subtract(greedy_budget(room), own_buffers), size_step_bytes);
+  const auto too_little = [&](std::uint64_t wanted) {
+    return OutOfMemoryError{fmt::format("{} could not be allocated for the test.", format_bytes(wanted)),
+                            fmt::format("{} is free, and the test's own buffers take {}.",
+                                        format_bytes(room.free_bytes), format_bytes(own_buffers)),
+                            "See what holds the memory with gpuinfo memstat, or choose a smaller --size."};
+  };
+
+  coverage.chosen_by_user = size.has_value();
+  if (size) {
+    const auto wanted = std::max(size->bytes_of(most), size_step_bytes);
+    auto buffer = wanted <= most ? try_to_allocate(round_up(wanted, size_step_bytes)) : std::nullopt;
+    if (!buffer) throw too_little(wanted);
+    coverage.intended_bytes = coverage.tested_bytes = buffer->size_bytes();
+    return *std::move(buffer);
+  }
+
+  // The driver's figure for free memory is only an estimate, and another process may be quicker.
+  coverage.intended_bytes = round_down(saturating_subtract(polite_budget(room), own_buffers), least_useful_bytes);
+  for (auto bytes = coverage.intended_bytes, cut = std::max(bytes / 512, least_useful_bytes); bytes > 0; cut *= 2) {
+    if (auto buffer = try_to_allocate(bytes)) {
+      coverage.tested_bytes = bytes;
+      return *std::move(buffer);
+    }
+    bytes = round_down(bytes - std::min(cut, divide_up(bytes, 2)), least_useful_bytes);
+  }
+  throw too_little(std::max(coverage.intended_bytes, least_useful_bytes));
+}
+
+void test_memory(const Site& site, const Options& options, ConditionWatch& watch, const Publish<Result>& publish) {
+  Result result{.coverage = {room_for(site, memory_info())}};
+  if (!site.gpu.id.is_mig_instance) result.peak_bytes_per_second = site.properties.peak_bytes_per_second();
+  publish(result);
+
+  Stopwatch since_published;
+  std::uint64_t errors_published = 0;
+  const auto publish_now = [&] {
+    result.conditions = watch.conditions();
+    publish(result);
+    since_published = {};
+    errors_published = result.outcome.error_count;
+  };
+  try {
+    GpuMemory memory{site.properties};
+    const auto buffer = claim_memory(options.size, result.coverage);
+    memory.attach(buffer.span());
+    run_plan(memory, options.run, result.outcome, [&] {
+      // The first error goes out at once: the next call may never return.
+      const bool first_error = errors_published == 0 && result.outcome.error_count > 0;
+      if (first_error || since_published.elapsed() > publish_interval) publish_now();
+      watch.sample();
+    });
+    watch.finish();
+    publish_now();
+  } catch (const Error&) {
+    publish_now();
+    watch.finish();
+    publish_now();
+    throw;
+  }
+}
+
+}  // namespace gpuinfo::memtest

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/check.hpp"
+#include "core/quantities.hpp"
+#include "diagnostics/budget.hpp"
+#include "diagnostics/conditions.hpp"
+#include "diagnostics/memtest/runner.hpp"
+#include "diagnostics/node/each_gpu.hpp"
+#include "gpuinfo/buffer.hpp"
+
+namespace gpuinfo::memtest {
+
+struct Options {
+  RunRequest run;
+  std::optional<SizeOrShare> size{};
+  std::optional<double> stop_celsius{};
+};
+
+struct Coverage {
+  Room room;
+  std::uint64_t intended_bytes = 0;
+  std::uint64_t tested_bytes = 0;
+  bool chosen_by_user = false;
+};
+
+struct Result {
+  Coverage coverage;
+  Outcome outcome{};
+  Conditions conditions{};
+  std::optional<double> peak_bytes_per_second{};
+
+  [[nodiscard]] Reading<double> bytes_per_second() const;
+  [[nodiscard]] FaultKind likely_kind() const;
+};
+
+// Takes the memory to test, after the test's own buffers, and fills in the coverage. Throws OutOfMemoryError.
+Buffer<std::uint64_t> claim_memory(const std::optional<SizeOrShare>& size, Coverage& coverage);
+
+// Runs in a worker. It publishes what it has found also when it ends by throwing.
+void test_memory(const Site& site, const Options& options, ConditionWatch& watch, const Publish<Result>& publish);
+
+// The verdict on the memory. A run that did not reach its end gets no pass.
+std::vector<Check> judge(const Result& result, const Identity& gpu);
+
+}  // namespace gpuinfo::memtest

@@ -1,0 +1,244 @@
+#include "diagnostics/memtest/runner.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+namespace gpuinfo::memtest {
+namespace {
+
+// A second look takes milliseconds, so only the first errors get one.
+constexpr unsigned examined_per_step = 16;
+constexpr unsigned examined_per_run = 128;
+
+constexpr Seconds long_hold{1};
+
+struct Workload {
+  double sweeps = 0;
+  Seconds holding{};
+
+  void add(const Step& step, double sign = 1) {
+    sweeps += sign * sweeps_in(step);
+    if (const auto* hold = std::get_if<HoldStep>(&step)) holding += sign * hold->duration;
+  }
+};
+
+Workload workload_of(std::span<const Round> rounds) {
+  Workload workload;
+  for (const auto& round : rounds) {
+    for (const auto& step : round.steps) workload.add(step);
+  }
+  return workload;
+}
+
+class Runner {
+ public:
+  Runner(TestedMemory& memory, const RunRequest& request, Outcome& outcome, const std::function<void()>& after_step)
+      : memory_{memory},
+        request_{request},
+        outcome_{outcome},
+        after_step_{after_step},
+        passes_{request.passes.value_or(request.duration ? std::numeric_limits<std::uint64_t>::max() : 1)} {}
+
+  void run() {
+    for (auto& pass = outcome_.progress.passes_done; pass < passes_; ++pass) {
+      const auto rounds = plan_pass(request_.plan, pass, memory_.word_count());
+      whole_pass_ = left_in_pass_ = workload_of(rounds);
+      for (const auto& round : rounds) {
+        run_round(round);
+        if (outcome_.ending != Ending::not_yet) return;
+      }
+    }
+    outcome_.ending = Ending::plan_done;
+  }
+
+ private:
+  // The first round always runs to its end, so that even the shortest duration verifies something.
+  [[nodiscard]] bool out_of_time(Seconds still_needed = {}) const {
+    return request_.duration && rounds_done_ > 0 && since_start_.elapsed() + still_needed >= *request_.duration;
+  }
+
+  void run_round(const Round& round) {
+    outcome_.progress.test = round.test;
+    if (out_of_time(workload_of({&round, 1}).holding)) {
+      // Other tests can fill the time that is too short for this one's holds, unless there are none.
+      if (out_of_time() || request_.plan.tests.size() == 1) outcome_.ending = Ending::time_up;
+      return;
+    }
+    for (const auto& step : round.steps) {
+      const Stopwatch stopwatch;
+      std::visit([&](const auto& each) { run_step(each); }, step);
+      record().sweeps += sweeps_in(step);
+      if (sweeps_in(step) > 0) record().sweeping += stopwatch.elapsed();
+      const auto* hold = std::get_if<HoldStep>(&step);
+      after_long_hold_ = hold != nullptr && hold->duration >= long_hold;
+
+      note_progress(step);
+      after_step_();
+      if (request_.stop_on_error && record().error_count > 0) outcome_.ending = Ending::error_found;
+      if (outcome_.ending == Ending::not_yet && out_of_time() && !injection_pending())
+        outcome_.ending = Ending::time_up;
+      if (outcome_.ending != Ending::not_yet) return;
+    }
+    ++rounds_done_;
+  }
+
+  TestRecord& record() {
+    const auto known = std::ranges::find(outcome_.tests, outcome_.progress.test, &TestRecord::name);
+    return known != outcome_.tests.end() ? *known : outcome_.tests.emplace_back(TestRecord{outcome_.progress.test});
+  }
+
+  [[nodiscard]] WordRange range_of(Part part) const {
+    const auto words = memory_.word_count();
+    return part == Part::all ? WordRange{0, words} : WordRange{part == Part::lower_half ? 0 : words / 2, words / 2};
+  }
+
+  void run_step(const HoldStep& step) { memory_.hold(step.duration); }
+
+  void run_step(const MoveStep& step) {
+    const auto from = range_of(step.from);
+    memory_.move(from, from.first == 0 ? from.count : 0, step.mover);
+  }
+
+  void run_step(const SharedMemoryStep& step) {
+    auto found = memory_.test_shared_memory(step.key);
+    record().error_count += found.bad_words;
+    if (const auto& earlier = outcome_.shared_memory) {
+      found.processors_tested = std::max(found.processors_tested, earlier->processors_tested);
+      found.all_verified = found.all_verified && earlier->all_verified;
+      found.bad_words += earlier->bad_words;
+      if (!earlier->errors.empty()) found.errors = earlier->errors;
+    }
+    outcome_.shared_memory = std::move(found);
+  }
+
+  void run_step(const SweepStep& step) {
+    const auto range = range_of(step.part);
+    if (!kernels::verifies(step.sweep.action)) {
+      memory_.sweep(step.sweep, range, 0);
+      return;
+    }
+    if (!outcome_.verification.canary_seen) look_for_canary(step.sweep.pattern, range);
+    const auto planted = injection_pending() ? inject(range) : std::vector<Flip>{};
+    const auto kept = outcome_.errors.size() < examined_per_run ? examined_per_step : 0;
+    const auto findings = memory_.sweep(step.sweep, range, kept);
+
+    auto& verification = outcome_.verification;
+    verification.planned_words += range.count;
+    verification.verified_words += findings.verified_words;
+    verification.counts_agree = verification.counts_agree && findings.verified_words == range.count;
+    if (findings.bad_words > 0) note_errors(step.sweep, findings, kept, planted);
+    // A plain verify repairs nothing, and a later one must not count the same flips again.
+    for (const auto& flip : planted) repair(step.sweep, flip.word);
+  }
+
+  // Before the first verify is trusted, the same kernel code has to find a flip of our own.
+  void look_for_canary(const kernels::Pattern& pattern, WordRange range) {
+    auto canary = choose_flips(1, ~request_.plan.seed, range.count).front();
+    canary.word += range.first;
+    memory_.flip(canary);
+    const auto findings = memory_.sweep({kernels::Action::verify, pattern}, {round_down(canary.word, 2), 2}, 0);
+    memory_.flip(canary);
+    outcome_.verification.canary_seen =
+        findings.bad_words > 0 && std::ranges::any_of(findings.mismatches, [&](const kernels::Mismatch& each) {
+          return each.word == canary.word && ((each.expected ^ each.actual) & canary.mask) != 0;
+        });
+  }
+
+  [[nodiscard]] bool injection_pending() const { return request_.injected > 0 && outcome_.verification.injected == 0; }
+
+  std::vector<Flip> inject(WordRange range) {
+    auto flips = choose_flips(request_.injected, request_.plan.seed, range.count);
+    for (auto& flip : flips) {
+      flip.word += range.first;
+      memory_.flip(flip);
+    }
+    outcome_.verification.injected = flips.size();
+    return flips;
+  }
+
+  void repair(const kernels::Sweep& sweep, std::uint64_t word) {
+    if (kernels::inverts(sweep.action, sweep, word)) return;
+    const auto pair = kernels::pair_at(sweep.pattern, round_down(word, 2));
+    memory_.write(word, word % 2 == 0 ? pair.first : pair.second);
+  }
+
+  void note_errors(const kernels::Sweep& sweep, const Findings& findings, unsigned kept,
+                   const std::vector<Flip>& planted) {
+    outcome_.error_count += findings.bad_words;
+    record().error_count += findings.bad_words;
+    std::ranges::transform(outcome_.by_bit, findings.by_bit, outcome_.by_bit.begin(), std::plus{});
+    std::ranges::transform(outcome_.by_region, findings.by_region, outcome_.by_region.begin(), std::plus{});
+
+    // Listed before they are examined, which may fail on a dying GPU.
+    const auto room = std::min(kernels::max_mismatches - outcome_.errors.size(), findings.mismatches.size());
+    for (const auto& mismatch : std::span{findings.mismatches}.first(room))
+      outcome_.errors.push_back({mismatch, outcome_.progress.test});
+    const auto fresh = std::span{outcome_.errors}.last(room);
+    if (kept > 0) examine(memory_, sweep, after_long_hold_, fresh.first(std::min<std::size_t>(kept, room)));
+
+    for (auto& error : fresh) {
+      if (!std::ranges::binary_search(planted,
+                                      Flip{error.mismatch.word, error.mismatch.expected ^ error.mismatch.actual}))
+        continue;
+      error.kind = FaultKind::injected;
+      ++outcome_.verification.injected_found;
+    }
+    std::ranges::sort(fresh, {}, [](const WordError& error) { return error.mismatch.word; });
+  }
+
+  void note_progress(const Step& done) {
+    left_in_pass_.add(done, -1);
+    auto& progress = outcome_.progress;
+    progress.elapsed = since_start_.elapsed();
+    const auto later_passes = static_cast<double>(passes_ - progress.passes_done - 1);
+    const auto per_sweep = outcome_.sweeping() / std::max(outcome_.sweeps(), 1.0);
+    const auto time_for = [&](const Workload& work) { return (work.sweeps * per_sweep) + work.holding; };
+    auto left = time_for(left_in_pass_) + (later_passes * time_for(whole_pass_));
+    if (request_.duration) left = std::min(left, *request_.duration - progress.elapsed);
+    progress.left = left = std::max(left, Seconds{});
+    progress.done_ratio = progress.elapsed / (progress.elapsed + left);
+  }
+
+  TestedMemory& memory_;
+  const RunRequest& request_;
+  Outcome& outcome_;
+  const std::function<void()>& after_step_;
+  std::uint64_t passes_;
+  Stopwatch since_start_;
+  Workload whole_pass_;
+  Workload left_in_pass_;
+  std::uint64_t rounds_done_ = 0;
+  bool after_long_hold_ = false;
+};
+
+}  // namespace
+
+double Outcome::sweeps() const {
+  double sum = 0;
+  for (const auto& test : tests) sum += test.sweeps;
+  return sum;
+}
+
+Seconds Outcome::sweeping() const {
+  Seconds sum{};
+  for (const auto& test : tests) sum += test.sweeping;
+  return sum;
+}
+
+std::vector<Flip> choose_flips(std::uint64_t count, std::uint64_t seed, std::uint64_t word_count) {
+  std::set<std::uint64_t> words;
+  for (std::uint64_t draw = 0; words.size() < std::min(count, word_count); ++draw)
+    words.insert(kernels::scramble(draw, seed) % word_count);
+  std::vector<Flip> flips;
+  flips.reserve(words.size());
+  for (const auto word : words) flips.push_back({word, std::uint64_t{1} << (kernels::scramble(word, ~seed) % 64)});
+  return flips;
+}
+
+void run_plan(TestedMemory& memory, const RunRequest& request, Outcome& outcome,
+              const std::function<void()>& after_step) {
+  Runner{memory, request, outcome, after_step}.run();
+}
+
+}  // namespace gpuinfo::memtest

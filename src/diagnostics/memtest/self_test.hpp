@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/check.hpp"
+#include "diagnostics/memtest/memtest.hpp"
+
+namespace gpuinfo::memtest {
+
+struct SelfTestResult {
+  Coverage coverage;
+  std::uint64_t injected = 0;
+  std::vector<Check> checks{};
+};
+
+// Runs in a worker. Makes real faults on the GPU, and requires the production kernels to report exactly those.
+void run_self_test(const Site& site, const Options& options, const Publish<SelfTestResult>& publish);
+
+}  // namespace gpuinfo::memtest

@@ -1,0 +1,145 @@
+// The rules that turn a memory test's result into checks.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "diagnostics/memtest/memtest.hpp"
+
+namespace gpuinfo::memtest {
+namespace {
+
+// Less than this share of what the run meant to test is no test of the card.
+constexpr double least_share_of_intent = 0.9;
+
+// Leaves room for memory that is overclocked past what the driver reports.
+constexpr double implausible_share_of_peak = 1.25;
+
+constexpr const char* test_again =
+    "Reset the GPU and test again with --level standard. If errors return, replace the card.";
+
+std::string describe_likely_kind(const Result& result) {
+  const auto kind = result.likely_kind();
+  if (kind <= FaultKind::injected) return "";
+  const auto& error = *std::ranges::find(result.outcome.errors, kind, &WordError::kind);
+  const auto offset = fmt::format("offset {:#x}", error.mismatch.word * word_bytes);
+  switch (kind) {
+    case FaultKind::aliasing:
+      return fmt::format(" Likely aliasing: {} held the data of offset {:#x}.", offset,
+                         error.partner_word.value_or(0) * word_bytes);
+    case FaultKind::stuck_bit: return fmt::format(" Likely a stuck bit: {} stays wrong when written again.", offset);
+    case FaultKind::retention: return fmt::format(" Likely weak retention: {} lost its value while idle.", offset);
+    case FaultKind::transfer:
+      return fmt::format(" Likely a bad transfer, not a bad cell: {} was right when read again.", offset);
+    default: return fmt::format(" Likely intermittent: {} held a wrong value, but takes new ones.", offset);
+  }
+}
+
+std::optional<Check> check_data(const Result& result, bool verified) {
+  const std::string id = "memtest.data";
+  const auto& outcome = result.outcome;
+  const auto injected = outcome.verification.injected_found;
+  if (outcome.error_count == 0) {
+    if (!verified || outcome.verification.planned_words == 0) return std::nullopt;
+    return Check{
+        id, CheckStatus::pass,
+        fmt::format("No errors in {:.0f} sweeps of {}{}.", outcome.sweeps(), format_bytes(result.coverage.tested_bytes),
+                    outcome.ending == Ending::time_up ? ", ended by --duration" : "")};
+  }
+  if (outcome.error_count == injected) {
+    return Check{id, CheckStatus::fail,
+                 fmt::format("{}, all of them injected on purpose. They say nothing against the card.",
+                             format_count(injected, "error"))};
+  }
+  return Check{
+      id, CheckStatus::fail,
+      fmt::format("{}{}.{}", format_count(outcome.error_count, "memory error"),
+                  injected > 0 ? fmt::format(", of which {} injected", injected) : "", describe_likely_kind(result)),
+      test_again};
+}
+
+// Why the absence of errors would prove nothing.
+std::optional<std::string> doubt(const Result& result) {
+  const auto& verification = result.outcome.verification;
+  if (!verification.counts_agree) {
+    return fmt::format("The GPU verified {} words, but the plan has {}.", verification.verified_words,
+                       verification.planned_words);
+  }
+  if (verification.canary_seen == false) return "The test did not see a bit that it had flipped itself.";
+  if (verification.injected_found != verification.injected) {
+    return fmt::format("Only {} of {} injected flips were found as planted.", verification.injected_found,
+                       verification.injected);
+  }
+  if (result.outcome.shared_memory && !result.outcome.shared_memory->all_verified) {
+    return "The shared memory test skipped words, or missed a bit that it had flipped itself.";
+  }
+  const auto rate = result.bytes_per_second().value_or(0);
+  if (result.peak_bytes_per_second && rate > implausible_share_of_peak * *result.peak_bytes_per_second) {
+    return fmt::format("{} is more than this memory can deliver, so something else answered for it.",
+                       format_rate(rate));
+  }
+  return std::nullopt;
+}
+
+Check check_coverage(const Result& result, bool in_mig_instance) {
+  const std::string id = "memtest.coverage";
+  const auto& [room, intended, tested, chosen_by_user] = result.coverage;
+  const auto shares =
+      fmt::format("{} of the free memory and {} of {}", format_percent(ratio(tested, room.free_bytes)),
+                  format_percent(ratio(tested, room.total_bytes)), in_mig_instance ? "this MIG instance's" : "all");
+  if (ratio(tested, intended) < least_share_of_intent) {
+    return {id, CheckStatus::incomplete, fmt::format("Only {} could be allocated.", shares),
+            "Test again when nothing else uses the GPU."};
+  }
+  if (chosen_by_user || room.neighbour == Neighbour::none) return {id, CheckStatus::pass, shares + "."};
+  const bool avoidable = room.neighbour == Neighbour::compute_process;
+  return {id, avoidable ? CheckStatus::warn : CheckStatus::pass,
+          fmt::format("Only {}, because {}.", shares, describe(room.neighbour)),
+          avoidable ? "Test again when the GPU is idle, or take more with --size." : ""};
+}
+
+std::optional<Check> check_shared_memory(const SharedMemoryFindings& found) {
+  const std::string id = "memtest.shared_memory";
+  if (found.bad_words > 0) {
+    return Check{
+        id, CheckStatus::fail,
+        fmt::format("{} in shared memory, the first in multiprocessor {}.", format_count(found.bad_words, "error"),
+                    found.errors.empty() ? 0 : found.errors.front().processor),
+        test_again};
+  }
+  if (!found.all_verified) return std::nullopt;
+  const auto tested = fmt::format("No errors in {} of each of {}", format_bytes(found.bytes_each),
+                                  format_count(found.processors_tested, "multiprocessor"));
+  if (found.processors_tested >= found.processors) return Check{id, CheckStatus::pass, tested + "."};
+  return Check{id, CheckStatus::warn, fmt::format("{}, but the GPU has {}.", tested, found.processors),
+               "Test again outside MPS, on an idle GPU."};
+}
+
+}  // namespace
+
+std::vector<Check> judge(const Result& result, const Identity& gpu) {
+  const auto& outcome = result.outcome;
+  const auto reason_to_doubt = doubt(result);
+  const bool finished = outcome.ending != Ending::not_yet;
+
+  std::vector<Check> checks;
+  if (auto data = check_data(result, finished && !reason_to_doubt)) checks.push_back(*std::move(data));
+  if (outcome.shared_memory) {
+    if (auto shared = check_shared_memory(*outcome.shared_memory)) checks.push_back(*std::move(shared));
+  }
+  if (outcome.verification.planned_words > 0) checks.push_back(check_coverage(result, gpu.is_mig_instance));
+
+  const std::string id = "memtest.verification";
+  if (reason_to_doubt) {
+    checks.push_back(
+        {id, CheckStatus::incomplete, *reason_to_doubt, "Run gpuinfo memtest --self-test, and test again."});
+  } else if (!finished) {
+    checks.push_back(
+        {id, CheckStatus::incomplete, fmt::format("The test ended early, after {:.0f} sweeps.", outcome.sweeps())});
+  } else if (outcome.verification.planned_words > 0) {
+    checks.push_back({id, CheckStatus::pass, "Every planned word was compared, and a planted flip was seen."});
+  }
+  return checks;
+}
+
+}  // namespace gpuinfo::memtest

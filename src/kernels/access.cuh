@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/pattern.hpp"
+
+// Volatile assembly, because the compiler would drop a load that follows a store to the same address.
+namespace gpuinfo::kernels {
+
+__device__ __forceinline__ WordPair load_streaming(const void* address) {
+  WordPair pair;
+  asm volatile("ld.global.cs.v2.u64 {%0, %1}, [%2];" : "=l"(pair.first), "=l"(pair.second) : "l"(address) : "memory");
+  return pair;
+}
+
+__device__ __forceinline__ void store_streaming(void* address, WordPair pair) {
+  asm volatile("st.global.cs.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(pair.first), "l"(pair.second) : "memory");
+}
+
+__device__ __forceinline__ std::uint64_t add_to(std::uint64_t* counter, std::uint64_t amount) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(counter), amount);
+}
+
+}  // namespace gpuinfo::kernels

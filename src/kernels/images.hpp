@@ -1,0 +1,8 @@
+#pragma once
+
+// The fatbin of each .cu file here. cmake/Kernels.cmake generates their definitions.
+// NOLINTBEGIN(modernize-avoid-c-arrays)
+extern "C" {
+extern const unsigned long long gpuinfo_memtest_image[];
+}
+// NOLINTEND(modernize-avoid-c-arrays)
