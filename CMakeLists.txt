@@ -28,8 +28,22 @@ if(GPUINFO_SANITIZERS)
   add_link_options(-fsanitize=${GPUINFO_SANITIZERS})
 endif()
 
+# Most of a file's compile time goes to these. A unity build reads them once anyway.
+function(gpuinfo_precompile target)
+  if(CMAKE_UNITY_BUILD)
+    return()
+  elseif(target STREQUAL "gpuinfo_core")
+    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
+                              <optional> <set> <thread> <variant> <vector> <fmt/format.h>)
+  else()
+    target_precompile_headers(${target} REUSE_FROM gpuinfo_core)
+  endif()
+endfunction()
+
 include(cmake/Kernels.cmake)
 add_subdirectory(src)
+add_subdirectory(tools)
+include(cmake/Packaging.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

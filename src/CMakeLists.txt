@@ -4,6 +4,7 @@ function(gpuinfo_layer name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(gpuinfo_${name} STATIC ${sources})
   target_link_libraries(gpuinfo_${name} PUBLIC ${ARGN})
+  gpuinfo_precompile(gpuinfo_${name})
 endfunction()
 
 gpuinfo_layer(core fmt::fmt-header-only Threads::Threads)

@@ -67,6 +67,7 @@ struct DeviceProperties {
     bool cooperative_launch = false;
     bool virtual_memory = false;
     bool memory_pools = false;
+    bool coherent_host_link = false;  // NVLink, not PCIe, joins it to the host
   };
 
   std::string name;

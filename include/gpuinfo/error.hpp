@@ -27,14 +27,14 @@ struct Problem {
   std::string why{};
   std::string remedy{};
 
+  [[nodiscard]] std::string summary() const { return why.empty() ? what : what + " " + why; }
   [[nodiscard]] bool blames_gpu() const { return kind == ErrorKind::device_fault || kind == ErrorKind::hang; }
 };
 
 class Error : public std::runtime_error {
  public:
   explicit Error(Problem problem)
-      : std::runtime_error{problem.why.empty() ? problem.what : problem.what + " " + problem.why},
-        problem_{std::make_shared<const Problem>(std::move(problem))} {}
+      : std::runtime_error{problem.summary()}, problem_{std::make_shared<const Problem>(std::move(problem))} {}
 
   [[nodiscard]] ErrorKind kind() const noexcept { return problem_->kind; }
   [[nodiscard]] const Problem& problem() const noexcept { return *problem_; }

@@ -28,6 +28,11 @@ Option flag(std::string names, std::string help, bool& target) {
   return {std::move(names), "", std::move(help), [&target](std::string_view) { target = true; }, Takes::nothing};
 }
 
+Option required(Option option) {
+  option.required = true;
+  return option;
+}
+
 std::size_t choose(std::string_view word, std::span<const std::string> choices) {
   const auto found = std::ranges::find(choices, lower_case(trim(word)));
   if (found != choices.end()) return static_cast<std::size_t>(found - choices.begin());

@@ -59,6 +59,8 @@ auto with_settings(std::shared_ptr<Settings> settings, void (*run)(const Setting
 
 Option flag(std::string names, std::string help, bool& target);
 
+Option required(Option option);
+
 template <class Target, class Parse>
 Option value(std::string names, std::string value_name, std::string help, Target& target, Parse parse) {
   return {std::move(names), std::move(value_name), std::move(help),

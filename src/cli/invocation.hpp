@@ -11,7 +11,7 @@
 
 namespace gpuinfo::cli {
 
-enum class Format : std::uint8_t { table, json };
+enum class Format : std::uint8_t { table, json, junit, prometheus };
 enum class Color : std::uint8_t { automatic, always, never };
 enum class FailOn : std::uint8_t { fail, warn };
 

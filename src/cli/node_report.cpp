@@ -17,11 +17,6 @@ std::string platform() {
   return fmt::format("{} {}", names.sysname, names.machine);
 }
 
-Reading<int> index_of(const Gpu& gpu) {
-  if (!gpu.id.index) return Unknown{"NVML does not list this GPU"};
-  return number(*gpu.id.index);
-}
-
 DeviceReport identify(const Gpu& gpu) {
   return {index_of(gpu), gpu.id.uuid.map(&Uuid::text), gpu.id.name, gpu.id.pci_address.map(&PciAddress::text)};
 }
@@ -33,7 +28,7 @@ bool is_unusable(const Problem& problem) {
 
 Check check_for(const Problem& problem) {
   const auto* id = problem.blames_gpu() ? "gpu.responsive" : is_unusable(problem) ? "gpu.usable" : "run.finished";
-  return {id, problem.blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, summary_of(problem), problem.remedy};
+  return {id, problem.blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, problem.summary(), problem.remedy};
 }
 
 }  // namespace
@@ -55,33 +50,43 @@ DeviceReport& add_device(Report& report, const Gpu& gpu) {
   return device;
 }
 
-void note_if_none_usable(Report& report, const std::vector<const Gpu*>& gpus) {
-  if (gpus.empty() ||
-      !std::ranges::all_of(gpus, [](const Gpu* gpu) { return gpu->problem && is_unusable(*gpu->problem); }))
-    return;
-  report.error = gpus.front()->problem;
+std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus) {
+  const bool none_usable = !gpus.empty() && std::ranges::all_of(gpus, [](const Gpu& gpu) {
+    return gpu.problem && is_unusable(*gpu.problem);
+  });
+  return none_usable ? gpus.front().problem : std::nullopt;
+}
+
+void add_nvml_check(Report& report, const Node& node) {
+  if (!node.nvml_problem) return;
+  const auto& problem = *node.nvml_problem;
+  if (problem.what == driver::no_driver_found) {
+    report.checks.push_back(
+        {"driver.nvml", CheckStatus::skip, "NVML is not installed, so only what CUDA knows is shown."});
+  } else {
+    report.checks.push_back(
+        {"driver.nvml", CheckStatus::warn, "Only what CUDA knows is shown. " + problem.summary(), problem.remedy});
+  }
 }
 
 void add_node(Report& report, const Node& node) {
   add_versions(report, node.versions);
-  note_if_none_usable(report, all_with_instances(node.gpus));
-  // CUDA may stand in for an NVML that is absent, but one that is broken should not go unmentioned.
-  if (node.nvml_problem) {
-    const bool only_absent = node.nvml_problem->what == driver::no_driver_found;
-    report.checks.push_back({"driver.nvml", only_absent ? CheckStatus::skip : CheckStatus::warn,
-                             fmt::format("Only what CUDA knows is shown. {}",
-                                         only_absent ? "NVML is not installed." : summary_of(*node.nvml_problem)),
-                             only_absent ? "" : node.nvml_problem->remedy});
-  }
+  report.error = problem_of_all(node.gpus);
+  add_nvml_check(report, node);
   if (node.cuda_problem) {
     const auto& problem = *node.cuda_problem;
     report.checks.push_back({"driver.cuda", is_unusable(problem) ? CheckStatus::warn : CheckStatus::incomplete,
-                             summary_of(problem), problem.remedy});
+                             problem.summary(), problem.remedy});
   }
 }
 
 void add_checks(DeviceReport& device, const std::vector<Check>& checks) {
   device.checks.insert(device.checks.end(), checks.begin(), checks.end());
+}
+
+Reading<int> index_of(const Gpu& gpu) {
+  if (!gpu.id.index) return Unknown{"NVML does not list this GPU"};
+  return number(*gpu.id.index);
 }
 
 std::string title_of(const Gpu& gpu) {

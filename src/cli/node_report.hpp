@@ -19,20 +19,30 @@ std::string banner(const Versions& versions);
 DeviceReport& add_device(Report& report, const Gpu& gpu);
 
 // Where not one GPU could be used, that is the command's error and not only each GPU's.
-void note_if_none_usable(Report& report, const std::vector<const Gpu*>& gpus);
+std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus);
+
+// CUDA may stand in for an NVML that is absent, but one that is broken should not go unmentioned.
+void add_nvml_check(Report& report, const Node& node);
 
 void add_node(Report& report, const Node& node);
 
 template <class Result>
+std::vector<Gpu> gpus_of(const NodeRun<Result>& run) {
+  std::vector<Gpu> gpus;
+  gpus.reserve(run.gpus.size());
+  for (const auto& each : run.gpus) gpus.push_back(each.gpu);
+  return gpus;
+}
+
+template <class Result>
 void add_node(Report& report, const NodeRun<Result>& run) {
   add_versions(report, run.versions);
-  std::vector<const Gpu*> gpus;
-  for (const auto& each : run.gpus) gpus.push_back(&each.gpu);
-  note_if_none_usable(report, gpus);
+  report.error = problem_of_all(gpus_of(run));
 }
 
 void add_checks(DeviceReport& device, const std::vector<Check>& checks);
 
+Reading<int> index_of(const Gpu& gpu);
 std::string title_of(const Gpu& gpu);
 
 // The first cell of a GPU's row in an overview. A MIG instance's row stands under its parent's.

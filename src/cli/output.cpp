@@ -4,6 +4,8 @@
 
 #include "core/text.hpp"
 #include "report/json.hpp"
+#include "report/junit.hpp"
+#include "report/prometheus.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -36,6 +38,8 @@ void Output::open_file() {
 std::string Output::render(const Report& report, Format format, const TerminalStyle& style) const {
   switch (format) {
     case Format::json: return render_json(report, in_rounds_ ? JsonLayout::one_line : JsonLayout::indented);
+    case Format::junit: return render_junit(report, invocation_.fail_on == FailOn::warn);
+    case Format::prometheus: return render_prometheus(report);
     case Format::table: break;
   }
   return report.bare_output ? *report.bare_output : render_table(report, style);
@@ -63,7 +67,9 @@ int Output::show_final(Report report) {
   const auto style = style_for(STDERR_FILENO, invocation_.color);
   const bool quiet_table = invocation_.quiet && (file_ || invocation_.format == Format::table) && !report.bare_output;
   std::string complaints = report.bare_output ? render_findings(report, style) : "";
-  if (report.error && !quiet_table) complaints += render_error(*report.error, style);
+  const bool shown_as_table = file_ || invocation_.format == Format::table;
+  if (report.error && !quiet_table && !(report.error_is_among_checks && shown_as_table))
+    complaints += render_error(*report.error, style);
 
   const auto attempt = [&](const auto& write) {
     try {

@@ -9,6 +9,7 @@ enum class CallKind : std::uint8_t {
   ordinary,
   start_up,         // may have to wake a cold GPU, which takes many seconds
   driver_start_up,  // the same, and concerns no one GPU, so a stall in it is held against none
+  host_work,        // compiling, which may take long and involves no GPU
 };
 
 // A worker's signs of life, in memory shared with its parent, which tells slow from stuck by them.

@@ -84,11 +84,57 @@ SizeOrShare parse_size_or_share(std::string_view text) {
   return {Share{static_cast<double>(number / 100)}};
 }
 
+double parse_share(std::string_view text) {
+  const auto* examples = "Write a share such as 5% or 0.05.";
+  const auto [number, unit] = read_quantity(text, examples);
+  if (unit.empty() && number >= 1) refuse(text, "is ambiguous without a percent sign", examples);
+  if (!unit.empty() && unit != "%") refuse(text, "is not a share", examples);
+  if (number > 1000) refuse(text, "is too large", examples);
+  return static_cast<double>(unit.empty() ? number : number / 100);
+}
+
+std::uint64_t parse_positive_size(std::string_view text) {
+  const auto bytes = parse_size(text);
+  if (bytes == 0) refuse(text, "is no memory at all", size_examples);
+  return bytes;
+}
+
+SizeOrShare parse_positive_size_or_share(std::string_view text) {
+  const auto size = parse_size_or_share(text);
+  if (size.bytes_of(GiB) == 0) refuse(text, "is no memory at all", size_examples);
+  return size;
+}
+
+double parse_rate(std::string_view text) {
+  const auto* examples = "Write a rate such as 3000GB/s or 1.5TB/s.";
+  auto [number, unit] = read_quantity(text, examples);
+  if (unit.ends_with("/s") || unit.ends_with("ps")) unit.resize(unit.size() - 2);
+  // A bare 3000 is surely not meant as bytes, and Gb/s may be bits.
+  if (unit.empty() && number < 1e6L) refuse(text, "has no unit", examples);
+  if (trim(text).ends_with("Gb/s") || trim(text).ends_with("Gbps"))
+    refuse(text, "is ambiguous: it may count bits", examples);
+  const auto scale = bytes_per(unit);
+  if (!scale) refuse(text, fmt::format("has an unknown unit, \"{}\"", unit), examples);
+  return static_cast<double>(number * *scale);
+}
+
+double parse_flops(std::string_view text) {
+  const auto* examples = "Write a rate such as 60TFLOP/s or 500GFLOP/s.";
+  const auto [number, unit] = read_quantity(text, examples);
+  if (unit.empty() && number >= 1e6L) return static_cast<double>(number);
+  const auto power = unit.empty() ? std::string_view::npos : std::string_view{"kmgtp"}.find(unit.front());
+  if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "flops" && unit.substr(1) != "flop/s")) {
+    refuse(text, "has no unit that is known", examples);
+  }
+  return static_cast<double>(number * std::pow(1000.0L, power + 1));
+}
+
 Seconds parse_duration(std::string_view text) {
   static const std::map<std::string, long double> seconds_per{
-      {"ms", 1e-3L},  {"", 1},         {"s", 1},     {"sec", 1},     {"secs", 1},     {"second", 1}, {"seconds", 1},
-      {"m", 60},      {"min", 60},     {"mins", 60}, {"minute", 60}, {"minutes", 60}, {"h", 3600},   {"hr", 3600},
-      {"hour", 3600}, {"hours", 3600}, {"d", 86400}, {"day", 86400}, {"days", 86400}};
+      {"ns", 1e-9L},   {"us", 1e-6L},  {"\u00b5s", 1e-6L}, {"ms", 1e-3L},  {"", 1},      {"s", 1},
+      {"sec", 1},      {"secs", 1},    {"second", 1},      {"seconds", 1}, {"m", 60},    {"min", 60},
+      {"mins", 60},    {"minute", 60}, {"minutes", 60},    {"h", 3600},    {"hr", 3600}, {"hour", 3600},
+      {"hours", 3600}, {"d", 86400},   {"day", 86400},     {"days", 86400}};
   const auto [number, unit] = read_quantity(text, duration_examples);
   const auto scale = seconds_per.find(unit);
   if (scale == seconds_per.end()) refuse(text, fmt::format("has an unknown unit, \"{}\"", unit), duration_examples);

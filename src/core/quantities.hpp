@@ -24,6 +24,17 @@ struct SizeOrShare {
 std::uint64_t parse_size(std::string_view text);
 SizeOrShare parse_size_or_share(std::string_view text);
 
+// "5%" or "0.05". A bare 5 could be either, and is refused.
+double parse_share(std::string_view text);
+
+// These two refuse zero.
+std::uint64_t parse_positive_size(std::string_view text);
+SizeOrShare parse_positive_size_or_share(std::string_view text);
+
+// "3TB/s" or "50 GB", in bytes a second; "60TFLOP/s" or "60T", in decimal.
+double parse_rate(std::string_view text);
+double parse_flops(std::string_view text);
+
 // Above zero, and at most a year.
 Seconds parse_duration(std::string_view text);
 

@@ -39,7 +39,7 @@ bool Job::starting_up() const {
 }
 
 Problem Job::stall_problem() const {
-  if (!inside_driver()) {
+  if (!inside_driver() || worker_.pulse().last_call_kind == CallKind::host_work) {
     return {ErrorKind::internal, fmt::format("The worker process stalled for {}.", format_duration(silent_)),
             "It was outside the driver, so that is no verdict on the GPU."};
   }

@@ -41,6 +41,10 @@ std::string format_rate(double bytes_per_second) {
                                 : three_digits(bytes_per_second / 1e9, "GB/s");
 }
 
+std::string format_flops(double flops) {
+  return flops < 1e12 ? three_digits(flops / 1e9, "GFLOP/s") : three_digits(flops / 1e12, "TFLOP/s");
+}
+
 std::string format_percent(double share) {
   // A part must read neither as the whole nor as nothing.
   if (share > 0.9995 && share < 1) return "99.9%";

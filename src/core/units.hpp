@@ -40,6 +40,7 @@ class Stopwatch {
 std::string format_bytes(std::uint64_t bytes);
 std::string format_duration(Seconds duration);
 std::string format_rate(double bytes_per_second);
+std::string format_flops(double flops);
 std::string format_percent(double share);
 std::string format_hex(std::uint64_t value);
 

@@ -10,6 +10,10 @@
 
 namespace gpuinfo::driver {
 
+// The problems that callers tell apart from others of their kind.
+inline constexpr const char* kernel_crashed = "A kernel crashed.";
+inline constexpr const char* system_not_ready = "The system is not ready for CUDA.";
+
 template <>
 struct ResultTraits<CUresult> {
   static constexpr CUresult missing = CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER;
@@ -48,6 +52,8 @@ class Cuda {
   GPUINFO_CUDA(set_current_context, cuCtxSetCurrent, 4000);
   GPUINFO_CUDA(pop_context, cuCtxPopCurrent, 4000);
   GPUINFO_CUDA(context_device, cuCtxGetDevice, 2000);
+  GPUINFO_CUDA(can_access_peer, cuDeviceCanAccessPeer, 4000);
+  GPUINFO_CUDA(enable_peer_access, cuCtxEnablePeerAccess, 4000, CallKind::start_up);
   GPUINFO_CUDA(synchronize_context, cuCtxSynchronize, 2000);
 
   GPUINFO_CUDA(memory_info, cuMemGetInfo, 3020);
@@ -58,6 +64,13 @@ class Cuda {
   GPUINFO_CUDA(free_pinned, cuMemFreeHost, 2000);
   GPUINFO_CUDA(copy_async, cuMemcpyAsync, 4000);
   GPUINFO_CUDA(fill_async, cuMemsetD8Async, 3020);
+
+  GPUINFO_CUDA(allocate_async, cuMemAllocAsync, 11020);
+  GPUINFO_CUDA(free_async, cuMemFreeAsync, 11020);
+  GPUINFO_CUDA(default_memory_pool, cuDeviceGetDefaultMemPool, 11020);
+  GPUINFO_CUDA(get_pool_attribute, cuMemPoolGetAttribute, 11020);
+  GPUINFO_CUDA(set_pool_attribute, cuMemPoolSetAttribute, 11020);
+  GPUINFO_CUDA(trim_pool, cuMemPoolTrimTo, 11020);
 
   GPUINFO_CUDA(page_size, cuMemGetAllocationGranularity, 10020);
   GPUINFO_CUDA(reserve_addresses, cuMemAddressReserve, 10020);
@@ -83,11 +96,24 @@ class Cuda {
   GPUINFO_CUDA(synchronize_event, cuEventSynchronize, 2000);
   GPUINFO_CUDA(elapsed_milliseconds, cuEventElapsedTime, 2000);
 
-  GPUINFO_CUDA(load_module, cuModuleLoadData, 2000, CallKind::start_up);  // may compile PTX
+  GPUINFO_CUDA(begin_capture, cuStreamBeginCapture, 10010);
+  GPUINFO_CUDA(end_capture, cuStreamEndCapture, 10000);
+  GPUINFO_CUDA(instantiate_graph, cuGraphInstantiateWithFlags, 11040);
+  GPUINFO_CUDA(launch_graph, cuGraphLaunch, 10000);
+  GPUINFO_CUDA(destroy_graph, cuGraphDestroy, 10000);
+  GPUINFO_CUDA(destroy_executable_graph, cuGraphExecDestroy, 10000);
+
+  GPUINFO_CUDA(load_module, cuModuleLoadDataEx, 2010, CallKind::start_up);  // may compile PTX
   GPUINFO_CUDA(unload_module, cuModuleUnload, 2000);
   GPUINFO_CUDA(module_function, cuModuleGetFunction, 2000, CallKind::start_up);
+  GPUINFO_CUDA(function_attribute, cuFuncGetAttribute, 2020);
+  GPUINFO_CUDA(resident_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050);
   GPUINFO_CUDA(set_function_attribute, cuFuncSetAttribute, 9000);
   GPUINFO_CUDA(launch, cuLaunchKernel, 4000);
+
+  // Typed here, because toolkits before 12.4 do not declare it.
+  Function<CUresult (*)(CUfunction, std::size_t, std::size_t*, std::size_t*)> parameter_info{
+      "cuFuncGetParamInfo", find("cuFuncGetParamInfo", 12040)};
 };
 
 #undef GPUINFO_CUDA

@@ -27,11 +27,27 @@ Problem explain_failed_init(CUresult result) {
               fmt::format("It is {}.", cuda_uninitialized().path()),
               "Remove the cuda-compat package, or take its folder out of LD_LIBRARY_PATH."};
     case CUDA_ERROR_SYSTEM_NOT_READY:
-      return {ErrorKind::no_driver, "The system is not ready for CUDA.", "",
+      return {ErrorKind::no_driver, system_not_ready, "",
               "On a node with NVSwitches, see that nvidia-fabricmanager runs and matches the driver's version."};
+    case CUDA_ERROR_OPERATING_SYSTEM:
+      return {ErrorKind::no_driver, "The operating system refused a call that CUDA needs.", "",
+              "A sandbox, seccomp profile or security module is the usual cause."};
+    case CUDA_ERROR_MPS_CONNECTION_FAILED:
+    case CUDA_ERROR_MPS_RPC_FAILURE:
+    case CUDA_ERROR_MPS_SERVER_NOT_READY:
+    case CUDA_ERROR_MPS_MAX_CLIENTS_REACHED:
+      return {ErrorKind::no_driver, "CUDA could not join the MPS server.", "",
+              "Restart nvidia-cuda-mps-control, or correct CUDA_MPS_PIPE_DIRECTORY."};
+    case CUDA_ERROR_OUT_OF_MEMORY:
+      return {ErrorKind::no_driver, "CUDA could not reserve its address space.", "",
+              "Lift the limit on virtual memory (ulimit -v)."};
+    case CUDA_ERROR_UNKNOWN:
+      return {ErrorKind::no_driver, "CUDA could not start.",
+              "That is common after a suspend, or when nvidia_uvm is not loaded.",
+              "Reload the module: rmmod nvidia_uvm; modprobe nvidia_uvm."};
     default:
       return {ErrorKind::no_driver, "CUDA could not start.", "",
-              "See that the nvidia_uvm module is loaded and that this user may open /dev/nvidia*."};
+              "Run gpuinfo doctor, and read the kernel log (dmesg)."};
   }
 }
 
@@ -58,6 +74,17 @@ Problem explain_failed_call(CUresult result) {
     case CUDA_ERROR_NOT_SUPPORTED:
       return {ErrorKind::unavailable, "This driver or GPU lacks a function that gpuinfo needs.", "",
               "Update the driver."};
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return {ErrorKind::internal, kernel_crashed, "",
+              "Software can cause that too. Look for Xid messages in the kernel log (dmesg), and run again."};
     case CUDA_ERROR_ECC_UNCORRECTABLE:
       return {ErrorKind::device_fault, "The GPU reported an uncorrectable memory error.", "",
               "Reset the GPU and test again. If the error returns, replace the card."};

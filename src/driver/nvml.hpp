@@ -74,6 +74,19 @@ class Nvml {
   DeviceEntry<nvml::EccError, nvml::EccPeriod, std::uint64_t*> ecc_errors{this, "nvmlDeviceGetTotalEccErrors"};
   DeviceEntry<unsigned*, unsigned*, unsigned*, unsigned*> remapped_rows{this, "nvmlDeviceGetRemappedRows"};
 
+  DeviceEntry<nvml::EccError, unsigned*, std::uint64_t*> retired_pages{this, "nvmlDeviceGetRetiredPages"};
+  DeviceEntry<unsigned*> retirement_pending{this, "nvmlDeviceGetRetiredPagesPendingStatus"};
+  DeviceEntry<nvml::SramErrors*> sram_errors{this, "nvmlDeviceGetSramEccErrorStatus"};
+  DeviceEntry<int, nvml::FieldValue*> field_values{this, "nvmlDeviceGetFieldValues"};
+  DeviceEntry<unsigned*> pcie_replays{this, "nvmlDeviceGetPcieReplayCounter"};
+  DeviceEntry<unsigned, unsigned*> nvlink_state{this, "nvmlDeviceGetNvLinkState"};
+  DeviceEntry<nvml::FabricInfo*> fabric_info{this, "nvmlDeviceGetGpuFabricInfo"};
+
+  Entry<nvml::EventSet*> create_event_set{this, "nvmlEventSetCreate"};
+  Entry<nvml::EventSet> free_event_set{this, "nvmlEventSetFree"};
+  Entry<nvml::EventSet, nvml::EventData*, unsigned> wait_for_event{this, "nvmlEventSetWait_v2"};
+  DeviceEntry<std::uint64_t, nvml::EventSet> register_events{this, "nvmlDeviceRegisterEvents"};
+
   // The older name, which every driver has.
   DeviceEntry<std::uint64_t*> slowdown_reasons{this, "nvmlDeviceGetCurrentClocksThrottleReasons"};
 

@@ -82,6 +82,48 @@ struct Process {
   unsigned compute_instance;
 };
 
+enum class Field : unsigned { nvlink_recoveries = 59, recovery_action = 230 };
+enum class ValueType : int { unsigned_int = 1, unsigned_long_long = 3 };
+
+struct FieldValue {
+  Field field{};
+  unsigned scope = 0;
+  std::int64_t timestamp = 0;
+  std::int64_t latency = 0;
+  ValueType type{};
+  Result result{};
+  std::uint64_t value = 0;
+};
+
+struct SramErrors {
+  unsigned version = sizeof(SramErrors) | (1U << 24U);
+  std::array<std::uint64_t, 11> counts{};
+  unsigned threshold_exceeded = 0;
+};
+
+enum class FabricState : std::uint8_t { not_supported = 0, not_started = 1, in_progress = 2, completed = 3 };
+
+struct FabricInfo {
+  std::array<std::uint8_t, 16> cluster;
+  Result status;
+  unsigned clique;
+  FabricState state;
+};
+
+struct OpaqueEventSet;
+using EventSet = OpaqueEventSet*;
+
+inline constexpr std::uint64_t xid_event = 0x8;
+inline constexpr unsigned max_nvlinks = 18;
+
+struct EventData {
+  Device device;
+  std::uint64_t type;
+  std::uint64_t data;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
 struct Utilization {
   unsigned gpu_percent;
   unsigned memory_percent;

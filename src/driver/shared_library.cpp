@@ -26,6 +26,10 @@ SharedLibrary::SharedLibrary(const char* soname) : handle_{load(soname)} {
                       "Install the NVIDIA driver, or start this container with GPU access (docker run --gpus all)."};
 }
 
+std::optional<SharedLibrary> SharedLibrary::if_present(const char* soname) {
+  return load(soname) == nullptr ? std::nullopt : std::optional{SharedLibrary{soname}};
+}
+
 void* SharedLibrary::symbol(const char* name) const {
   return dlsym(handle_, name);
 }

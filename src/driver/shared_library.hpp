@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace gpuinfo::driver {
@@ -11,6 +12,7 @@ class SharedLibrary {
  public:
   // Throws NoDriverError.
   explicit SharedLibrary(const char* soname);
+  static std::optional<SharedLibrary> if_present(const char* soname);
 
   // Null where the library lacks it.
   [[nodiscard]] void* symbol(const char* name) const;

@@ -7,7 +7,7 @@ namespace gpuinfo {
 BuiltinKernels::BuiltinKernels(const void* image) {
   context_in_use();
   CUmodule module = nullptr;
-  cuda().load_module(&module, image);
+  cuda().load_module(&module, image, 0, nullptr, nullptr);
   module_.reset(module);
 }
 

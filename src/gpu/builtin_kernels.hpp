@@ -26,6 +26,12 @@ class BuiltinKernels {
     launch(function(Arguments::kernel), stream, shape, &arguments);
   }
 
+  // A kernel is loaded at its first use, which can wait for the device to fall idle. Call this before holding it busy.
+  template <class... Arguments>
+  void preload() const {
+    (function(Arguments::kernel), ...);
+  }
+
  private:
   struct Unload {
     void operator()(void* module) const noexcept;

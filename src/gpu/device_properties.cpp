@@ -99,7 +99,8 @@ DeviceProperties::Features read_features(const Attributes& get) {
           .compute_preemption = get.has(CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED),
           .cooperative_launch = get.has(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH),
           .virtual_memory = get.has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED),
-          .memory_pools = get.has(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)};
+          .memory_pools = get.has(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED),
+          .coherent_host_link = get.has(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED)};
 }
 
 }  // namespace

@@ -61,8 +61,11 @@ Record& Record::draw(std::string label, Drawing drawing) {
   return *this;
 }
 
-Record& Record::append(const Record& other) {
-  entries_.insert(entries_.end(), other.entries_.begin(), other.entries_.end());
+Record& Record::append(const Record& other, bool shown) {
+  for (const auto& entry : other.entries_) {
+    entries_.push_back(entry);
+    if (!shown) entries_.back().label.clear();
+  }
   return *this;
 }
 

@@ -43,7 +43,8 @@ class Record;
 
 struct Table {
   std::vector<Record> rows{};
-  std::string when_empty{};                                          // shown in place of no rows
+  std::vector<std::string> identified_by{};  // the keys that tell its rows apart; without them it gives no metrics
+  std::string when_empty{};                  // shown in place of no rows
   std::size_t shown_rows = std::numeric_limits<std::size_t>::max();  // JSON has them all
   std::size_t max_width = std::numeric_limits<std::size_t>::max();
 };
@@ -69,7 +70,7 @@ class Record {
   Record& add(std::string key, std::string label, Table table);
   Record& add(std::string key, std::string label, List list);
   Record& draw(std::string label, Drawing drawing);
-  Record& append(const Record& other);
+  Record& append(const Record& other, bool shown = true);
 
   // These two qualify the entry that was added last.
   Record& shown_as(std::string text);

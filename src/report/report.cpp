@@ -69,10 +69,6 @@ std::string_view name_of(ErrorKind kind) {
   return names.at(static_cast<std::size_t>(kind));
 }
 
-std::string summary_of(const Problem& problem) {
-  return Error{problem}.what();
-}
-
 Record DeviceReport::identity() const {
   return Record{}
       .add("index", "", index)
@@ -125,7 +121,7 @@ std::string Report::verdict() const {
   const auto worst = std::ranges::max_element(placed, {}, weight);
   const Status worst_status = worst == placed.end() ? Status::pass : weight(*worst);
 
-  if (error && status_of(*error) >= worst_status) return fmt::format("{}: {}", heading, summary_of(*error));
+  if (error && status_of(*error) >= worst_status) return fmt::format("{}: {}", heading, error->summary());
   if (worst_status == Status::pass) {
     if (signal) return fmt::format("{}: Stopped by signal {}.", heading, *signal);
     return success.empty() ? heading : fmt::format("{}: {}", heading, success);

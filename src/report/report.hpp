@@ -65,12 +65,12 @@ struct Report {
 
   // For the terminal only.
   std::string banner;
+  bool checks_first = false;
+  bool hide_passes = false;
+  bool error_is_among_checks = false;
   Table overview;
   std::string success;                     // the verdict's reason for a pass; with one, the verdict is always shown
   std::optional<std::string> bare_output;  // stands in place of everything else, for a shell to capture
 };
-
-// What happened and why, as one text.
-std::string summary_of(const Problem& problem);
 
 }  // namespace gpuinfo

@@ -1,6 +1,8 @@
 #include "report/terminal.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -74,17 +76,25 @@ class Page {
     }
   }
 
-  void checks(const Report& report, CheckStatus least) {
-    auto placed = report.all_checks();
-    std::erase_if(placed, [&](const PlacedCheck& each) { return each.check->status < least; });
+  // What several GPUs have to say alike is said once.
+  void checks(const Report& report, const std::function<bool(CheckStatus)>& shown) {
+    std::vector<std::pair<const Check*, std::string>> lines;
+    std::map<std::tuple<std::string_view, CheckStatus, std::string_view>, std::size_t> line_of;
     std::size_t status_width = 0;
-    for (const auto& each : placed) status_width = std::max(status_width, name_of(each.check->status).size() + 2);
+    for (const auto& [device, check] : report.all_checks()) {
+      if (!shown(check->status)) continue;
+      status_width = std::max(status_width, name_of(check->status).size() + 2);
+      const auto [known, is_new] = line_of.try_emplace({check->id, check->status, check->message}, lines.size());
+      if (is_new) lines.emplace_back(check, "");
+      auto& place = lines[known->second].second;
+      if (device != nullptr)
+        place += place.empty() ? device->title() : "," + device->title().substr(device->index ? 4 : 0);
+    }
 
-    for (const auto& [device, check] : placed) {
+    for (const auto& [check, place] : lines) {
       const auto status = name_of(check->status);
-      const auto place = device == nullptr ? "" : device->title() + " ";
       paragraph(paint(ink_for(status), fmt::format("{:<{}}", upper_case(status), status_width)), status_width,
-                fmt::format("{}{}: {}", place, check->id, check->message));
+                fmt::format("{}{}{}: {}", place, place.empty() ? "" : " ", check->id, check->message));
       if (!check->remedy.empty()) paragraph(std::string(status_width, ' '), status_width, check->remedy);
     }
   }
@@ -132,6 +142,9 @@ std::string device_heading(const DeviceReport& device) {
 std::string render_table(const Report& report, const TerminalStyle& style) {
   Page page{style};
   if (!report.banner.empty()) page.paragraph("", 0, report.banner);
+  const auto shown = [&](CheckStatus status) { return status != CheckStatus::pass || !report.hide_passes; };
+  page.gap();
+  if (report.checks_first) page.checks(report, shown);
   page.gap();
   page.table(report.overview, 0);
   page.gap();
@@ -143,7 +156,7 @@ std::string render_table(const Report& report, const TerminalStyle& style) {
     page.record(device.body, 2);
   }
   page.gap();
-  page.checks(report, CheckStatus::skip);
+  if (!report.checks_first) page.checks(report, shown);
   page.gap();
   if (!report.success.empty()) page.line(0, trim(render_verdict(report, style)));
   return std::move(page).text();
@@ -151,7 +164,7 @@ std::string render_table(const Report& report, const TerminalStyle& style) {
 
 std::string render_findings(const Report& report, const TerminalStyle& style) {
   Page page{style};
-  page.checks(report, CheckStatus::warn);
+  page.checks(report, [](CheckStatus status) { return status > CheckStatus::pass; });
   return std::move(page).text();
 }
 

@@ -125,8 +125,7 @@ std::string format_in_unit(double number, Unit unit) {
     case Unit::watts: return fmt::format("{:.0f} W", number);
     case Unit::hertz: return fmt::format("{:.0f} MHz", number / 1e6);
     case Unit::ratio: return format_percent(number);
-    case Unit::flops:
-      return number < 1e12 ? fmt::format("{:.3g} GFLOP/s", number / 1e9) : fmt::format("{:.1f} TFLOP/s", number / 1e12);
+    case Unit::flops: return format_flops(number);
     case Unit::none: break;
   }
   return fmt::format("{:.6g}", number);

@@ -14,6 +14,7 @@ struct DevicesSettings {
   std::optional<std::uint64_t> pick;
   std::optional<SizeOrShare> min_free;
   std::optional<std::uint64_t> expected_gpus;
+  bool selectors = false;
 };
 
 Reading<int> ordinal_of(const Gpu& gpu) {
@@ -49,7 +50,7 @@ Record numbering_fields(const Gpu& gpu, const Node& node) {
 
 void add_numbering(Report& report, const Gpu& gpu, const Node& node) {
   auto& device = add_device(report, gpu);
-  Table instances;
+  Table instances{.identified_by = {"uuid"}};
   for (const auto* each : with_instances(gpu)) {
     report.overview.rows.push_back(numbering_row(*each));
     if (each != &gpu) instances.rows.push_back(instance_identity(*each).append(numbering_fields(*each, node)));
@@ -79,7 +80,25 @@ void pick(const DevicesSettings& settings, std::uint64_t wanted, const Node& nod
                            uuids.empty() ? "See why with gpuinfo devices and gpuinfo memstat." : ""});
 }
 
+// For shell completion, so nothing that a shell could take for more than a word gets through.
+void list_selectors(const Scope& scope, Report& report) {
+  const auto node = survey(scope, {});
+  std::vector<std::string> words{"all"};
+  for (const auto* gpu : all_with_instances(node.gpus)) {
+    if (gpu->id.index && !gpu->id.is_mig_instance) words.push_back(std::to_string(number(*gpu->id.index)));
+    const auto uuid = gpu->id.uuid.value_or({}).text;
+    if (!uuid.empty() && lower_case(uuid).find_first_not_of("0123456789abcdef-gpumi") == std::string::npos)
+      words.push_back(uuid);
+  }
+  report.body.add("selectors", "", List{{words.begin(), words.end()}});
+  report.bare_output = join(words, "\n") + '\n';
+}
+
 void run_devices(const DevicesSettings& settings, const Invocation& invocation, Report& report) {
+  if (settings.selectors) {
+    list_selectors(invocation.scope, report);
+    return;
+  }
   if (settings.min_free && !settings.pick) throw UsageError{"--min-free needs --pick."};
   const auto& scope = invocation.scope;
   if (settings.expected_gpus && !scope.selection.is_all())
@@ -119,7 +138,8 @@ Command devices_command() {
            count("--pick", "Print only the UUIDs of the best N usable GPUs, or exit 1", settings->pick, 1, 1024),
            value("--min-free", "SIZE", "Pick only GPUs with this much memory free", settings->min_free,
                  parse_size_or_share),
-           count("--expect-gpus", "Fail unless the driver lists exactly N GPUs", settings->expected_gpus, 1, 1024)},
+           count("--expect-gpus", "Fail unless the driver lists exactly N GPUs", settings->expected_gpus, 1, 1024),
+           flag("--selectors", "Print only what --device takes, one on a line", settings->selectors)},
           {{"devices", "Which GPU is which"},
            {"devices --pick 2 --min-free 40GiB", "Two UUIDs, ready for CUDA_VISIBLE_DEVICES"}},
           with_settings(settings, run_devices)};

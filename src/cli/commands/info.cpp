@@ -63,7 +63,7 @@ void run_info(const Invocation& invocation, Report& report) {
     body.append(fields_of(gpu, verbose));
     if (verbose) body.append(hardware_details(gpu)).append(cuda_details(gpu));
 
-    Table instances;
+    Table instances{.identified_by = {"uuid"}};
     for (const auto& instance : gpu.instances) {
       auto& row = instances.rows.emplace_back(instance_identity(instance).append(fields_of(instance, false)));
       if (verbose) row.append(cuda_details(instance));

@@ -30,24 +30,8 @@ Record clock_fields(const Gpu& gpu) {
       .add("max_processor_hertz", "Multiprocessors, most", clocks.max_processor_hertz)
       .add("memory_hertz", "Memory", clocks.memory_hertz)
       .add("max_memory_hertz", "Memory, most", clocks.max_memory_hertz)
-      .add("memory_bus_bits", "Memory bus, bits", clocks.memory_bus_bits)
+      .add("memory_bus_width", "Memory bus, bits", clocks.memory_bus_bits)
       .add("theoretical_bytes_per_second", "Theoretical bandwidth", theoretical_bandwidth(gpu));
-}
-
-Record power_fields(const PowerAndCooling& power) {
-  return Record{}
-      .add("limit_watts", "Power limit", power.limit_watts)
-      .add("default_limit_watts", "Default limit", power.default_limit_watts)
-      .add("slowdown_celsius", "Slows down at", power.slowdown_celsius)
-      .add("shutdown_celsius", "Shuts down at", power.shutdown_celsius)
-      .add("fan_ratio", "Fan", power.fan_ratio);
-}
-
-Record ecc_fields(const Ecc& ecc) {
-  return Record{}
-      .add("enabled", "Enabled", ecc.enabled)
-      .add("corrected_count", "Corrected since driver load", ecc.corrected)
-      .add("uncorrected_count", "Uncorrected since driver load", ecc.uncorrected);
 }
 
 Record mode_fields(const Gpu& gpu) {
@@ -121,6 +105,22 @@ Record feature_fields(const DeviceProperties& device) {
 }
 
 }  // namespace
+
+Record power_fields(const PowerAndCooling& power) {
+  return Record{}
+      .add("limit_watts", "Power limit", power.limit_watts)
+      .add("default_limit_watts", "Default limit", power.default_limit_watts)
+      .add("slowdown_celsius", "Slows down at", power.slowdown_celsius)
+      .add("shutdown_celsius", "Shuts down at", power.shutdown_celsius)
+      .add("fan_ratio", "Fan", power.fan_ratio);
+}
+
+Record ecc_fields(const Ecc& ecc) {
+  return Record{}
+      .add("enabled", "Enabled", ecc.enabled)
+      .add("corrected_count", "Corrected since driver load", ecc.corrected)
+      .add("uncorrected_count", "Uncorrected since driver load", ecc.uncorrected);
+}
 
 Record link_fields(const PcieLink& link) {
   return Record{}

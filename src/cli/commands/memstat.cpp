@@ -47,7 +47,7 @@ Record& add_command(Record& row, const HostProcess& process) {
 }
 
 Table process_table(const Gpu& gpu, Growth* growth) {
-  Table table{.when_empty = "No process uses this GPU."};
+  Table table{.identified_by = {"pid", "name"}, .when_empty = "No process uses this GPU."};
   for (const auto& process : *gpu.processes) {
     List kinds{.separator = "+"};
     for (const auto& [is, kind] :
@@ -107,7 +107,7 @@ void take_round(const MemstatSettings& settings, const Scope& scope, Growth* gro
   for (const auto& gpu : node.gpus) {
     auto& device = add_device(report, gpu);
     device.body = account_of(gpu, growth);
-    Table instances;
+    Table instances{.identified_by = {"uuid"}};
     for (const auto* each : with_instances(gpu)) {
       auto checks = check_ledger(*each, scope.host.in_own_pid_namespace());
       if (settings.required_free && each->instances.empty())

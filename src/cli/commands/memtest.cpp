@@ -24,12 +24,6 @@ std::vector<std::string> test_names() {
   return names;
 }
 
-SizeOrShare parse_test_size(std::string_view text) {
-  const auto size = parse_size_or_share(text);
-  if (size.bytes_of(GiB) == 0) throw UsageError{fmt::format("\"{}\" would test nothing.", text)};
-  return size;
-}
-
 void list_tests(Report& report) {
   Table table;
   for (const auto& kind : memtest::test_kinds()) {
@@ -115,7 +109,7 @@ Command memtest_command() {
       "GPUs at once. On an H100 the quick level takes 2 seconds, standard a minute, and thorough 15 minutes.",
       {choice("--level", "LEVEL", "How much to test", run.plan.level, {"quick", "standard", "thorough"}),
        value("--size", "SIZE", "Test this much, or this share of the free memory", settings->test.size,
-             parse_test_size),
+             parse_positive_size_or_share),
        some_of("--tests", "NAME", "Run only these tests", run.plan.tests, test_names()),
        count("--passes", "Run the plan N times, with new data each time", run.passes, 1, 1'000'000'000),
        value("--duration", "DURATION", "Repeat the plan, or cut it short, to take this long", run.duration,

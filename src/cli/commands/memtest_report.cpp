@@ -35,7 +35,7 @@ Table error_table(const std::vector<memtest::WordError>& errors, bool verbose) {
 }
 
 Table test_table(const memtest::Result& result) {
-  Table table;
+  Table table{.identified_by = {"name"}};
   for (const auto& test : result.outcome.tests) {
     const auto bytes = test.sweeps * static_cast<double>(result.coverage.tested_bytes);
     table.rows.push_back(

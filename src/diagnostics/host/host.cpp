@@ -79,6 +79,11 @@ std::optional<std::string> Host::read_field(std::string_view path, std::string_v
   return std::nullopt;
 }
 
+std::optional<Seconds> Host::uptime() const {
+  const auto whole_seconds = to_integer<unsigned>(split(read("/proc/uptime").value_or(""), '.').front());
+  return whole_seconds ? std::optional{Seconds{*whole_seconds}} : std::nullopt;
+}
+
 bool Host::in_own_pid_namespace() const {
   const std::string initial = "pid:[4026531836]";  // a constant of the kernel's
   return read_link("/proc/self/ns/pid").value_or(initial) != initial;

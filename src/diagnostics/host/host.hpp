@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/units.hpp"
+
 namespace gpuinfo {
 
 // The kernel's view of the machine: /proc, /sys and /dev, under a root that may be mounted elsewhere.
@@ -24,6 +26,8 @@ class Host {
 
   // The value of a "Key: value" line.
   [[nodiscard]] std::optional<std::string> read_field(std::string_view path, std::string_view key) const;
+
+  [[nodiscard]] std::optional<Seconds> uptime() const;
 
   // Whether PIDs here differ from those that the driver reports, as they do in most containers.
   [[nodiscard]] bool in_own_pid_namespace() const;

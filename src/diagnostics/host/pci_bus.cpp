@@ -36,4 +36,16 @@ Reading<int> read_numa_node(const Host& host, const PciAddress& address) {
   return *node;
 }
 
+Reading<std::string> read_local_cpus(const Host& host, const PciAddress& address) {
+  return read_numa_node(host, address).map([&](int /*node*/) {
+    return std::string{trim(host.read(pci_file(address.text(), "local_cpulist")).value_or(""))};
+  });
+}
+
+Reading<unsigned> read_slot_width(const Host& host, const PciAddress& address) {
+  const auto lanes = to_integer<unsigned>(trim(host.read(pci_file(address.text(), "../max_link_width")).value_or("")));
+  if (!lanes || *lanes == 0) return Unknown{"sysfs does not show the port"};
+  return *lanes;
+}
+
 }  // namespace gpuinfo

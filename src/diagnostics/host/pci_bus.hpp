@@ -19,4 +19,10 @@ Reading<std::vector<PciGpu>> read_pci_gpus(const Host& host);
 
 Reading<int> read_numa_node(const Host& host, const PciAddress& address);
 
+// The CPUs of the GPU's NUMA node, as "0-15,32-47".
+Reading<std::string> read_local_cpus(const Host& host, const PciAddress& address);
+
+// The lanes of the port that the GPU is plugged into.
+Reading<unsigned> read_slot_width(const Host& host, const PciAddress& address);
+
 }  // namespace gpuinfo

@@ -88,17 +88,19 @@ Steps coupling(std::uint64_t key, int /*round*/, Level level, std::uint64_t /*wo
   Script script;
   script.write({key});
   if (level == Level::quick)
-    return script.half_steps(groups_of_512_bytes, 16).half_steps(groups_of_128_bytes, 4).verify();
+    return script.half_steps(groups_of_512_bytes, 16).half_steps(groups_of_32_bytes, 4).verify();
   return script.half_steps(groups_of_512_bytes, 32)
       .half_steps(groups_of_128_bytes, 32)
       .half_steps(groups_of_32_bytes, 32)
       .verify();
 }
 
-Steps bus_toggle(std::uint64_t key, int /*round*/, Level /*level*/, std::uint64_t /*word_count*/) {
+Steps bus_toggle(std::uint64_t key, int round, Level /*level*/, std::uint64_t /*word_count*/) {
   Script script;
-  for (std::uint8_t stride = 0; stride < 4; ++stride)
+  for (int turn = 3 * round; turn < 3 * (round + 1); ++turn) {
+    const auto stride = static_cast<std::uint8_t>(turn % 6);
     script.write({kernels::scramble(stride, key), Data::toggling, stride}).verify();
+  }
   return script;
 }
 

@@ -56,15 +56,6 @@ std::optional<Problem> obstacle(const Gpu& gpu) {
   return std::nullopt;
 }
 
-// Releases the device before the worker ends, so that its memory is back by the time the command returns.
-class DeviceLease {
- public:
-  DeviceLease() { set_device(CudaOrdinal{0}); }
-  DeviceLease(const DeviceLease&) = delete;
-  DeviceLease& operator=(const DeviceLease&) = delete;
-  ~DeviceLease() { release_device(CudaOrdinal{0}); }
-};
-
 void work_on(const Gpu& gpu, const Host& host, const std::function<void(const Site&)>& work) {
   // With only its own GPU in sight, a worker starts sooner and cannot be held up by another's.
   setenv(visibility_variable, gpu.id.uuid->text.c_str(), 1);
@@ -73,7 +64,7 @@ void work_on(const Gpu& gpu, const Host& host, const std::function<void(const Si
     throw InternalError{"CUDA offered another GPU than the one asked for.", site.properties.uuid.text + "."};
   }
   throw_if_stop_requested();
-  const DeviceLease lease;
+  const DeviceLease lease{CudaOrdinal{0}};
   work(site);
 }
 

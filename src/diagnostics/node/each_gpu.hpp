@@ -13,6 +13,18 @@ namespace gpuinfo {
 // its problem. Throws if there are none.
 Node find_targets(const Scope& scope);
 
+// Makes a device current, and releases it before the worker ends, so that its memory is back when the command returns.
+class DeviceLease {
+ public:
+  explicit DeviceLease(CudaOrdinal ordinal) : ordinal_{ordinal} { set_device(ordinal); }
+  DeviceLease(const DeviceLease&) = delete;
+  DeviceLease& operator=(const DeviceLease&) = delete;
+  ~DeviceLease() { release_device(ordinal_); }
+
+ private:
+  CudaOrdinal ordinal_;
+};
+
 // What a diagnostic is given in its worker, where its GPU is the current device.
 struct Site {
   const Gpu& gpu;  // as it was before this run began

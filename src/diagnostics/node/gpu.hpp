@@ -96,6 +96,34 @@ struct Slowdowns {
   bool power_brake = false;
 };
 
+struct RetiredPages {
+  std::uint64_t count = 0;
+  bool pending = false;
+};
+
+struct NvLinks {
+  unsigned present = 0;
+  unsigned active = 0;
+  Reading<std::uint64_t> recoveries{};
+};
+
+// In NVML's order.
+enum class Recovery : std::uint8_t { none, reset, reboot, drain_peers, drain_and_reset };
+
+enum class Fabric : std::uint8_t { not_started, in_progress, failed, registered };
+
+struct Health {
+  Reading<RowRemapping> rows{};
+  Reading<RetiredPages> retired_pages{};
+  Reading<bool> sram_threshold_exceeded{};
+  Reading<Recovery> recovery{};
+  Reading<Slowdowns> slowdowns{};
+  Reading<double> temperature_celsius{};
+  Reading<unsigned> pcie_replays{};
+  Reading<NvLinks> nvlinks{};
+  Reading<Fabric> fabric{};
+};
+
 enum class ComputeMode : std::uint8_t { shared, exclusive, prohibited };
 
 struct Modes {
@@ -128,6 +156,7 @@ struct Gpu {
   std::vector<HostProcess> holders{};  // of its device file, looked for only when much memory is unattributed
   Modes modes{};
   Details details{};
+  Health health{};
   Reading<CudaDevice> cuda{};  // the reason says why CUDA does not see it
   std::vector<Gpu> instances{};
   std::optional<Problem> problem{};  // what cut the readings short
@@ -143,7 +172,6 @@ struct Node {
   std::vector<Gpu> gpus;
   std::optional<Problem> nvml_problem{};
   std::optional<Problem> cuda_problem{};
-  bool cuda_was_asked = false;
 };
 
 // The GPU itself, then its MIG instances.

@@ -60,6 +60,8 @@ class NvmlDevice {
   [[nodiscard]] Ecc ecc() const;
   [[nodiscard]] Reading<RowRemapping> row_remapping() const;
   [[nodiscard]] Reading<Slowdowns> slowdowns() const;
+  [[nodiscard]] Reading<Fabric> fabric() const;
+  [[nodiscard]] Health health() const;
   [[nodiscard]] Reading<std::string> vbios_version() const;
 
   // Each process once, the largest first. Only their PIDs are filled in.
@@ -70,6 +72,22 @@ class NvmlDevice {
 
   const driver::Nvml* nvml_;
   nvml::Device handle_ = nullptr;
+};
+
+// Hears the Xids that occur while it lives. The driver keeps no history of them.
+class XidListener {
+ public:
+  explicit XidListener(const NvmlDevice& device);
+  XidListener(const XidListener&) = delete;
+  XidListener& operator=(const XidListener&) = delete;
+  ~XidListener();
+
+  [[nodiscard]] Reading<std::vector<unsigned>> take() const;
+
+ private:
+  const driver::Nvml* nvml_;
+  Reading<nvml::EventSet> events_;
+  nvml::Result refused_{};
 };
 
 }  // namespace gpuinfo

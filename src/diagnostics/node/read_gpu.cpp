@@ -80,6 +80,10 @@ void read_gpu(const driver::Nvml& nvml, NvmlIndex index, const Topics& topics, c
   read(topics.details, [&] {
     gpu.details = {device.clocks(), device.link(), device.power_and_cooling(), device.ecc(), device.vbios_version()};
   });
+  read(topics.fabric, [&] { gpu.health.fabric = device.fabric(); });
+  read(topics.health,
+       [&] { gpu.details = {{}, device.link(), device.power_and_cooling(), device.ecc(), device.vbios_version()}; });
+  read(topics.health, [&] { gpu.health = device.health(); });
   read(gpu.id.mig_enabled.is(true), [&] {
     for (const auto& instance : device.mig_instances()) {
       gpu.instances.push_back(read_instance(instance, gpu, topics, host));

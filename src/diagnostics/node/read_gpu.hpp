@@ -18,6 +18,8 @@ struct Topics {
   bool placement = false;
   bool modes = false;
   bool details = false;
+  bool health = false;
+  bool fabric = false;
   bool cuda = false;  // CUDA's numbering and properties, which cost a cuInit but no context
 };
 

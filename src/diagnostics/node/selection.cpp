@@ -4,6 +4,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/overloaded.hpp"
 #include "core/text.hpp"
@@ -115,6 +116,22 @@ bool Selection::is_settled_by(const std::vector<const Gpu*>& gpus) const {
     if (std::holds_alternative<UuidPrefix>(selector.meaning) && selector.text.size() < whole_uuid_length) return false;
     return std::ranges::any_of(gpus, [&](const Gpu* gpu) { return selector.matches(*gpu); });
   });
+}
+
+std::vector<int> Selection::choose_numbers(const std::vector<int>& present) const {
+  std::set<int> chosen;
+  for (const auto& selector : selectors_) {
+    const int wanted =
+        std::visit(Overloaded{[](NvmlIndex index) { return number(index); },
+                              [](CudaOrdinal ordinal) { return number(ordinal); }, [](const auto&) { return -1; }},
+                   selector.meaning);
+    if (std::ranges::count(present, wanted) == 0) {
+      throw UsageError{fmt::format("No device of the file matches \"{}\".", selector.text), "",
+                       fmt::format("Choose from: {}; or all.", fmt::join(present, "; "))};
+    }
+    chosen.insert(wanted);
+  }
+  return is_all() ? present : std::vector(chosen.begin(), chosen.end());
 }
 
 void Selection::apply(Node& node) const {

@@ -32,6 +32,9 @@ class Selection {
   // Drops the GPUs and MIG instances that are not selected. Throws UsageError.
   void apply(Node& node) const;
 
+  // For a file, whose devices have nothing but a number. Throws UsageError.
+  [[nodiscard]] std::vector<int> choose_numbers(const std::vector<int>& present) const;
+
  private:
   struct Malformed {};
   struct UuidPrefix {

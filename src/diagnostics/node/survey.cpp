@@ -154,7 +154,6 @@ class Surveyor {
   }
 
   void add_cuda_listing() {
-    node_.cuda_was_asked = true;
     const auto mask = visibility_mask();
     if (listing_) {
       if (!node_.versions.cuda_driver) node_.versions.cuda_driver = listing_->version;

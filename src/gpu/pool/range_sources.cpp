@@ -35,7 +35,8 @@ class RangeSource : public MemorySource {
 
   std::vector<Extent> acquire(std::size_t bytes) final {
     const Extent whole{next_address(bytes), bytes};
-    if (whole.address == 0) return {};
+    // What exceeds the whole device is refused at once, not after taking all that others might need.
+    if (whole.address == 0 || bytes > range_.bytes / addresses_per_byte) return {};
     std::vector<Extent> extents;
     const auto undo = [&] {
       for (const auto& extent : extents) release(extent);

@@ -1,0 +1,145 @@
+#include "diagnostics/alloc_test/alloc_test.hpp"
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+#include "diagnostics/snapshot/recording.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+struct AllocTestSettings {
+  alloc_test::Options test;
+  std::optional<std::uint64_t> seed;
+  std::optional<std::string> trace_file;
+};
+
+std::uint64_t parse_step(std::string_view text) {
+  const auto step = parse_size(text);
+  if (step > Pool::max_step_bytes)
+    throw UsageError{fmt::format("\"{}\" is more than {}.", text, format_bytes(Pool::max_step_bytes))};
+  return step;
+}
+
+Table allocator_table(const std::vector<alloc_test::AllocatorTiming>& allocators) {
+  Table table{.identified_by = {"name"}};
+  for (const auto& each : allocators) {
+    const auto requested = each.peak_reserved_bytes.map([&](std::uint64_t) { return each.peak_requested_bytes; });
+    table.rows.push_back(
+        Record{}
+            .add("name", "Allocator", each.name)
+            .add("seconds_per_pair", "Median", each.per_pair)
+            .add("tail_seconds_per_pair", "99th", each.tail_per_pair)
+            .add("pairs", "", each.pairs)
+            .add("peak_requested_bytes", "Requested", requested)
+            .add("peak_reserved_bytes", "Reserved", each.peak_reserved_bytes)
+            .add("overhead_ratio", "Overhead", each.peak_reserved_bytes.map([&](std::uint64_t reserved) {
+              return ratio(reserved, each.peak_requested_bytes) - 1;
+            })));
+  }
+  return table;
+}
+
+Record statistics_fields(const PoolStatistics& statistics) {
+  return Record{}
+      .add("allocated_bytes", "Allocated", statistics.allocated_bytes)
+      .add("allocated_buffers", "Allocated buffers", statistics.allocated_buffers)
+      .add("locked_bytes", "Locked", statistics.locked_bytes)
+      .add("locked_buffers", "Locked buffers", statistics.locked_buffers)
+      .add("peak_allocated_bytes", "Peak allocated", statistics.peak_allocated_bytes)
+      .add("peak_locked_bytes", "Peak locked", statistics.peak_locked_bytes)
+      .add("largest_free_block_bytes", "Largest free block", statistics.largest_free_block_bytes)
+      .add("cache_hits", "Cache hits", statistics.cache_hits)
+      .add("cache_misses", "Cache misses", statistics.cache_misses);
+}
+
+Table block_table(const std::vector<BlockInfo>& blocks) {
+  Table table;
+  for (const auto& block : blocks) {
+    table.rows.push_back(Record{}
+                             .add("address", "Pointer", fmt::format("{:#x}", block.address))
+                             .add("size_bytes", "Size", block.bytes)
+                             .add("buffer_lock", "Buffer lock", block.buffer_lock)
+                             .add("user_lock", "User lock", block.user_lock));
+  }
+  return table;
+}
+
+Record allocation_fields(const alloc_test::Result& result, const alloc_test::Options& options, bool verbose) {
+  const auto if_known = [&](const char* label) { return result.capacity ? label : ""; };
+  Record fields;
+  fields.add("free_bytes", "Free, says the driver", result.room.free_bytes)
+      .add("largest_allocation_bytes", if_known("Largest allocation"),
+           result.capacity.map(&alloc_test::Capacity::largest_allocation_bytes))
+      .add("obtainable_bytes", if_known("All that could be had"),
+           result.capacity.map(&alloc_test::Capacity::obtainable_bytes))
+      .add("search_limited", "", result.room.neighbour != Neighbour::none)
+      .add("seed", if_known("Seed"), format_hex(options.seed))
+      .add("live_buffers", "", result.live_buffers)
+      .add("allocators",
+           options.trace
+               ? "A free and an allocation, in the trace"
+               : fmt::format("A free and an allocation, among {}", format_count(result.live_buffers, "live buffer")),
+           allocator_table(result.allocators));
+  if (result.statistics)
+    fields.add("pool", verbose ? "The pool, at the end of the churn" : "", statistics_fields(*result.statistics));
+  if (verbose) fields.add("buffers", "Its buffers", block_table(result.blocks));
+  return fields;
+}
+
+void run_alloc_test(const AllocTestSettings& settings, const Invocation& invocation, Report& report) {
+  auto options = settings.test;
+  options.seed = settings.seed.value_or(random_seed());
+  if (settings.trace_file && options.size) throw UsageError{"--trace and --size cannot go together."};
+  if (settings.trace_file) options.trace = snapshot::read_trace(*settings.trace_file);
+
+  const auto run =
+      run_on_each_gpu<alloc_test::Result>(invocation.scope, find_targets(invocation.scope),
+                                          [&](const Site& site, const Publish<alloc_test::Result>& publish) {
+                                            alloc_test::test_allocation(site, options, publish);
+                                          });
+  add_node(report, run);
+  report.success = fmt::format("{} on {}.",
+                               options.size    ? "It fits"
+                               : options.trace ? "The trace was replayed"
+                                               : "Allocation works",
+                               format_count(run.gpus.size(), "GPU"));
+  for (const auto& [gpu, result] : run.gpus) {
+    auto& device = add_device(report, gpu);
+    if (!result) {
+      device.body.add("largest_allocation_bytes", "", Unknown{"the test did not begin"}).add("allocators", "", Table{});
+      continue;
+    }
+    device.body = allocation_fields(*result, options, invocation.verbose);
+    add_checks(device, result->checks);
+  }
+}
+
+}  // namespace
+
+Command alloc_test_command() {
+  auto settings = std::make_shared<AllocTestSettings>();
+  auto& test = settings->test;
+  return {"alloc-test",
+          "Find how much can be allocated, how fast, and whether it comes back",
+          "Finds the largest allocation, churns verified buffers from several threads and streams, checks recovery and "
+          "leaks, and times gpuinfo's pool against cuMemAlloc and cuMemAllocAsync. Beside other jobs it takes at most "
+          "half of the free memory.",
+          {value("--size", "SIZE", "Only ask whether this much fits, by allocating, writing and reading it", test.size,
+                 parse_positive_size_or_share),
+           file("--trace", "Only replay a PyTorch snapshot's or an RMM log's allocations", settings->trace_file),
+           count("--threads", "Threads in the churn (default 4)", test.churn.threads, 1, 256),
+           count("--streams", "Streams in the churn (default 4)", test.churn.streams, 1, 1024),
+           count("--iterations", "Buffers in the churn (default 4000)", test.churn.iterations, 1, 1'000'000'000),
+           value("--step-size", "SIZE", "What the pool rounds sizes up to (default 1KiB)", test.step_bytes, parse_step),
+           count("--buffers", "Live buffers in the timed workload (default 10000)", test.live_buffers, 1, 1'000'000),
+           value("--seed", "SEED", "Repeat an earlier run's sizes and data", settings->seed, parse_seed)},
+          {{"alloc-test --size 70GiB", "Does a 70 GiB model fit?"},
+           {"alloc-test", "The whole test"},
+           {"alloc-test --trace snapshot.pickle", "Compare allocators on a real job"}},
+          with_settings(settings, run_alloc_test)};
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,135 @@
+#include "diagnostics/bench/bench.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/commands/bench_report.hpp"
+#include "cli/commands/memtest_report.hpp"
+#include "cli/node_report.hpp"
+#include "cli/progress.hpp"
+#include "core/text.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+struct BenchSettings {
+  bench::Options options;
+  std::vector<std::string> chosen;
+  std::vector<bench::Requirement> requirements;
+  bool list = false;
+};
+
+std::vector<std::string> benchmark_choices() {
+  std::vector<std::string> names;
+  for (const auto& each : bench::benchmarks()) {
+    for (const auto name : {each.group, each.name.substr(0, each.name.find('.')), each.name}) {
+      if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+Option requirement(const std::string& option, std::string help, std::vector<bench::Requirement>& requirements) {
+  const auto add = [&requirements, option](std::string_view text) {
+    const auto parts = split(text, '=');
+    if (parts.size() != 2)
+      throw UsageError{fmt::format("\"{}\" is not NAME=VALUE.", text), "", "Write it as memory.read=3000GB/s."};
+    const auto choices = benchmark_choices();
+    for (const auto& name : bench::expand_name(choices[choose(parts[0], choices)])) {
+      const auto quantity = bench::benchmark_named(name).quantity;
+      if ((quantity == bench::Quantity::seconds) != (option == "--max")) {
+        throw UsageError{
+            fmt::format("{} takes {}.", name, option == "--max" ? "--min" : "--max, since a lower latency is better")};
+      }
+      requirements.push_back({name, quantity == bench::Quantity::seconds ? parse_duration(parts[1]).count()
+                                    : quantity == bench::Quantity::flops ? parse_flops(parts[1])
+                                                                         : parse_rate(parts[1])});
+    }
+  };
+  return {option, "NAME=VALUE", std::move(help), add, Takes::text, {}, true};
+}
+
+void list_benchmarks(Report& report) {
+  Table table;
+  for (const auto& each : bench::benchmarks()) {
+    table.rows.push_back(Record{}
+                             .add("name", "Benchmark", each.name)
+                             .add("group", "Group", each.group)
+                             .add("measures", "Measures", each.measures));
+  }
+  report.body.add("benchmarks", untitled, table);
+}
+
+bench::Options options_of(const BenchSettings& settings) {
+  auto options = settings.options;
+  for (const auto& name : settings.chosen)
+    std::ranges::copy(bench::expand_name(name), std::back_inserter(options.names));
+  for (const auto& required : settings.requirements) {
+    if (!options.wants(required.name)) options.names.push_back(required.name);
+  }
+  return options;
+}
+
+NodeRun<bench::Result> measure_with_progress(const bench::Options& options, const Invocation& invocation) {
+  ProgressDisplay progress{invocation};
+  const Turnstile turnstile;
+  const auto work = [&](const Site& site, const Publish<bench::Result>& publish) {
+    ConditionWatch watch{site.gpu};
+    bench::run_benchmarks(site, options, watch, turnstile, publish);
+  };
+  return run_on_each_gpu<bench::Result>(
+      invocation.scope, find_targets(invocation.scope), work,
+      progress_of<bench::Result>(progress, [](const bench::Result& result) { return result.running; }));
+}
+
+void run_bench(const BenchSettings& settings, const Invocation& invocation, Report& report) {
+  if (settings.list) {
+    list_benchmarks(report);
+    return;
+  }
+  const auto options = options_of(settings);
+  const auto run = measure_with_progress(options, invocation);
+  add_node(report, run);
+  report.success = fmt::format("No figure is abnormal on {}.", format_count(run.gpus.size(), "GPU"));
+
+  bool measured = false;
+  for (const auto& [gpu, result] : run.gpus) {
+    auto& device = add_device(report, gpu);
+    device.body = benchmark_fields(result.value_or(bench::Result{}), invocation.verbose);
+    add_checks(device, bench::judge(result.value_or(bench::Result{}), settings.requirements));
+    if (!result || result->figures.empty()) continue;
+    measured = true;
+    device.body.add("conditions", invocation.verbose ? "Conditions" : "", condition_fields(result->conditions, false));
+    std::ranges::copy_if(check_conditions(result->conditions), std::back_inserter(device.checks),
+                         [](const Check& check) { return check.status > CheckStatus::pass; });
+  }
+  if (options.wants("peer.copy"))
+    add_peer_matrix(report, invocation.scope, gpus_of(run), options, settings.requirements);
+  if (!measured && run.gpus.size() < 2 && report.status() == Status::pass) {
+    throw UnavailableError{"Nothing was measured.", "Copies between GPUs need two of them."};
+  }
+}
+
+}  // namespace
+
+Command bench_command() {
+  auto settings = std::make_shared<BenchSettings>();
+  return {"bench",
+          "Measure bandwidth, latency and compute, and say if they are normal",
+          "Measures the groups memory, transfer, peer, latency and compute on verified data, and judges each figure "
+          "against the card's own physical limit. GB/s are decimal, and count bytes read plus bytes written.",
+          {some_of("name", "NAME", "A group or a benchmark; the default is all", settings->chosen, benchmark_choices()),
+           value("--size", "SIZE", "The size of each buffer", settings->options.size_bytes, parse_positive_size),
+           flag("--sweep", "Also measure each smaller power of two, and draw the curve", settings->options.sweep),
+           requirement("--min", "Fail unless a rate is at least this", settings->requirements),
+           requirement("--max", "Fail unless a latency is at most this", settings->requirements),
+           flag("--list", "List the benchmarks", settings->list)},
+          {{"bench memory transfer", "Bandwidth only"},
+           {"bench memory.read --sweep", "See the caches in the curve"},
+           {"bench -q --min memory.copy=2800GB/s", "Gate CI on a figure"}},
+          with_settings(settings, run_bench)};
+}
+
+}  // namespace gpuinfo::cli

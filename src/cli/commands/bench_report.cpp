@@ -1,0 +1,113 @@
+#include "cli/commands/bench_report.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "cli/commands/info_details.hpp"
+#include "cli/node_report.hpp"
+#include "core/text.hpp"
+#include "diagnostics/bench/peer.hpp"
+#include "report/text_layout.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+std::string key_for(const bench::Figure& figure) {
+  return std::array{"bytes_per_second", "seconds", "flops"}.at(
+      static_cast<std::size_t>(bench::benchmark_named(figure.name).quantity));
+}
+
+// A figure that is not valid is no number at all to a script.
+Value value_of(const bench::Figure& figure) {
+  if (figure.valid()) return figure.value;
+  return Unknown{figure.data.intact() ? "invalid: above the physical limit"
+                                      : "invalid: its data was not verified as right"};
+}
+
+Record figure_row(const bench::Figure& figure, bool verbose) {
+  Record row;
+  row.add("name", "Benchmark", figure.name).add(key_for(figure), "Result", value_of(figure));
+  if (!figure.valid()) row.shown_as("invalid");
+  row.add("peak_ratio", "Of limit", figure.peak_ratio())
+      .add("noise_ratio", "Noise", figure.noise_ratio)
+      .add("samples", verbose ? "Samples" : "", figure.samples);
+  if (figure.size_bytes > 0) row.add("size_bytes", "Size", figure.size_bytes);
+  row.add("disturbances", figure.disturbances.empty() ? "" : "Disturbed by",
+          List{{figure.disturbances.begin(), figure.disturbances.end()}})
+      .shortenable();
+  if (figure.curve.empty() || !figure.data.intact()) return row;
+  Table curve;
+  for (const auto& point : figure.curve)
+    curve.rows.push_back(Record{}.add("size_bytes", "", point.size_bytes).add(key_for(figure), "", point.value));
+  return row.add("sweep", "", curve);
+}
+
+Drawing curve_drawing(const std::vector<bench::CurvePoint>& curve) {
+  const double highest = std::ranges::max(curve, {}, &bench::CurvePoint::value).value;
+  Drawing drawing;
+  for (const auto& [size, value] : curve)
+    drawing.lines.push_back(
+        fmt::format("{:>9} {} {:>10}", format_bytes(size), bar(value / highest, 48), format_rate(value)));
+  return drawing;
+}
+
+Table peer_grid(const bench::PeerMatrix& matrix, const std::vector<std::string>& titles) {
+  Table grid;
+  for (std::size_t from = 0; from < titles.size(); ++from) {
+    auto& row = grid.rows.emplace_back().add("", "From", titles[from]);
+    for (std::size_t to = 0; to < titles.size(); ++to) {
+      const auto pair =
+          std::ranges::find_if(matrix.pairs, [&](const auto& each) { return each.from == from && each.to == to; });
+      const bool known = pair != matrix.pairs.end() && pair->figure.valid();
+      row.add("", titles[to], 0)
+          .shown_as(known ? fmt::format("{:.1f}{}", pair->figure.value / 1e9, pair->direct ? "" : "*") : "-");
+    }
+  }
+  return grid;
+}
+
+}  // namespace
+
+Record benchmark_fields(const bench::Result& result, bool verbose) {
+  Table table{.identified_by = {"name"}};
+  for (const auto& figure : result.figures) table.rows.push_back(figure_row(figure, verbose));
+  Record fields;
+  fields.add("benchmarks", untitled, table);
+  for (const auto& figure : result.figures) {
+    if (!figure.curve.empty() && figure.data.intact())
+      fields.draw(figure.name + " by size", curve_drawing(figure.curve));
+  }
+  if (result.link) {
+    fields.add("pcie_under_load", verbose ? "PCIe link under load" : "",
+               link_fields(result.link->link).add("numa_cpus", "Run from CPUs", result.link->numa_cpus));
+  }
+  return fields;
+}
+
+void add_peer_matrix(Report& report, const Scope& scope, std::vector<Gpu> gpus, const bench::Options& options,
+                     const std::vector<bench::Requirement>& requirements) {
+  std::erase_if(gpus, [](const Gpu& gpu) { return gpu.problem || gpu.id.is_mig_instance; });
+  if (gpus.size() < 2 && options.names.empty()) return;
+  const auto matrix = gpus.size() < 2 ? bench::PeerMatrix{} : bench::measure_peers(scope, gpus, options);
+
+  std::vector<std::string> titles;
+  titles.reserve(gpus.size());
+  for (const auto& gpu : gpus) titles.push_back(title_of(gpu));
+  Table pairs{.identified_by = {"from", "to"}};
+  for (const auto& [from, to, direct, figure] : matrix.pairs) {
+    pairs.rows.push_back(Record{}
+                             .add("from", "", index_of(gpus[from]))
+                             .add("to", "", index_of(gpus[to]))
+                             .add("direct", "", direct)
+                             .add("bytes_per_second", "", value_of(figure))
+                             .add("noise_ratio", "", figure.noise_ratio));
+  }
+  report.body.add("peer_copies", "", pairs);
+  if (!pairs.rows.empty())
+    report.body.add("", "Copies between GPUs, in GB/s (* through the host)", peer_grid(matrix, titles));
+  std::ranges::copy(bench::judge(matrix, titles, requirements), std::back_inserter(report.checks));
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,238 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/commands/bench_report.hpp"
+#include "cli/commands/doctor_report.hpp"
+#include "cli/commands/info_details.hpp"
+#include "cli/commands/memtest_report.hpp"
+#include "cli/node_report.hpp"
+#include "cli/progress.hpp"
+#include "core/signals.hpp"
+#include "diagnostics/device_order.hpp"
+#include "diagnostics/health/node_check.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+using health::Evidence;
+using health::LoadResult;
+
+struct CheckSettings {
+  health::Options options;
+  std::optional<std::uint64_t> expected_gpus;
+};
+
+const std::vector<std::string>& level_names() {
+  static const std::vector<std::string> names{"passive", "quick", "full"};
+  return names;
+}
+
+std::string stage_text(const LoadResult& result) {
+  if (result.stage == "memtest" && result.memory) return "memtest " + progress_text(*result.memory);
+  return result.stage == "bench" && result.benchmarks ? "bench " + result.benchmarks->running : result.stage;
+}
+
+void load_gpus(const health::Options& options, const Invocation& invocation, Evidence& evidence) {
+  const Stopwatch stopwatch;
+  const Turnstile turnstile;
+  ProgressDisplay progress{invocation};
+  const auto work = [&](const Site& site, const Publish<LoadResult>& publish) {
+    health::load_gpu(site, options, turnstile, publish);
+  };
+  evidence.load = run_on_each_gpu<LoadResult>(invocation.scope, find_targets(invocation.scope), work,
+                                              progress_of<LoadResult>(progress, stage_text));
+  // A GPU that has just hung would only hang again.
+  const bool sound = std::ranges::none_of(evidence.load.gpus, [](const auto& run) {
+    return run.gpu.problem && run.gpu.problem->kind != ErrorKind::unavailable;
+  });
+  if (sound) evidence.after = health::read_counters(invocation.scope, false);
+  evidence.between = stopwatch.elapsed();
+}
+
+Record counter_fields(const Gpu& gpu) {
+  const auto& health = gpu.health;
+  return Record{}
+      .add("vbios_version", "", gpu.details.vbios_version)
+      .add("memory", "", memory_fields(gpu.memory))
+      .add("ecc", "", ecc_fields(gpu.details.ecc))
+      .add("power", "", power_fields(gpu.details.power))
+      .add("health", "",
+           Record{}
+               .add("temperature_celsius", "", health.temperature_celsius)
+               .add("remapped_row_count", "",
+                    health.rows.map([](const RowRemapping& rows) { return rows.correctable + rows.uncorrectable; }))
+               .add("retired_page_count", "", health.retired_pages.map(&RetiredPages::count))
+               .add("pcie_replay_count", "", health.pcie_replays)
+               .add("active_nvlink_count", "", health.nvlinks.map(&NvLinks::active)));
+}
+
+Record load_fields(const GpuRun<LoadResult>& run, const health::Options& options, bool verbose) {
+  Record fields;
+  if (!run.result) return fields;
+  if (const auto& memory = run.result->memory) {
+    fields.add("memtest", verbose || memory->outcome.error_count > 0 ? "Memory test" : "",
+               memtest_fields(*memory, options.memory_test(), run.gpu, false));
+  }
+  if (const auto& benchmarks = run.result->benchmarks) fields.append(benchmark_fields(*benchmarks, false), verbose);
+  return fields.add("conditions", verbose ? "Conditions" : "", condition_fields(run.result->conditions, false));
+}
+
+Record summary_row(const Gpu& gpu, const LoadResult* load) {
+  auto row = overview_row(gpu).add("name", "Name", gpu.id.name).shortenable();
+  if (load == nullptr) return row.add("temperature_celsius", "Temp", gpu.health.temperature_celsius);
+  row.add("temperature_celsius", "Temp", load->conditions.peak_celsius);
+  if (load->memory) row.add("tested_bytes", "Tested", load->memory->coverage.tested_bytes);
+  for (const auto& figure : load->benchmarks ? load->benchmarks->figures : std::vector<bench::Figure>{}) {
+    if (figure.valid() && figure.name == "memory.copy") row.add("bytes_per_second", "Memory", figure.value);
+    if (figure.valid() && figure.name == "host_to_device.pinned")
+      row.add("bytes_per_second", "From host", figure.value);
+  }
+  return row;
+}
+
+void add_run(Report& report, DeviceReport& device, const GpuRun<LoadResult>& run, const Evidence& evidence,
+             const health::Options& options, bool verbose) {
+  device.body.append(load_fields(run, options, verbose));
+  add_checks(device, health::judge_load(run, evidence, options));
+  report.overview.rows.push_back(summary_row(run.gpu, run.result ? &*run.result : nullptr));
+}
+
+void add_gpus(Report& report, const Evidence& evidence, const health::Options& options, const Invocation& invocation) {
+  const auto counter_checks = health::judge_counters(evidence, options, invocation.scope.host);
+  for (std::size_t i = 0; i < counter_checks.size(); ++i) {
+    auto gpu = health::latest_reading(evidence.before.gpus[i], evidence);
+    const auto is_on_it = [&](const GpuRun<LoadResult>& run) {
+      return gpu.id.index ? run.gpu.id.index == gpu.id.index : run.gpu.id.uuid.is(gpu.id.uuid.value_or({}));
+    };
+    const auto own = std::ranges::find_if(
+        evidence.load.gpus, [&](const auto& run) { return is_on_it(run) && !run.gpu.id.is_mig_instance; });
+    const bool loaded = own != evidence.load.gpus.end();
+    if (loaded && own->gpu.problem) gpu.problem = own->gpu.problem;
+
+    auto& device = add_device(report, gpu);
+    device.body = counter_fields(gpu);
+    add_checks(device, counter_checks[i]);
+    if (loaded) {
+      add_run(report, device, *own, evidence, options, invocation.verbose);
+    } else {
+      if (options.level != health::Level::passive && gpu.instances.empty() && !gpu.problem && !report.error) {
+        device.checks.push_back(
+            {"devices.visible", CheckStatus::skip, "Only its counters were read, since it is hidden from CUDA."});
+      }
+      report.overview.rows.push_back(summary_row(gpu, nullptr));
+    }
+    for (const auto& run : evidence.load.gpus) {
+      if (is_on_it(run) && run.gpu.id.is_mig_instance)
+        add_run(report, add_device(report, run.gpu), run, evidence, options, invocation.verbose);
+    }
+  }
+}
+
+void add_node_checks(Report& report, const Node& node, const CheckSettings& settings, const Scope& scope) {
+  if (settings.expected_gpus || (scope.selection.is_all() && !node.gpus.empty() && !node.nvml_problem)) {
+    report.checks.push_back(check_gpu_count(
+        {node.gpus.size(), read_pci_gpus(scope.host), scope.host.in_own_pid_namespace(), settings.expected_gpus}));
+  }
+  if (auto distinct = health::check_distinct(node.gpus)) report.checks.push_back(*std::move(distinct));
+  add_nvml_check(report, node);
+  if (node.nvml_problem && settings.options.level == health::Level::passive) {
+    report.checks.push_back({"run.finished", CheckStatus::incomplete, "Without NVML there are no counters to judge.",
+                             node.nvml_problem->remedy});
+  }
+}
+
+// Skips what the user asked to, and then writes each GPU's status into its row.
+void conclude(Report& report, const health::Options& options) {
+  const auto skip = [&](std::vector<Check>& checks) {
+    for (auto& check : checks) {
+      if (options.skips(check.id)) check = {check.id, CheckStatus::skip, "Not checked: --skip."};
+    }
+  };
+  skip(report.checks);
+  for (const auto* stage : {"memtest", "stream", "bench"}) {
+    if (options.level != health::Level::passive && options.skips(stage))
+      report.checks.push_back({stage, CheckStatus::skip, "Not run: --skip."});
+  }
+  for (std::size_t i = 0; auto& device : report.devices) {
+    skip(device.checks);
+    const auto worst = std::ranges::max_element(device.checks, {}, &Check::status);
+    report.overview.rows.at(i++).add("status", "Status", worst == device.checks.end() ? "-" : name_of(worst->status));
+  }
+  const auto checks = report.all_checks();
+  const auto count = [&](CheckStatus status) {
+    return static_cast<std::uint64_t>(
+        std::ranges::count(checks, status, [](const PlacedCheck& each) { return each.check->status; }));
+  };
+  report.success =
+      fmt::format("{} passed on {} at level {}; {} did not apply.", format_count(count(CheckStatus::pass), "check"),
+                  format_count(report.devices.size(), "GPU"), level_names().at(static_cast<std::size_t>(options.level)),
+                  count(CheckStatus::skip));
+}
+
+void run_check(const CheckSettings& settings, const Invocation& invocation, Report& report) {
+  auto options = settings.options;
+  options.seed = random_seed();
+  const auto& scope = invocation.scope;
+  const bool loads = options.level != health::Level::passive;
+  if (settings.expected_gpus && !scope.selection.is_all())
+    throw UsageError{"--expect-gpus counts all GPUs, so it cannot go with --device."};
+  report.success = "Nothing was checked.";  // so that whatever happens, the last line is the verdict
+  report.hide_passes = !invocation.verbose;
+  report.body.add("level", "", level_names().at(static_cast<std::size_t>(options.level)));
+
+  Evidence evidence;
+  doctor::Trial trial;
+  trial.problem = stack_problem([&] {
+    evidence.before = health::read_counters(scope, options.require_idle);
+    if (loads) load_gpus(options, invocation, evidence);
+  });
+  trial.gpus = evidence.before.gpus;
+  trial.worked =
+      std::ranges::any_of(evidence.load.gpus, [](const auto& run) { return run.result && run.result->launch; });
+
+  add_versions(report, evidence.before.versions);
+  if (loads || trial.problem) add_diagnosis(report, scope, trial, gpus_of(evidence.load));
+  add_gpus(report, evidence, options, invocation);
+  add_node_checks(report, evidence.before, settings, scope);
+  if (options.level == health::Level::full && !options.skips("bench.peer") && !interrupting_signal())
+    add_peer_matrix(report, scope, gpus_of(evidence.load), {}, {});
+  conclude(report, options);
+}
+
+}  // namespace
+
+Command check_command() {
+  auto settings = std::make_shared<CheckSettings>();
+  auto& options = settings->options;
+  auto& limits = options.thresholds;
+  return {
+      "check",
+      "Give one verdict on a node: may a job run here?",
+      "Judges a node. The passive level reads only counters, and is safe beside running jobs. Quick adds the doctor, "
+      "a memory test, stream checks and bandwidth; full a longer memory test and every benchmark. The last line is "
+      "the reason for the verdict.",
+      {choice("--level", "LEVEL", "How far to go (default quick)", options.level, level_names()),
+       count("--expect-gpus", "Fail unless the driver lists exactly N GPUs", settings->expected_gpus, 1, 1024),
+       count("--expect-nvlinks", "Fail unless each GPU has N active NVLinks", limits.nvlinks, 0, 1024),
+       flag("--require-idle", "Fail if a job is using a GPU", options.require_idle),
+       some_of("--skip", "ID", "Leave out a check, or a group such as memtest", options.skipped,
+               health::skippable_ids()),
+       value("--since", "DURATION", "How far back to look for Xids in the kernel log (default 1h)", options.xid_window,
+             parse_duration),
+       count("--max-temperature", "Fail at N degrees Celsius", limits.celsius, 1, 150),
+       count("--max-retired-pages", "Fail at N retired pages (default 63)", limits.retired_pages, 1, 1'000'000),
+       count("--max-remapped-rows", "Fail at N rows remapped for uncorrectable errors (default 512)",
+             limits.uncorrectable_remaps, 1, 1'000'000),
+       count("--max-replays", "Warn above N PCIe replays a minute (default: by the link)", limits.replays_per_minute, 0,
+             1'000'000'000),
+       value("--max-gap", "SHARE", "Warn of a GPU this far behind identical ones (default 10%)", limits.peer_gap,
+             parse_share)},
+      {{"check -q --expect-gpus 8", "Gate a node, with a one-line reason"},
+       {"check --level passive --format prometheus -o gpuinfo.prom", "Export health beside running jobs"},
+       {"check --level full --format junit -o gpus.xml", "An acceptance test for CI"}},
+      with_settings(settings, run_check)};
+}
+
+}  // namespace gpuinfo::cli

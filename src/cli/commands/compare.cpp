@@ -1,0 +1,134 @@
+#include "diagnostics/compare/compare.hpp"
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/invocation.hpp"
+#include "report/text_layout.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+static_assert(compare::newest_known_schema == schema_version);
+
+struct CompareSettings {
+  std::vector<std::string> files;
+  double tolerance = 0.05;
+};
+
+// A metric's name ends in its unit, which the terminal shows with the value.
+Record& add_metric(Record& row, const std::string& metric) {
+  const auto dot = metric.rfind('.');
+  const auto last = metric.substr(dot + 1);
+  const bool is_bare_unit = last == "bytes_per_second" || last == "flops" || last.starts_with("seconds");
+  return row.add("metric", "Figure", metric).shown_as(is_bare_unit ? metric.substr(0, dot) : metric).shortenable();
+}
+
+Record& add_amount(Record& row, std::string key, std::string label, const std::string& metric,
+                   const Reading<double>& amount) {
+  return row.add(std::move(key), std::move(label), amount)
+      .shown_as(amount ? format_in_unit(*amount, unit_of(metric)) : "-");
+}
+
+void add_changes(Report& report, const compare::Changes& changes) {
+  Table figures{.identified_by = {"gpu", "metric"}};
+  for (const auto& change : changes.figures) {
+    auto& row = add_metric(figures.rows.emplace_back().add("gpu", "GPU", change.gpu), change.metric);
+    add_amount(add_amount(row, "before", "Before", change.metric, change.before), "after", "After", change.metric,
+               change.after);
+    const auto share = change.after.map([&](double after) { return (after / change.before) - 1; });
+    row.add("change_ratio", "Change", share)
+        .add("regressed", "Regressed", change.regressed)
+        .shown_as(change.regressed ? "yes" : "");
+  }
+  Table texts;
+  for (const auto& [what, before, after] : changes.texts)
+    texts.rows.push_back(
+        Record{}.add("what", "What", what).add("before", "Before", before).add("after", "After", after));
+  report.body.add("mode", "", "runs").add("changes", untitled, figures).add("other_changes", "Other changes", texts);
+  report.checks = changes.checks;
+  report.success = "Nothing regressed.";
+}
+
+void add_fleet(Report& report, const compare::Fleet& fleet, std::size_t report_count, bool verbose) {
+  const Table blank{.shown_rows = verbose ? std::numeric_limits<std::size_t>::max() : 20};
+  auto troubled = blank;
+  for (const auto* each : fleet.troubled) {
+    troubled.rows.push_back(Record{}
+                                .add("host", "Host", each->host)
+                                .add("command", "Command", each->command)
+                                .add("status", "", each->status)
+                                .add("verdict", "Verdict", each->verdict)
+                                .shortenable());
+  }
+  auto outliers = blank;
+  for (const auto& each : fleet.outliers) {
+    const auto& metric = *each.metric->name;
+    auto& row = add_metric(outliers.rows.emplace_back()
+                               .add("host", "Host", each.report->host)
+                               .add("gpu", "GPU", label_of(*each.gpu))
+                               .add("uuid", "", each.gpu->uuid)
+                               .add("name", "", each.gpu->name),
+                           metric);
+    add_amount(add_amount(row, "value", "Value", metric, each.metric->value), "median", "Median", metric, each.median)
+        .add("behind_ratio", "Behind", each.shortfall);
+  }
+  auto versions = blank;
+  for (const auto& [host, what, version, usual] : fleet.odd_versions) {
+    versions.rows.push_back(Record{}
+                                .add("host", "Host", host)
+                                .add("what", "What", what)
+                                .shortenable()
+                                .add("version", "Version", version)
+                                .add("usual", "Usual", usual));
+  }
+  report.body.add("mode", "", "fleet")
+      .add("report_count", "Reports", report_count)
+      .add("host_count", "Hosts", fleet.host_count)
+      .add("gpu_count", "GPUs", fleet.gpu_count)
+      .add("failures", "Did not pass", troubled)
+      .add("outliers", "Outliers", outliers)
+      .add("odd_versions", "Odd versions", versions);
+  report.checks = fleet.checks;
+  report.success = fmt::format("Nothing stands out among {}.", format_count(fleet.gpu_count, "GPU"));
+}
+
+void run_compare(const CompareSettings& settings, const Invocation& invocation, Report& report) {
+  const auto [reports, stray_lines, first_stray_line] = compare::read_reports(settings.files);
+  if (compare::are_two_runs(reports)) {
+    add_changes(report, compare::compare_runs(reports.front(), reports.back(), settings.tolerance));
+  } else {
+    add_fleet(report, compare::compare_fleet(reports, settings.tolerance), reports.size(), invocation.verbose);
+  }
+  if (stray_lines > 0) {
+    report.checks.push_back(
+        {"compare.stray_text", CheckStatus::warn,
+         fmt::format("{} outside any report, the first: {}", format_count(stray_lines, "line"), first_stray_line),
+         "A node may have written no report at all."});
+  }
+}
+
+}  // namespace
+
+Command compare_command() {
+  auto settings = std::make_shared<CompareSettings>();
+  return {
+      "compare",
+      "Find what changed between two runs, or the odd GPU of a fleet",
+      "Reads saved JSON reports, also many in one file. Of two runs on the same GPUs, the earlier first, it shows "
+      "what changed and fails on a regression. Of many nodes it shows failures, outliers and odd versions.",
+      {{"file",
+        "FILE",
+        "A file of reports, or - for stdin",
+        [settings = settings.get()](std::string_view name) { settings->files.emplace_back(name); },
+        Takes::file,
+        {},
+        true,
+        true},
+       value("--tolerance", "SHARE", "How much worse a figure may be (default 5%)", settings->tolerance, parse_share)},
+      {{"compare before.json after.json", "Did the new driver cost speed?"},
+       {"compare nodes/*.json", "Which node is the odd one?"}},
+      with_settings(settings, run_compare)};
+}
+
+}  // namespace gpuinfo::cli

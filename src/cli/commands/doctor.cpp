@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/commands/doctor_report.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+bool is_of_the_stack(const Problem& problem) {
+  return problem.kind == ErrorKind::no_driver || problem.kind == ErrorKind::no_device;
+}
+
+Record stack_fields(const doctor::Facts& facts) {
+  return Record{}
+      .add("kernel_module_version", "", facts.module_version)
+      .add("cuda_library", "", facts.cuda_library.map(&doctor::Library::path))
+      .add("nvml_library", "", facts.nvml_library.map(&doctor::Library::path))
+      .add("in_container", "", facts.in_container)
+      .add("in_wsl", "", facts.in_wsl)
+      .add("variables", "", List{{facts.variables.begin(), facts.variables.end()}});
+}
+
+void run_doctor(const Invocation& invocation, Report& report) {
+  const auto& scope = invocation.scope;
+  Node node;
+  NodeRun<Check> run;
+  doctor::Trial trial;
+  trial.problem = stack_problem([&] {
+    node = survey(scope, {.modes = true, .fabric = true});
+    run = run_on_each_gpu<Check>(scope, find_targets(scope), [](const Site& site, const Publish<Check>& publish) {
+      publish(doctor::try_launch(site));
+    });
+  });
+  trial.gpus = node.gpus;
+  trial.worked = std::ranges::any_of(run.gpus, [](const auto& each) { return each.result.has_value(); });
+
+  add_versions(report, node.versions);
+  add_nvml_check(report, node);
+  add_diagnosis(report, scope, trial, gpus_of(run));
+  report.success = fmt::format("CUDA works on {}.", format_count(run.gpus.size(), "GPU"));
+  for (auto [gpu, launch] : run.gpus) {
+    if (report.error && gpu.problem && is_of_the_stack(*gpu.problem))
+      gpu.problem.reset();  // the layers have said it better
+    auto& device = add_device(report, gpu);
+    const auto listed = std::ranges::find_if(node.gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index; });
+    if (listed != node.gpus.end() && !listed->problem)
+      device.checks.insert(device.checks.begin(), doctor::check_compute_mode(*listed));
+    if (launch) device.checks.push_back(*launch);
+  }
+}
+
+}  // namespace
+
+std::optional<Problem> stack_problem(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (!is_of_the_stack(error.problem())) throw;
+    return error.problem();
+  }
+}
+
+void add_diagnosis(Report& report, const Scope& scope, doctor::Trial trial, const std::vector<Gpu>& targets) {
+  if (!trial.problem) trial.problem = problem_of_all(targets);
+  const auto facts = doctor::gather_facts(scope);
+  const auto diagnosis = doctor::diagnose(facts, trial);
+  report.body.add("stack", "", stack_fields(facts));
+  report.checks.insert(report.checks.begin(), diagnosis.layers.begin(), diagnosis.layers.end());
+  report.error = diagnosis.first_broken ? diagnosis.first_broken : trial.problem;
+  report.error_is_among_checks = true;
+}
+
+Command doctor_command() {
+  return {"doctor",
+          "Find out why CUDA does not work",
+          "Walks the stack from the PCI bus, through the kernel module, device files, libraries and environment, to a "
+          "verified kernel launch. It names the first broken layer, and gives the fix.",
+          {},
+          {{"doctor", "Why does CUDA not work?"}, {"doctor --json", "The same, for a bug report"}},
+          run_doctor};
+}
+
+}  // namespace gpuinfo::cli

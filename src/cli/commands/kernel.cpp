@@ -1,0 +1,198 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+#include "core/text.hpp"
+#include "diagnostics/kernel/run.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+struct KernelSettings {
+  std::string file;
+  std::optional<std::string> name;
+  std::string signature;
+  std::vector<std::string> values;
+  std::vector<std::string> saves;
+  std::vector<std::string> compiler_options;
+  std::string architecture;
+  LaunchConfig launch;
+  std::uint64_t guard_bytes = MiB;
+  std::uint64_t seed = 0;
+  bool compile_only = false;
+};
+
+Dimensions parse_dimensions(std::string_view text) {
+  auto folded = lower_case(text);
+  std::ranges::replace(folded, 'x', ',');
+  auto parts = split(folded, ',');
+  if (parts.size() > 3) throw UsageError{fmt::format("\"{}\" has more than three dimensions.", text)};
+  if (parts.size() > 1 && trim(parts[1]).starts_with('0')) {
+    throw UsageError{fmt::format("\"{}\" is ambiguous: a comma parts dimensions, not thousands.", text)};
+  }
+  parts.resize(3, "1");
+  const auto extent = [&](std::size_t axis) {
+    return static_cast<unsigned>(parse_count(parts[axis], 1, std::numeric_limits<int>::max()));
+  };
+  return {extent(0), extent(1), extent(2)};
+}
+
+std::string parse_architecture(std::string_view text) {
+  auto name = lower_case(trim(text));
+  std::erase(name, '.');
+  return name.starts_with("sm_") || name.starts_with("compute_") ? name
+                                                                 : "sm_" + name.substr(name.starts_with("sm") ? 2 : 0);
+}
+
+std::uint64_t parse_guard(std::string_view text) {
+  const auto bytes = parse_positive_size(text);
+  if (bytes > GiB) throw UsageError{fmt::format("\"{}\" is more than 1 GiB.", text)};
+  return round_up(bytes, pool_alignment);
+}
+
+Option repeated(std::string names, std::string value_name, std::string help, std::vector<std::string>& target) {
+  return {std::move(names),
+          std::move(value_name),
+          std::move(help),
+          [&target](std::string_view text) { target.emplace_back(text); },
+          Takes::text,
+          {},
+          true};
+}
+
+void add_log(Report& report, const std::string& log) {
+  report.body.add("compiler_log", "", log);
+  if (log.empty()) return;
+  Drawing drawing;
+  for (const auto line : split(log, '\n')) {
+    std::ranges::replace(drawing.lines.emplace_back(line.substr(0, line.find_last_not_of('\r') + 1)), '\t', ' ');
+  }
+  report.body.draw(untitled, drawing);
+}
+
+Table array_table(const std::vector<user_kernel::ArrayReport>& arrays) {
+  Table table{.identified_by = {"name"}};
+  for (const auto& [parameter, count, inside, outside, summary] : arrays) {
+    auto& row = table.rows.emplace_back()
+                    .add("name", "Array", parameter.name)
+                    .add("type", "Type", name_of(parameter.type))
+                    .add("const", "", parameter.is_const)
+                    .add("elements", "Elements", count)
+                    .add("changed_elements", "Changed", inside.count)
+                    .add("minimum", "Least", summary.least)
+                    .add("maximum", "Most", summary.most)
+                    .add("mean", "Mean", summary.mean)
+                    .add("not_finite_elements", summary.not_finite > 0 ? "NaN/Inf" : "", summary.not_finite)
+                    .add("first_values", "First", List{{summary.first_values.begin(), summary.first_values.end()}})
+                    .shortenable()
+                    .add("out_of_bounds_elements", "", outside.count);
+    if (outside.count > 0) row.add("first_out_of_bounds_index", "", outside.first_index);
+  }
+  return table;
+}
+
+Record kernel_fields(const user_kernel::Result& result, const user_kernel::Options& options) {
+  const auto used = result.resources.value_or(KernelResources{});
+  const auto time = result.time ? Reading{*result.time} : Reading<Measurement>{Unknown{"the kernel did not finish"}};
+  return Record{}
+      .add("name", "Kernel", options.name)
+      .add("registers", "Registers", used.registers)
+      .add("static_shared_bytes", "Static shared memory", used.static_shared_bytes)
+      .add("dynamic_shared_bytes", "Dynamic shared memory", options.launch.shared_bytes)
+      .add("local_bytes", "Local memory", used.local_bytes)
+      .add("occupancy_ratio", "Occupancy", result.occupancy_ratio)
+      .add("median_seconds", "Median time", time.map(&Measurement::median))
+      .add("noise_ratio", "", time.map(&Measurement::noise_ratio))
+      .add("samples", "Timed launches", time.map(&Measurement::samples))
+      .add("arrays", "After one launch", array_table(result.arrays));
+}
+
+void only_compile(const user_kernel::Code& code, const Invocation& invocation, Report& report) {
+  if (!code.is_source) throw UsageError{"--compile-only needs CUDA source."};
+  if (code.options.architecture.empty()) throw UsageError{"--compile-only needs --arch, such as sm_90."};
+  const auto [result, problem] = compile_only(code, invocation.scope.deadlines);
+  add_log(report, result.compiler_log);
+  if (problem) throw_problem(*problem);
+  report.body.add("image_bytes", "", result.image_bytes);
+  report.checks.push_back({"kernel.compiled", CheckStatus::pass,
+                           fmt::format("{} compiles for {}.", code.options.file_name, code.options.architecture)});
+}
+
+void run_kernel(const KernelSettings& settings, const Invocation& invocation, Report& report) {
+  auto code = user_kernel::read_code(settings.file);
+  code.options.options = settings.compiler_options;
+  code.options.architecture = settings.architecture;
+  if (settings.name) code.options.exports = {*settings.name};
+  auto parameters = parse_signature(settings.signature);
+  if (settings.compile_only) {
+    only_compile(code, invocation, report);
+    return;
+  }
+  if (!settings.name) throw UsageError{"--name is missing.", "It says which kernel of the file to run."};
+  const user_kernel::Options options{
+      std::move(code),    *settings.name,
+      settings.signature, user_kernel::bind_arguments(std::move(parameters), settings.values, settings.saves),
+      settings.launch,    settings.guard_bytes,
+      settings.seed};
+
+  auto scope = invocation.scope;
+  if (scope.deadlines.overall) scope.deadlines.call = *scope.deadlines.overall;  // the kernel may take all of it
+  const auto targets = find_targets(scope);
+  const auto saver = std::ranges::find_if(targets.gpus, [](const Gpu& gpu) { return !gpu.problem; });
+  auto run = run_on_each_gpu<user_kernel::Result>(
+      scope, targets, [&](const Site& site, const Publish<user_kernel::Result>& publish) {
+        user_kernel::run_kernel(site, options, site.gpu.id.uuid.is(*saver->id.uuid), publish);
+      });
+
+  const auto with_log = std::ranges::find_if(
+      run.gpus, [](const auto& each) { return each.result && !each.result->compiler_log.empty(); });
+  add_log(report, with_log != run.gpus.end() && with_log->result ? with_log->result->compiler_log : "");
+  add_node(report, run);
+  for (auto& [gpu, result] : run.gpus) {
+    if (gpu.problem && gpu.problem->kind == ErrorKind::usage) report.error = std::exchange(gpu.problem, std::nullopt);
+    const auto checks = judge(result.value_or(user_kernel::Result{}), options, gpu.problem);
+    auto& device = add_device(report, gpu);
+    if (result && result->resources) device.body.add("kernel", untitled, kernel_fields(*result, options));
+    add_checks(device, checks);
+  }
+  if (!report.error) report.success = fmt::format("{} ran, and stayed inside its arrays.", options.name);
+}
+
+}  // namespace
+
+Command kernel_command() {
+  auto settings = std::make_shared<KernelSettings>();
+  const auto text = [](std::string_view given) { return std::string{trim(given)}; };
+  return {
+      "kernel",
+      "Compile and run a CUDA kernel, with its memory checked",
+      "Compiles a CUDA source file with NVRTC, or loads PTX or a cubin, and runs one kernel of it. Guard bands catch "
+      "writes out of bounds, and const arrays must not change. It reports resources, time and the arrays.",
+      {required(file("file", "CUDA source, PTX or a cubin", settings->file)),
+       value("--name", "NAME", "The kernel, such as saxpy or axpy<float>", settings->name, text),
+       value("--signature", "TEXT", "Its parameters, as in the source", settings->signature, text),
+       repeated("--arg", "NAME=VALUE", "A number; or an array, as COUNT[:zeros|ones|iota|random|NUMBER] or @FILE",
+                settings->values),
+       value("--grid", "X[,Y[,Z]]", "Blocks (default 1)", settings->launch.grid, parse_dimensions),
+       value("--block", "X[,Y[,Z]]", "Threads in a block (default 1)", settings->launch.block, parse_dimensions),
+       value("--shared", "SIZE", "Dynamic shared memory", settings->launch.shared_bytes, parse_size),
+       repeated("--save", "NAME=FILE", "Write an array, after one launch, to a raw file", settings->saves),
+       value("--guard", "SIZE", "The guard band at each end of an array (default 1MiB)", settings->guard_bytes,
+             parse_guard),
+       value("--seed", "SEED", "For random arrays (default 0)", settings->seed, parse_seed),
+       repeated("--option", "OPTION", "For NVRTC, as in --option=-DN=4", settings->compiler_options),
+       value("--arch", "ARCH", "Compile for this architecture, such as sm_90", settings->architecture,
+             parse_architecture),
+       flag("--compile-only", "Only compile, which with --arch needs no GPU", settings->compile_only)},
+      {{"kernel saxpy.cu --compile-only --arch sm_90", "Does it compile?"},
+       {"kernel saxpy.cu --name saxpy --grid 3907 --block 256 \\\n    --signature \"const float* x, float* y, float a, "
+        "int n\" \\\n"
+        "    --arg x=1000000:random --arg y=1000000:zeros --arg a=2 --arg n=1000000",
+        "Run and check it"}},
+      with_settings(settings, run_kernel)};
+}
+
+}  // namespace gpuinfo::cli

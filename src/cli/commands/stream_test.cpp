@@ -1,0 +1,81 @@
+#include "diagnostics/stream_test/stream_test.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/invocation.hpp"
+#include "cli/node_report.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+Drawing timeline(const std::vector<stream_test::Span>& spans) {
+  constexpr double cells = 48;
+  const auto end = std::max(std::ranges::max(spans, {}, &stream_test::Span::end).end, Seconds{1e-9});
+  const auto cell = [&](Seconds time) {
+    return static_cast<std::size_t>(std::lround(std::clamp(time / end, 0.0, 1.0) * cells));
+  };
+  Drawing drawing;
+  for (const auto& span : spans) {
+    auto track = std::string(cell(span.start), '.').append(saturating_subtract(cell(span.end), cell(span.start)), '#');
+    drawing.lines.push_back(
+        fmt::format("{:<15} |{:.<{}}| {}", span.name, track, cell(end), format_duration(span.end - span.start)));
+  }
+  return drawing;
+}
+
+Record stream_fields(const stream_test::Result& result) {
+  Table spans;
+  for (const auto& span : result.overlap.timeline) {
+    spans.rows.push_back(
+        Record{}.add("name", "", span.name).add("start_seconds", "", span.start).add("end_seconds", "", span.end));
+  }
+  Table latencies{.identified_by = {"name"}};
+  for (const auto& [name, measurement] : result.latencies) {
+    latencies.rows.push_back(Record{}
+                                 .add("name", "Call", name)
+                                 .add("seconds", "Median", measurement.median)
+                                 .add("noise_ratio", "Noise", measurement.noise_ratio));
+  }
+  Record fields;
+  fields.add("copy_engines", "Copy engines", result.copy_engines)
+      .add("copy_compute_overlap_ratio", "", result.overlap.copy_with_compute)
+      .add("both_directions_overlap_ratio", "", result.overlap.both_directions)
+      .add("timeline", "", spans);
+  if (!spans.rows.empty()) fields.draw("Three streams, started together", timeline(result.overlap.timeline));
+  return fields.add("latencies", "Latencies", latencies);
+}
+
+void run_stream_test(const Invocation& invocation, Report& report) {
+  const auto run = run_on_each_gpu<stream_test::Result>(
+      invocation.scope, find_targets(invocation.scope),
+      [](const Site& site, const Publish<stream_test::Result>& publish) {
+        stream_test::test_streams(site, stream_test::Depth::with_latencies, publish);
+      });
+  add_node(report, run);
+  report.success = fmt::format("Streams work on {}.", format_count(run.gpus.size(), "GPU"));
+  for (const auto& [gpu, result] : run.gpus) {
+    auto& device = add_device(report, gpu);
+    if (!result) continue;
+    device.body.add("streams", untitled, stream_fields(*result));
+    add_checks(device, result->checks);
+  }
+}
+
+}  // namespace
+
+Command stream_test_command() {
+  return {"stream-test",
+          "Check that streams order, overlap and synchronise correctly",
+          "Checks, with verified data, order within and across streams, the legacy default stream, per-thread streams, "
+          "callbacks, graphs and pool reuse; then concurrent kernels, priorities, and the overlap of copies. It also "
+          "measures the latencies of the stream calls.",
+          {},
+          {{"stream-test", "Check every visible GPU"}, {"stream-test -d cuda:0 --json", "One GPU, for a script"}},
+          run_stream_test};
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,163 @@
+#include "diagnostics/alloc_test/capacity.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/signals.hpp"
+
+namespace gpuinfo::alloc_test {
+namespace {
+
+constexpr std::uint64_t page_bytes = 2 * MiB;
+
+// Separate cuMemAlloc allocations, all freed at the end of the scope.
+class Hoard {
+ public:
+  Hoard() = default;
+  Hoard(const Hoard&) = delete;
+  Hoard& operator=(const Hoard&) = delete;
+  ~Hoard() {
+    for (const auto& extent : held_) source_->release(extent);
+  }
+
+  bool take(std::uint64_t bytes) {
+    throw_if_stop_requested();
+    const auto extents = source_->acquire(bytes);
+    held_.insert(held_.end(), extents.begin(), extents.end());
+    return !extents.empty();
+  }
+
+ private:
+  std::unique_ptr<MemorySource> source_ = chunked_device_memory_source();
+  std::vector<Extent> held_;
+};
+
+// The answer is nearly always just under the limit, and freeing a large success is slow, so this searches downwards.
+std::uint64_t largest_allocation(std::uint64_t limit_bytes) {
+  std::uint64_t fits = 0;
+  std::uint64_t too_many = (limit_bytes / page_bytes) + 1;
+  for (std::uint64_t stride = 1; too_many - fits > 1; stride *= 2) {
+    const auto pages = too_many - std::min(stride, (too_many - fits) / 2);
+    (Hoard{}.take(pages * page_bytes) ? fits : too_many) = pages;
+  }
+  return fits * page_bytes;
+}
+
+bool is_refused(Pool& pool, std::uint64_t bytes) {
+  try {
+    const Buffer<> granted{pool, bytes};
+    return false;
+  } catch (const PoolExhaustedError&) {
+    return true;
+  }
+}
+
+void write_and_read_back(Workbench& bench, Words words, std::uint64_t key) {
+  constexpr std::uint64_t slice_words = 256 * MiB / sizeof(std::uint64_t);  // short enough for a display's watchdog
+  for (const bool writing : {true, false}) {
+    for (std::uint64_t first = 0; first < words.size(); first += slice_words) {
+      throw_if_stop_requested();
+      const auto slice = words.subspan(first, std::min(slice_words, words.size() - first));
+      writing ? bench.fill(default_stream(), slice, key + first) : bench.verify(default_stream(), slice, key + first);
+      if (first / slice_words % 16 == 15) default_stream().synchronize();
+    }
+  }
+}
+
+}  // namespace
+
+Capacity find_capacity(std::uint64_t limit_bytes) {
+  Capacity capacity{largest_allocation(limit_bytes)};
+  Hoard hoard;
+  for (auto piece = capacity.largest_allocation_bytes; piece > 0;) {
+    if (capacity.obtainable_bytes + piece <= limit_bytes && hoard.take(piece)) {
+      capacity.obtainable_bytes += piece;
+    } else {
+      piece = round_down(piece / 2, page_bytes);
+    }
+  }
+  return capacity;
+}
+
+Check check_capacity(const Capacity& capacity, const Room& room, std::uint64_t limit_bytes) {
+  const std::string id = "alloc.capacity";
+  const auto figures = fmt::format("{} of the {} that is free could be had, {} of it in one piece",
+                                   format_bytes(capacity.obtainable_bytes), format_bytes(room.free_bytes),
+                                   format_bytes(capacity.largest_allocation_bytes));
+  if (ratio(capacity.largest_allocation_bytes + page_bytes, limit_bytes) < 0.9) {
+    return {id, CheckStatus::warn, "Only " + figures + ".",
+            "Another process may have been quicker. If not, reset the GPU."};
+  }
+  if (room.neighbour == Neighbour::none) return {id, CheckStatus::pass, figures + "."};
+  return {id, CheckStatus::pass, fmt::format("{}. No more was tried, because {}.", figures, describe(room.neighbour))};
+}
+
+Check check_fits(Workbench& bench, std::uint64_t bytes, const Room& room, std::uint64_t key) {
+  const std::string id = "alloc.fits";
+  Check refused{id, CheckStatus::fail,
+                fmt::format("{} does not fit: {} is free.", format_bytes(bytes), format_bytes(room.free_bytes)),
+                "See what holds the memory with gpuinfo memstat."};
+  if (bytes > room.free_bytes) return refused;
+  try {
+    const Buffer<std::uint64_t> buffer{device_pool(), divide_up(bytes, sizeof(std::uint64_t))};
+    write_and_read_back(bench, buffer.span(), key);
+    return bench.take_verdict().as_check(
+        id, fmt::format("{} fits: it was allocated, written and read back.", format_bytes(bytes)));
+  } catch (const PoolExhaustedError&) {
+    return refused;
+  }
+}
+
+Check check_recovery(Workbench& bench, const Room& room, std::uint64_t key) {
+  const std::string id = "alloc.recovery";
+  // Twice the card fails at once, so this takes nothing from a neighbour.
+  if (Hoard{}.take(2 * room.total_bytes)) {
+    return {id, CheckStatus::warn,
+            "The driver granted twice the card's memory. It spills into host memory, as under WSL.",
+            "A job that outgrows the card will slow down in place of failing."};
+  }
+
+  // Chunks do not merge, so the large request can be met only by collecting the small ones.
+  const auto cap = std::max(round_down(std::min(polite_budget(room) / 4, 64 * MiB), page_bytes), 2 * page_bytes);
+  Pool pool{chunked_device_memory_source(), &default_stream()};
+  pool.set_cap_bytes(cap);
+  std::vector<Buffer<>> small;
+  while (small.size() < cap / page_bytes) small.emplace_back(pool, page_bytes);
+  if (!is_refused(pool, cap) || !is_refused(device_pool(), 2 * room.total_bytes)) {
+    return {id, CheckStatus::fail, "A request that cannot be met was granted."};
+  }
+  small.clear();
+  const Buffer<std::uint64_t> large{pool, cap / sizeof(std::uint64_t)};
+  write_and_read_back(bench, large.span(), key);
+  return bench.take_verdict().as_check(id, "After running out of memory, allocation works again.");
+}
+
+Check check_for_leaks(std::uint64_t free_bytes_before, std::uint64_t budget_bytes) {
+  const std::string id = "alloc.leak";
+  const auto tolerance = std::min(16 * MiB, budget_bytes / 32);  // the driver loads code and grows page tables
+  device_pool().collect_garbage();
+  const auto missing = saturating_subtract(free_bytes_before, memory_info().free_bytes);
+  if (missing <= tolerance) return {id, CheckStatus::pass, "The driver's free memory is back."};
+
+  // Another process may have taken it. A leak would show again in every round of allocating and freeing.
+  const auto probe_bytes = std::max(round_down(std::min(budget_bytes / 16, 256 * MiB), page_bytes), page_bytes);
+  for (int round = 0; round < 5; ++round) {
+    const auto before = memory_info().free_bytes;
+    if (is_refused(device_pool(), probe_bytes) || !Hoard{}.take(probe_bytes)) break;
+    device_pool().collect_garbage();
+    if (memory_info().free_bytes + (probe_bytes / 2) >= before) {
+      return {id, CheckStatus::pass,
+              fmt::format("Freed memory comes back, though {} less is free than at the start.", format_bytes(missing))};
+    }
+    if (round == 4) {
+      return {id, CheckStatus::fail,
+              fmt::format("{} did not come back, and every further round loses more.", format_bytes(missing)),
+              "The driver leaks memory: reset the GPU, or update the driver."};
+    }
+  }
+  return {id, CheckStatus::incomplete,
+          fmt::format("{} did not come back, and too little is left to find out why.", format_bytes(missing))};
+}
+
+}  // namespace gpuinfo::alloc_test

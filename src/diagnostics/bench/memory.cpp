@@ -1,0 +1,71 @@
+#include "diagnostics/bench/session.hpp"
+#include "kernels/bench.hpp"
+
+namespace gpuinfo::bench {
+namespace {
+
+constexpr std::uint64_t b_key = 0xb;
+constexpr std::uint64_t c_key = 0xc000'0000'0000;
+
+template <class Arguments>
+void launch_over(Session& session, Words words, const Arguments& arguments) {
+  const auto words_per_block = std::uint64_t{2} * Arguments::pairs * kernels::bench_threads;
+  session.kernels.launch(session.stream, {words.size() / words_per_block, kernels::bench_threads}, arguments);
+}
+
+Reading<double> peak_for(const Site& site, std::uint64_t bytes) {
+  if (site.gpu.id.is_mig_instance) return Unknown{"a MIG instance has only a part of the memory system"};
+  if (bytes < 8 * static_cast<std::uint64_t>(site.properties.memory.l2_bytes))
+    return Unknown{"L2 serves part of so small a buffer"};
+  // An integrated GPU's clock and bus figures do not describe the host's memory.
+  const auto peak = site.properties.features.integrated ? std::nullopt : site.properties.peak_bytes_per_second();
+  if (!peak) return Unknown{"the driver gives no memory clock or bus width"};
+  return *peak;
+}
+
+}  // namespace
+
+void measure_memory(Session& session) {
+  const auto bytes = session.buffer_bytes(8 * GiB, 3);
+  const auto count = bytes / sizeof(std::uint64_t);
+  const Buffer<std::uint64_t> a{device_pool(), count};
+  const Buffer<std::uint64_t> b{device_pool(), count};
+  const Buffer<std::uint64_t> c{device_pool(), count};
+  auto& bench = session.bench;
+  bench.fill(session.stream, b.span(), b_key);
+  bench.fill(session.stream, c.span(), c_key);
+
+  // `touched` buffers are read or written. What was written to `a` is verified afterwards.
+  const auto run = [&](std::string_view name, int touched, const auto& enqueue, const auto& verify) {
+    session.run(name, bytes, [&](std::uint64_t size) {
+      const auto words = a.span().first(size / sizeof(std::uint64_t));
+      session.stream.fill(a.data(), 0, size);
+      auto figure = rate_of(static_cast<double>(size) * touched, session.time_on_gpu([&] { enqueue(words); }));
+      verify(words);
+      figure.peak = peak_for(session.site, size);
+      return figure;
+    });
+  };
+  const auto holds_b = [&](Words words) { bench.verify(session.stream, words, b_key); };
+
+  run(
+      "memory.read", 1,
+      [&](Words words) {
+        launch_over(session, words, kernels::ReadWords{b.data(), b_key, bench.tally_for(words.size())});
+      },
+      [](Words) {});
+  run(
+      "memory.write", 1, [&](Words words) { launch_over(session, words, kernels::WriteWords{a.data(), b_key}); },
+      holds_b);
+  run(
+      "memory.copy", 2, [&](Words words) { launch_over(session, words, kernels::CopyWords{a.data(), b.data()}); },
+      holds_b);
+  run(
+      "memory.triad", 3,
+      [&](Words words) { launch_over(session, words, kernels::Triad{a.data(), b.data(), c.data()}); },
+      [&](Words words) {
+        launch_over(session, words, kernels::VerifyTriad{a.data(), b_key, c_key, bench.tally_for(words.size())});
+      });
+}
+
+}  // namespace gpuinfo::bench

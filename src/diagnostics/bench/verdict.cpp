@@ -1,0 +1,171 @@
+// The rules that say whether a figure is normal. They use the card's own limits, and no table of models.
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "diagnostics/bench/peer.hpp"
+
+namespace gpuinfo::bench {
+namespace {
+
+// Healthy HBM reaches 0.85 to 0.98 of its limit and GDDR with ECC about 0.7; a healthy link reaches 0.65 to 0.9.
+double lowest_normal_share(const Figure& figure) {
+  const auto group = benchmark_named(figure.name).group;
+  if (group == "memory") return 0.6;
+  if (group == "compute") return 0.4;  // the limit assumes the boost clock, which a power cap may not allow
+  const bool one_way_pinned = figure.name.ends_with(".pinned") && !figure.name.starts_with("bidirectional");
+  return one_way_pinned && figure.size_bytes >= MiB ? 0.35 : 0;
+}
+
+// GeForce cards boost past the clock that they report.
+double highest_possible_share(const Figure& figure) {
+  return benchmark_named(figure.name).group == "compute" ? 1.5 : 1.0;
+}
+
+std::string text_of(const Figure& figure) {
+  return format_figure(figure.value, benchmark_named(figure.name).quantity);
+}
+
+Check explain_low(const std::string& id, const Figure& figure) {
+  const auto finding = fmt::format("{} is {}, only {} of its limit.", figure.name, text_of(figure),
+                                   format_percent(*figure.peak_ratio()));
+  if (!figure.disturbances.empty()) {
+    return {id, CheckStatus::warn, fmt::format("{} The likely cause: {}.", finding, join(figure.disturbances, " and ")),
+            "Measure again when the GPU is idle and cool."};
+  }
+  if (benchmark_named(figure.name).group == "transfer") {
+    return {id, CheckStatus::warn,
+            finding + " The likely cause: a slower link further up, a remote NUMA node, or an IOMMU.",
+            "Follow the path to the CPU with lspci -tv."};
+  }
+  return {id, CheckStatus::warn, finding + " The likely cause: locked or lowered clocks.",
+          "Compare the clocks with their maxima in gpuinfo info -v."};
+}
+
+Check check_figure(const std::string& id, const Figure& figure) {
+  if (!figure.data.intact()) {
+    auto check = figure.data.as_check(id, "");
+    check.message = fmt::format("{}: {}", figure.name, check.message);
+    return check;
+  }
+  if (!figure.valid()) {
+    return {id, CheckStatus::incomplete,
+            fmt::format("{} is invalid: {} is above the physical limit.", figure.name, text_of(figure)),
+            "The clock or the link is misreported, or the timer is wrong."};
+  }
+  if (figure.peak && *figure.peak_ratio() < lowest_normal_share(figure)) return explain_low(id, figure);
+  return {id, CheckStatus::pass, ""};
+}
+
+std::optional<Check> check_group(std::string_view group, const std::vector<Figure>& figures) {
+  const auto id = fmt::format("bench.{}", group);
+  std::optional<Check> worst;
+  std::vector<double> shares;
+  bool disturbed = false;
+  for (const auto& figure : figures) {
+    if (benchmark_named(figure.name).group != group) continue;
+    if (auto check = check_figure(id, figure); !worst || check.status > worst->status) worst = std::move(check);
+    if (figure.peak && lowest_normal_share(figure) > 0) shares.push_back(*figure.peak_ratio());
+    disturbed = disturbed || !figure.disturbances.empty();
+  }
+  if (!worst || worst->status != CheckStatus::pass) return worst;
+  worst->message = shares.empty() ? "Verified, with no limit to judge the figures by."
+                                  : fmt::format("Verified, and normal: at least {} of the limit.",
+                                                format_percent(std::ranges::min(shares)));
+  if (disturbed) worst->message += " Some figures were disturbed.";
+  return worst;
+}
+
+Check check_link(const LoadedLink& loaded) {
+  const std::string id = "pcie.link";
+  const auto& link = loaded.link;
+  for (const auto* reading : {&link.generation, &link.max_generation, &link.width, &link.max_width}) {
+    if (!*reading) return {id, CheckStatus::skip, fmt::format("The link cannot be read: {}.", reading->reason())};
+  }
+  // Clouds and desktop boards often wire half the lanes. Where the slot cannot be seen, that is given the benefit of
+  // the doubt.
+  const auto lanes_due =
+      loaded.slot_width && !loaded.virtualized ? std::min(*link.max_width, *loaded.slot_width) : *link.max_width / 2;
+  const auto state = fmt::format("Under load the link runs at generation {} x{}, of {} x{}.", *link.generation,
+                                 *link.width, *link.max_generation, *link.max_width);
+  if (*link.generation >= *link.max_generation && *link.width >= lanes_due) return {id, CheckStatus::pass, state};
+  return {id, CheckStatus::warn, state,
+          "Reseat the card and its riser, and check the slot's settings in the firmware."};
+}
+
+Check check_requirement(const Requirement& requirement, const Figure* figure) {
+  const std::string id = "bench.required";
+  if (figure == nullptr || !figure->valid())
+    return {id, CheckStatus::incomplete, fmt::format("{} has no valid figure.", requirement.name)};
+  const auto quantity = benchmark_named(requirement.name).quantity;
+  const bool lower_is_better = quantity == Quantity::seconds;
+  const bool met = lower_is_better ? figure->value <= requirement.value : figure->value >= requirement.value;
+  return {id, met ? CheckStatus::pass : CheckStatus::fail,
+          fmt::format("{} is {}, and has to be at {} {}.", requirement.name, text_of(*figure),
+                      lower_is_better ? "most" : "least", format_figure(requirement.value, quantity))};
+}
+
+}  // namespace
+
+Reading<double> Figure::peak_ratio() const {
+  return peak.map([&](double limit) { return value / limit; });
+}
+
+bool Figure::valid() const {
+  return data.intact() && std::isfinite(value) && value > 0 &&
+         peak_ratio().value_or(0) <= highest_possible_share(*this);
+}
+
+std::string format_figure(double value, Quantity quantity) {
+  if (quantity == Quantity::seconds) return format_duration(Seconds{value});
+  return quantity == Quantity::flops ? format_flops(value) : format_rate(value);
+}
+
+std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements) {
+  std::vector<Check> checks;
+  for (const auto* group : {"memory", "transfer", "latency", "compute"}) {
+    if (auto check = check_group(group, result.figures)) checks.push_back(*std::move(check));
+  }
+  if (result.link) checks.push_back(check_link(*result.link));
+  for (const auto& requirement : requirements) {
+    if (benchmark_named(requirement.name).group == "peer") continue;
+    const auto figure = std::ranges::find(result.figures, requirement.name, &Figure::name);
+    checks.push_back(check_requirement(requirement, figure == result.figures.end() ? nullptr : &*figure));
+  }
+  return checks;
+}
+
+std::vector<Check> judge(const PeerMatrix& matrix, const std::vector<std::string>& gpu_titles,
+                         const std::vector<Requirement>& requirements) {
+  const std::string id = "bench.peer";
+  std::vector<Check> checks;
+  const PeerFigure* slowest = nullptr;
+  for (const auto& pair : matrix.pairs) {
+    if (slowest == nullptr || pair.figure.value < slowest->figure.value) slowest = &pair;
+    if (auto check = check_figure(id, pair.figure); check.status != CheckStatus::pass) {
+      check.message = fmt::format("{} to {}: {}", gpu_titles.at(pair.from), gpu_titles.at(pair.to), check.message);
+      checks.push_back(std::move(check));
+    }
+  }
+  if (const auto& problem = matrix.problem) {
+    checks.push_back(
+        {id, problem->blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, problem->summary(), problem->remedy});
+  } else if (matrix.pairs.empty()) {
+    checks.push_back({id, CheckStatus::skip, "Copies between GPUs need two whole GPUs."});
+  } else if (checks.empty()) {
+    checks.push_back({id, CheckStatus::pass,
+                      fmt::format("Verified in {}, {} of them direct.", format_count(matrix.pairs.size(), "direction"),
+                                  std::ranges::count_if(matrix.pairs, &PeerFigure::direct))});
+  }
+  for (const auto& requirement : requirements) {
+    if (benchmark_named(requirement.name).group == "peer")
+      checks.push_back(
+          check_requirement(requirement, slowest == nullptr || matrix.problem ? nullptr : &slowest->figure));
+  }
+  return checks;
+}
+
+}  // namespace gpuinfo::bench

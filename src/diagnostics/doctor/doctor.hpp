@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/check.hpp"
+#include "diagnostics/host/pci_bus.hpp"
+#include "diagnostics/node/each_gpu.hpp"
+
+namespace gpuinfo::doctor {
+
+struct DeviceFile {
+  std::string path;
+  int error_number = 0;  // of trying it for reading and writing
+};
+
+struct Library {
+  std::string path;
+  std::string version;  // from its file's name; empty if that has none
+};
+
+// What can be seen of the stack without starting CUDA.
+struct Facts {
+  Reading<std::vector<PciGpu>> pci_gpus{};
+  Reading<std::string> module_version{};
+  std::vector<DeviceFile> device_files{};
+  Reading<Library> cuda_library{};
+  Reading<Library> nvml_library{};
+  bool in_container = false;
+  bool in_wsl = false;
+  std::vector<std::string> variables{};  // NAME=value, of those that steer CUDA
+};
+
+// In a worker, since opening a device file or a library can hang. What it did not get to stays unread.
+Facts gather_facts(const Scope& scope);
+
+// Runs in a worker: one allocation and one verified launch.
+Check try_launch(const Site& site);
+
+// What came of really using the GPUs.
+struct Trial {
+  std::optional<Problem> problem{};  // that left no GPU usable
+  bool worked = false;               // on at least one GPU
+  std::vector<Gpu> gpus{};           // as NVML lists them, with their modes and fabric state
+};
+
+struct Diagnosis {
+  std::vector<Check> layers;
+  std::optional<Problem> first_broken;
+};
+
+// Goes up from the PCI bus to cuInit. Where CUDA works, nothing under it is called broken, however it looks.
+Diagnosis diagnose(const Facts& facts, const Trial& trial);
+
+// Whether the driver lets a process have a context on this GPU.
+Check check_compute_mode(const Gpu& gpu);
+
+}  // namespace gpuinfo::doctor

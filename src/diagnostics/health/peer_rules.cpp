@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/statistics.hpp"
+#include "diagnostics/health/rules.hpp"
+
+namespace gpuinfo::health {
+namespace {
+
+// Transfers depend on the slot and latencies on the host, so only what the card alone decides is compared.
+bool is_comparable(const bench::Figure& figure) {
+  const auto group = bench::benchmark_named(figure.name).group;
+  return (group == "memory" || group == "compute") && figure.valid() &&
+         std::ranges::count(figure.disturbances, bench::another_process) == 0;
+}
+
+}  // namespace
+
+Check check_nvlinks(const Gpu& gpu, const std::vector<const Gpu*>& identical, const Thresholds& thresholds) {
+  const std::string id = "health.nvlink";
+  const auto* remedy = "Reset the GPUs. If the links stay down, have the bridge or the board inspected.";
+  const auto& links = gpu.health.nvlinks;
+  if (gpu.id.mig_enabled.is(true)) return {id, CheckStatus::skip, "Not checked: MIG turns NVLink off."};
+  const auto active = links ? links->active : 0;
+  const auto state = fmt::format("{} active", format_count(active, "NVLink"));
+  if (thresholds.nvlinks && active < *thresholds.nvlinks)
+    return {id, CheckStatus::fail, fmt::format("{}, not the {} expected.", state, *thresholds.nvlinks), remedy};
+  if (!links) return {id, CheckStatus::skip, fmt::format("Not checked: {}.", links.reason())};
+
+  // A card with no bridge has all its links down, and is healthy. Only most of its like can say otherwise.
+  std::vector<double> others;
+  for (const auto* other : identical) {
+    if (other->health.nvlinks && !other->id.mig_enabled.is(true)) others.push_back(other->health.nvlinks->active);
+  }
+  const bool may_be_unbridged = active == 0 && (identical.size() + 1) % 2 != 0;
+  if (!others.empty() && !may_be_unbridged && active < median(others)) {
+    return {id, CheckStatus::warn, fmt::format("{}, but identical GPUs have {:.0f}.", state, median(others)), remedy};
+  }
+  if (links->recoveries.value_or(0) > 0)
+    return {id, CheckStatus::warn,
+            fmt::format("{}, but links had to recover {}.", state, format_count(*links->recoveries, "time")), remedy};
+  if (active == 0 && !thresholds.nvlinks)
+    return {id, CheckStatus::skip,
+            "No NVLink is active, as on a card without a bridge. --expect-nvlinks would judge that."};
+  return {id, CheckStatus::pass, state + "."};
+}
+
+std::optional<Check> check_against_peers(const bench::Result& own, const std::vector<const bench::Result*>& identical,
+                                         const Thresholds& thresholds) {
+  std::optional<Check> verdict;
+  double widest_gap = thresholds.peer_gap;
+  for (const auto& figure : own.figures) {
+    std::vector<double> others;
+    for (const auto* other : identical) {
+      const auto same = std::ranges::find(other->figures, figure.name, &bench::Figure::name);
+      if (same != other->figures.end() && is_comparable(*same) && same->size_bytes == figure.size_bytes)
+        others.push_back(same->value);
+    }
+    if (others.empty() || !is_comparable(figure)) continue;
+    if (!verdict) verdict = {"bench.outlier", CheckStatus::pass, "It keeps up with the identical GPUs of this node."};
+    const double gap = 1 - (figure.value / median(others));
+    if (gap < widest_gap) continue;
+    widest_gap = gap;
+    verdict = {"bench.outlier", CheckStatus::warn,
+               fmt::format("{} is {} behind the identical GPUs of this node.", figure.name, format_percent(gap)),
+               "Compare their clocks, temperatures and power limits with gpuinfo info -v."};
+  }
+  return verdict;
+}
+
+std::optional<Check> check_distinct(const std::vector<Gpu>& gpus) {
+  if (gpus.size() < 2) return std::nullopt;
+  for (auto gpu = gpus.begin(); gpu != gpus.end(); ++gpu) {
+    const auto is_same = [&](const Gpu& other) {
+      return (other.id.uuid && gpu->id.uuid.is(*other.id.uuid)) ||
+             (other.id.pci_address && gpu->id.pci_address.is(*other.id.pci_address));
+    };
+    if (std::any_of(gpus.begin(), gpu, is_same)) {
+      return Check{"node.distinct_gpus", CheckStatus::fail, "The driver lists the same card more than once.",
+                   "The NVML library may have been tampered with. Do not trust this host's count of GPUs."};
+    }
+  }
+  return Check{"node.distinct_gpus", CheckStatus::pass, "Each GPU has a UUID and a PCI address of its own."};
+}
+
+}  // namespace gpuinfo::health

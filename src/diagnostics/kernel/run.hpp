@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnostics/kernel/arguments.hpp"
+#include "diagnostics/kernel/inspection.hpp"
+#include "diagnostics/measure.hpp"
+#include "diagnostics/node/each_gpu.hpp"
+#include "gpuinfo/module.hpp"
+
+namespace gpuinfo::user_kernel {
+
+struct Code {
+  std::string contents;
+  bool is_source = true;
+  CompileOptions options{};
+};
+
+// Source, PTX, a cubin or a fatbin. Throws UsageError.
+Code read_code(const std::string& file_name);
+
+struct Options {
+  Code code;
+  std::string name{};
+  std::string signature{};
+  std::vector<BoundArgument> arguments{};
+  LaunchConfig launch{};
+  std::uint64_t guard_bytes = MiB;
+  std::uint64_t seed = 0;
+};
+
+enum class Phase : std::uint8_t { preparing, first_launch, inspecting, timing, done };
+
+struct Result {
+  Phase phase = Phase::preparing;
+  std::string compiler_log{};
+  std::uint64_t image_bytes = 0;
+  std::optional<KernelResources> resources{};
+  double occupancy_ratio = 0;
+  bool signature_confirmed = false;
+  std::vector<ArrayReport> arrays{};  // after exactly one launch
+  std::optional<Measurement> time{};
+};
+
+// Runs in a worker. Only one GPU's arrays can be saved.
+void run_kernel(const Site& site, const Options& options, bool saves, const Publish<Result>& publish);
+
+// In a worker of its own that never loads the driver.
+std::pair<Result, std::optional<Problem>> compile_only(const Code& code, const Deadlines& deadlines);
+
+// Takes the problem away from the GPU if the kernel caused it.
+std::vector<Check> judge(const Result& result, const Options& options, std::optional<Problem>& problem);
+
+}  // namespace gpuinfo::user_kernel

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "core/units.hpp"
+
+namespace gpuinfo {
+
+struct Measurement {
+  Seconds median{};
+  double noise_ratio = 0;  // the samples' spread over their median
+  std::size_t samples = 0;
+};
+
+// Takes at least five samples, and more until their noise is under 0.5% or the time is spent.
+Measurement measure(const std::function<Seconds()>& sample, Seconds budget = Seconds{0.2});
+
+// The host's time for one call, from batches of so many, after one batch to warm up.
+Measurement measure_on_host(const std::function<void()>& call, int batch);
+
+}  // namespace gpuinfo

@@ -1,0 +1,112 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "diagnostics/stream_test/checks.hpp"
+
+namespace gpuinfo::stream_test {
+namespace {
+
+struct Job {
+  std::string name;
+  const Stream* stream;
+  std::function<void()> enqueue;
+};
+
+// Starts the jobs at the same moment, each on its own stream.
+std::vector<Span> run_together(Workbench& bench, const std::vector<Job>& jobs) {
+  const Event origin{EventTiming::on};
+  std::vector<Event> marks;
+  bench.close_gate(*jobs.front().stream);
+  origin.record(*jobs.front().stream);
+  for (const auto& job : jobs) {
+    job.stream->wait_for(origin);
+    marks.emplace_back(EventTiming::on).record(*job.stream);
+    job.enqueue();
+    marks.emplace_back(EventTiming::on).record(*job.stream);
+  }
+  bench.open_gate();
+  std::vector<Span> spans;
+  for (std::size_t i = 0; i < jobs.size(); ++i)
+    spans.push_back({jobs[i].name, marks[2 * i].since(origin), marks[(2 * i) + 1].since(origin)});
+  return spans;
+}
+
+Seconds time_for(Workbench& bench, const std::vector<Job>& jobs) {
+  const auto once = [&] { return std::ranges::max(run_together(bench, jobs), {}, &Span::end).end; };
+  return std::min(once(), once());
+}
+
+double share_saved(Workbench& bench, const Job& first, const Job& second) {
+  const auto first_alone = time_for(bench, {first});
+  const auto second_alone = time_for(bench, {second});
+  return std::clamp(
+      (first_alone + second_alone - time_for(bench, {first, second})) / std::min(first_alone, second_alone), 0.0, 1.0);
+}
+
+// The time saved depends on the host's memory and bus. Whether a short job can finish inside a long one does not.
+bool finishes_inside(Workbench& bench, const Job& lasting, const Job& brief) {
+  const Job after_a_head_start{brief.name, brief.stream, [&] {
+                                 brief.enqueue();
+                                 brief.enqueue();
+                               }};
+  const auto spans = run_together(bench, {lasting, after_a_head_start});
+  return spans[1].end < spans[0].end;
+}
+
+std::string lacks_engines(const Workbench& bench, int needed) {
+  const int engines = bench.device().processors.copy_engines;
+  if (bench.device().features.integrated && needed > 1) return "This GPU shares the host's memory.";
+  return engines >= needed
+             ? ""
+             : fmt::format("This GPU has {}.", format_count(static_cast<std::uint64_t>(engines), "copy engine"));
+}
+
+}  // namespace
+
+std::vector<Check> check_overlap(Workbench& bench, const Room& room, Overlap& overlap) {
+  const auto words = std::min(polite_budget(room) / 4, 64 * MiB) / sizeof(std::uint64_t);
+  const Stream compute;
+  const Stream up;
+  const Stream down;
+  const Buffer<std::uint64_t> source{device_pool(), words};
+  const Buffer<std::uint64_t> target{device_pool(), words};
+  const Buffer<std::uint64_t> sent{pinned_pool(), words};
+  const Buffer<std::uint64_t> received{pinned_pool(), words};
+  bench.fill(down, source.span(), 1);
+  down.copy(sent.data(), source.data(), sent.size_bytes());
+  down.synchronize();
+
+  const Job upload{"host to device", &up, [&] { up.copy(target.data(), sent.data(), sent.size_bytes()); }};
+  const Job download{"device to host", &down, [&] { down.copy(received.data(), source.data(), sent.size_bytes()); }};
+  const Job brief_download{"", &down, [&] { down.copy(received.data(), source.data(), sent.size_bytes() / 16); }};
+  const auto copy_time = std::min(time_for(bench, {upload}), Seconds{0.02});
+  const Job kernel{"kernel", &compute, [&] {
+                     bench.kernels().launch(compute, {},
+                                            kernels::Spin{static_cast<std::uint64_t>(1.5e9 * copy_time.count())});
+                   }};
+
+  overlap = {share_saved(bench, kernel, upload), share_saved(bench, upload, download),
+             run_together(bench, {kernel, upload, download})};
+  std::vector<Check> checks{
+      expect_concurrency(
+          {"stream.copy_overlap", lacks_engines(bench, 1),
+           fmt::format("A copy ran beside a kernel, which hid {} of it.", format_percent(*overlap.copy_with_compute)),
+           "A copy waited for a kernel on another stream."},
+          room, [&] { return finishes_inside(bench, kernel, brief_download); }),
+      expect_concurrency({"stream.both_directions", lacks_engines(bench, 2),
+                          fmt::format("Copies ran in both directions at once, which hid {} of one.",
+                                      format_percent(*overlap.both_directions)),
+                          "A copy waited for one in the other direction."},
+                         room, [&] { return finishes_inside(bench, upload, brief_download); })};
+
+  bench.verify(up, target.span(), 1);
+  up.fill(target.data(), 0, target.size_bytes());
+  up.copy(target.data(), received.data(), received.size_bytes());
+  bench.verify(up, target.span(), 1);
+  checks.push_back(
+      bench.take_verdict().as_check("stream.copy_data", "The data of the overlapping copies arrived intact."));
+  return checks;
+}
+
+}  // namespace gpuinfo::stream_test

@@ -1,0 +1,49 @@
+#include "diagnostics/stream_test/stream_test.hpp"
+
+#include "core/signals.hpp"
+#include "diagnostics/stream_test/checks.hpp"
+
+namespace gpuinfo::stream_test {
+namespace {
+
+std::vector<Latency> measure_latencies(Workbench& bench) {
+  const Stream stream;
+  const Event event;
+  const auto launch = [&] { bench.kernels().launch(stream, {}, kernels::Spin{0}); };
+  const auto timed = [&](std::string name, const std::function<void()>& call) {
+    Latency latency{std::move(name), measure_on_host(call, 20)};
+    stream.synchronize();
+    return latency;
+  };
+  return {timed("create_stream", [] { const Stream made_and_destroyed; }), timed("launch", launch),
+          timed("record_event", [&] { event.record(stream); }),
+          timed("synchronize_idle", [&] { stream.synchronize(); }), timed("launch_and_synchronize", [&] {
+            launch();
+            stream.synchronize();
+          })};
+}
+
+}  // namespace
+
+void test_streams(const Site& site, Depth depth, const Publish<Result>& publish) {
+  Workbench bench{site.properties};
+  const auto room = room_for(site, memory_info());
+  Result result{site.properties.processors.copy_engines};
+  const auto add = [&](Check check) {
+    result.checks.push_back(std::move(check));
+    publish(result);
+    throw_if_stop_requested();
+  };
+
+  for (const auto check : {check_order, check_events, check_legacy_stream, check_thread_streams, check_callbacks,
+                           check_graph, check_pool_reuse}) {
+    add(check(bench));
+  }
+  for (const auto check : {check_non_blocking, check_concurrent_kernels, check_priorities}) add(check(bench, room));
+  for (const auto& check : check_overlap(bench, room, result.overlap)) add(check);
+  if (depth == Depth::checks_only) return;
+  result.latencies = measure_latencies(bench);
+  publish(result);
+}
+
+}  // namespace gpuinfo::stream_test

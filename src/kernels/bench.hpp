@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/tasks.hpp"
+
+namespace gpuinfo::kernels {
+
+// Word counts here are whole tiles, so that the kernels need no bounds checks.
+inline constexpr unsigned bench_threads = 256;
+inline constexpr std::uint64_t bench_tile_words = std::uint64_t{4} * bench_threads;
+
+struct ReadWords {
+  static constexpr const char* kernel = "gpuinfo_read_words";
+  static constexpr unsigned pairs = 2;  // for each thread
+  const std::uint64_t* words;
+  std::uint64_t key;
+  DataTally* tally;
+};
+
+struct WriteWords {
+  static constexpr const char* kernel = "gpuinfo_write_words";
+  static constexpr unsigned pairs = 1;
+  std::uint64_t* words;
+  std::uint64_t key;
+};
+
+struct CopyWords {
+  static constexpr const char* kernel = "gpuinfo_copy_words";
+  static constexpr unsigned pairs = 1;
+  std::uint64_t* to;
+  const std::uint64_t* from;
+};
+
+inline constexpr double triad_scalar = 0.4;
+
+// a = b + scalar * c, in doubles.
+struct Triad {
+  static constexpr const char* kernel = "gpuinfo_triad";
+  static constexpr unsigned pairs = 1;
+  std::uint64_t* a;
+  const std::uint64_t* b;
+  const std::uint64_t* c;
+};
+
+struct VerifyTriad {
+  static constexpr const char* kernel = "gpuinfo_verify_triad";
+  static constexpr unsigned pairs = 2;
+  const std::uint64_t* a;
+  std::uint64_t b_key;
+  std::uint64_t c_key;
+  DataTally* tally;
+};
+
+// One block in so many reports for them all: a count from each would slow the read down.
+inline constexpr unsigned blocks_per_count = 64;
+
+// A chain through a power of two of cache lines, which visits them all in an order that no prefetcher guesses.
+inline constexpr std::uint64_t words_per_line = 16;
+
+GPUINFO_SHARED std::uint64_t next_line(std::uint64_t line, std::uint64_t line_count) {
+  return ((line * 6364136223846793005) + 1442695040888963407) & (line_count - 1);
+}
+
+struct LinkLines {
+  static constexpr const char* kernel = "gpuinfo_link_lines";
+  std::uint64_t* words;  // the first word of each line gets the address of the next
+  std::uint64_t line_count;
+};
+
+struct ChasePointers {
+  static constexpr const char* kernel = "gpuinfo_chase_pointers";
+  std::uint64_t* position;  // an address in the chain, which is moved on
+  unsigned steps;
+  bool through_l1;
+};
+
+inline constexpr unsigned fma_chains = 8;
+inline constexpr unsigned fma_seeds = 32;
+
+// The factor is a little above 1, so that an error at any step, or a missing step, shows in the result.
+template <class Real>
+GPUINFO_SHARED Real multiply_add_chains(unsigned seed, unsigned steps, Real factor, Real addend) {
+  Real x[fma_chains];  // NOLINT(modernize-avoid-c-arrays)
+  for (unsigned chain = 0; chain < fma_chains; ++chain) x[chain] = static_cast<Real>((seed * fma_chains) + chain);
+#ifdef __CUDA_ARCH__
+#pragma unroll 32
+#endif
+  for (unsigned step = 0; step < steps; ++step) {
+    for (auto& value : x) value = std::fma(value, factor, addend);
+  }
+  Real sum = 0;
+  for (const auto value : x) sum += value;
+  return sum;
+}
+
+template <class Real>
+struct MultiplyAdd {
+  static constexpr const char* kernel = sizeof(Real) == 4 ? "gpuinfo_multiply_add_32" : "gpuinfo_multiply_add_64";
+  unsigned steps;
+  Real factor;
+  Real addend;
+  const Real* expected;  // by seed, from the host
+  DataTally* tally;
+};
+
+}  // namespace gpuinfo::kernels

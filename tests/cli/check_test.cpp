@@ -1,0 +1,123 @@
+#include "cli/simulated.hpp"
+
+namespace testing {
+namespace {
+
+std::string logged(int xid, int seconds_ago = 60, const std::string& address = "0000:18:00") {
+  return R"("host_files": {"/dev/kmsg": "4,9,)" + std::to_string(86400 - seconds_ago) + "000000,-;NVRM: Xid (PCI:" + address + "): " + std::to_string(xid) + R"(, pid=1, x\n"})";
+}
+
+}  // namespace
+
+TEST_CASE("each counter rule trips, and just does not", "[check]") {
+  struct Rule {
+    std::string id;
+    std::string status;
+    std::string trips;
+    std::string just_not;
+    std::string options{};
+  };
+  const std::string pages = R"("refuses": {"RemappedRows": 3}, )";
+  const std::vector<Rule> rules{
+      {"health.ecc", "fail", R"("uncorrected_errors": 1)", R"("corrected_errors": 100000)"},
+      {"health.row_remapping", "fail", R"("remap_failed": true)", R"("correctable_remaps": 600)"},
+      {"health.row_remapping", "fail", R"("remap_pending": true)", R"("uncorrectable_remaps": 1)"},
+      {"health.row_remapping", "fail", R"("uncorrectable_remaps": 512)", R"("uncorrectable_remaps": 511)"},
+      {"health.row_remapping", "fail", R"("uncorrectable_remaps": 8)", R"("uncorrectable_remaps": 7)", "--max-remapped-rows 8"},
+      {"health.retired_pages", "fail", pages + R"("retired_pages": 63)", pages + R"("retired_pages": 62)"},
+      {"health.retired_pages", "fail", pages + R"("retirement_pending": true)", pages + R"("retired_pages": 1)"},
+      {"health.sram", "warn", R"("sram_threshold_exceeded": true)", ""},
+      {"health.recovery", "fail", R"("recovery_action": 1)", ""},
+      {"health.recovery", "fail", R"("recovery_action": 2)", ""},
+      {"health.recovery", "warn", R"("recovery_action": 3)", ""},
+      {"health.slowdown", "warn", R"("slowdown_reasons": 32)", R"("slowdown_reasons": 7)"},
+      {"health.temperature", "warn", R"("celsius": 89)", R"("celsius": 88)"},
+      {"health.temperature", "fail", R"("celsius": 70)", R"("celsius": 69)", "--max-temperature 70"},
+      {"health.power_limit", "warn", R"("power_limit_watts": 699)", R"("power_limit_watts": 700)"},
+      {"health.fabric", "fail", R"("fabric_state": 1)", R"("fabric_state": 3)"},
+      {"pcie.replays", "warn", R"("pcie_replays": 44641)", R"("pcie_replays": 44640)"},  // 31 a minute, for a day
+      {"health.nvlink", "fail", R"("nvlinks": 18)", R"("nvlinks": 18, "active_nvlinks": 18)", "--expect-nvlinks 18"},
+      {"health.nvlink", "warn", R"("nvlinks": 4, "active_nvlinks": 4, "nvlink_recoveries": 1)", R"("nvlinks": 4, "active_nvlinks": 4)"},
+      {"health.idle", "fail", R"("processes": [{"pid": 9}])", R"("processes": [{"pid": 9, "lists": ["graphics"]}])", "--require-idle"},
+      {"health.idle", "fail", R"("unattributed_bytes": 268435457)", R"("unattributed_bytes": 268435456)", "--require-idle"},
+      {"health.idle", "fail", R"("utilization_percent": 11)", R"("utilization_percent": 10)", "--require-idle"},
+      {"node.gpu_count", "fail", R"("count": 7)", R"("count": 8)", "--expect-gpus 8"}};
+  for (const auto& rule : rules) {
+    INFO(rule.id << ": " << rule.trips);
+    const auto tripped = Simulated{one_gpu(rule.trips)}.json("check --level passive " + rule.options);
+    CHECK(tripped.status(rule.id) == rule.status);
+    CHECK(tripped.json().at("status") == rule.status);
+    CHECK(Simulated{one_gpu(rule.just_not)}.json("check --level passive " + rule.options).status(rule.id) == "pass");
+  }
+}
+
+TEST_CASE("an Xid counts by its kind, its GPU and its age", "[check]") {
+  const auto xid = [](const std::string& log, const std::string& options = "") { return Simulated{one_gpu("", log)}.json("check --level passive " + options).status("health.xid"); };
+  for (const int number : {48, 64, 74, 79, 95, 119, 120, 140}) CHECK(xid(logged(number)) == "fail");
+  for (const int number : {63, 92, 94, 777}) CHECK(xid(logged(number)) == "warn");
+  for (const int number : {13, 31, 43, 45, 68, 109}) CHECK(xid(logged(number)) == "pass");
+  CHECK(xid(logged(79, 3599)) == "fail");
+  CHECK(xid(logged(79, 3601)) == "pass");
+  CHECK(xid(logged(79, 3601), "--since 2h") == "fail");
+  CHECK(xid(logged(79, 60, "0000:19:00")) == "pass");
+  CHECK(xid(R"("host_lacks": ["/dev/kmsg"])") == "skip");
+}
+
+TEST_CASE("NVLinks are judged against identical GPUs", "[check]") {
+  const auto links = [](const std::string& gpus) { return Simulated{R"({"gpus": [)" + gpus + "]}"}.json("check --level passive").status("health.nvlink", 0); };
+  CHECK(links(R"({"nvlinks": 18}, {"count": 7, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
+  CHECK(links(R"({"nvlinks": 18, "active_nvlinks": 17}, {"count": 3, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
+  CHECK(links(R"({"count": 4, "nvlinks": 12})") == "skip");
+  CHECK(links(R"({"nvlinks": 12}, {"count": 2, "nvlinks": 12, "active_nvlinks": 12})") == "skip");
+}
+
+TEST_CASE("no healthy kind of card raises an alarm", "[check]") {
+  const std::string small = R"("offered_bytes": 16777216, )";
+  for (const auto& scenario : {std::string{"healthy"}, std::string{"desktop"}, std::string{"mig-container"}, std::string{"unified-memory"},
+                               one_gpu(small + R"("name": "Tesla T4", "virtualization": 1, "link_width": 8, "link_generation": 1, "max_link_generation": 3,
+                                   "under_load": {"link_generation": 3}, "refuses": {"RemappedRows": 3}, "memory_efficiency": 0.7)"),
+                               one_gpu(small + R"("corrected_errors": 1, "correctable_remaps": 1, "nvlinks": 12, "under_load": {"slowdown_reasons": 4, "utilization_percent": 100})")}) {
+    const auto run = Simulated{scenario}.json("check --require-idle");
+    INFO(scenario << run.json().at("verdict"));
+    CHECK(run.json().at("status") == "pass");
+    for (const auto* id : {"doctor.launch", "memtest.data", "stream.order", "bench.memory", "bench.transfer"}) CHECK(run.status(id) == "pass");
+  }
+}
+
+TEST_CASE("the passive level makes no context, and the last line is the verdict", "[check]") {
+  const Simulated node{"needs-reset"};
+  const auto run = node.table("check --level passive --log-calls");
+  CHECK_THAT(run.err, !has("] cu"));
+  CHECK(run.exit_code == 1);
+  CHECK_THAT(lines_of(run.out).back(), has("FAIL: GPU 1: Xid 48"));
+  CHECK(node.table("check --level passive -q").out == lines_of(run.out).back() + '\n');
+  CHECK(node.table("check --level passive --skip health").exit_code == 0);
+  CHECK(lines_of(Simulated{"no-gpu"}.table("check -q").out).size() == 1);
+  CHECK(Simulated{"no-gpu"}.table("check --expect-gpus 8").exit_code == 1);
+  CHECK(Simulated{"no-nvml"}.table("check --level passive").exit_code == 4);
+}
+
+TEST_CASE("what shows only under load is caught, in one context for each GPU", "[check]") {
+  const auto loaded = [](const std::string& changes, const std::string& top = "") { return Simulated{one_gpu(R"("under_load": {)" + changes + "}", top)}.json("check --skip bench,stream --log-calls"); };
+  const auto run = loaded(R"("corrected_errors": 17657, "xid_events": [13, 119], "pcie_replays": 32)");
+  CHECK(run.status("load.ecc") == "warn");
+  CHECK(run.status("load.xid") == "fail");
+  CHECK(run.status("pcie.replays") == "warn");
+  CHECK_THAT(unwrapped(run.err), has("cuDevicePrimaryCtxRetain 1 "));
+  CHECK(loaded(R"("pcie_replays": 31)").status("pcie.replays") == "pass");
+  CHECK(loaded(R"("slowdown_reasons": 128)", R"("faults": [{"call": "cuLaunchKernel", "delay_milliseconds": 10}])").status("load.slowdown") == "fail");
+  CHECK(Simulated{"faulty-memory"}.json("check --skip bench").status("memtest.data", 1) == "fail");
+  CHECK(Simulated{"slow-link"}.json("check --skip memtest").status("pcie.link") == "warn");
+}
+
+TEST_CASE("a GPU 10% behind its like is a warning, and a card listed twice a fault", "[check]") {
+  const auto run = Simulated{R"({"gpus": [{"count": 3, "offered_bytes": 8388608}, {"offered_bytes": 8388608, "memory_efficiency": 0.80}, {"offered_bytes": 8388608, "memory_efficiency": 0.82}]})"}
+                       .json("check --skip memtest,stream");
+  CHECK(run.status("bench.outlier", 3) == "warn");
+  CHECK(run.status("bench.outlier", 4) == "pass");
+  const auto tampered = Simulated{"tampered"}.json("check --level passive");
+  CHECK(tampered.status("node.distinct_gpus") == "fail");
+  CHECK_THAT(tampered.message("health.power_limit"), has("350 W, and the default 700 W"));
+}
+
+}  // namespace testing

@@ -1,0 +1,39 @@
+# It is optimised and unsanitised in every build: its loops stand in for a GPU, and it is not what is under test.
+# A build for ThreadSanitizer has to see its lock, so there it is instrumented too.
+if(NOT GPUINFO_SANITIZERS STREQUAL "thread")
+  add_compile_options(-fno-sanitize=all)
+endif()
+add_compile_options(-O2 -g0)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+add_library(standin_scenario OBJECT scenario.cpp)
+target_compile_options(standin_scenario PRIVATE -O1)
+target_include_directories(standin_scenario PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(standin_scenario PUBLIC fmt::fmt-header-only PRIVATE nlohmann_json::nlohmann_json)
+
+file(GLOB driver_sources CONFIGURE_DEPENDS libraries/*.cpp)
+add_library(standin_driver OBJECT ${driver_sources})
+set_source_files_properties(libraries/nvml.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(standin_driver PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(standin_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(standin_driver PUBLIC standin_scenario)
+
+# One library stands in for both of NVIDIA's, under their names.
+add_library(standin MODULE)
+add_library(standin_minimal MODULE)
+target_link_libraries(standin PRIVATE standin_driver standin_scenario)
+target_link_libraries(standin_minimal PRIVATE standin_driver standin_scenario)
+target_link_options(standin_minimal PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libraries/minimal.map")
+
+add_library(standin_machine STATIC machine.cpp)
+target_link_libraries(standin_machine PUBLIC standin_scenario)
+target_compile_definitions(standin_machine PRIVATE
+  STANDIN_LIBRARY="$<TARGET_FILE:standin>"
+  STANDIN_MINIMAL_LIBRARY="$<TARGET_FILE:standin_minimal>"
+  STANDIN_NVRTC_FOLDER="${CUDAToolkit_LIBRARY_DIR}"
+  STANDIN_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}/scenarios")
+add_dependencies(standin_machine standin standin_minimal)
+
+add_executable(gpuinfo-simulate simulate.cpp)
+target_link_libraries(gpuinfo-simulate PRIVATE standin_machine)
+set_target_properties(gpuinfo-simulate PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

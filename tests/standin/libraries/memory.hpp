@@ -1,0 +1,15 @@
+#pragma once
+
+#include "libraries/cuda.hpp"
+
+// Device memory is host memory, so a kernel is a loop.
+namespace standin {
+
+// Fails the kernel, as a GPU would, unless all the bytes are device or pinned memory.
+void require_addressable(const void* start, std::size_t bytes);
+
+void apply_stuck_bits(const Device& device);
+
+double memory_seconds(const Gpu& gpu, double bytes);
+
+}  // namespace standin

@@ -1,0 +1,96 @@
+#include <bit>
+
+#include "libraries/kernels.hpp"
+#include "libraries/memory.hpp"
+#include "kernels/shared_memory_test.hpp"
+#include "kernels/sweep.hpp"
+
+namespace standin {
+namespace {
+
+using namespace gpuinfo::kernels;
+
+// Returns whether the word is to be left as it is.
+bool note_mismatch(const SweepArguments& arguments, const Mismatch& mismatch) {
+  auto& counts = arguments.tally->counts;
+  ++counts.bad_words;
+  ++counts.by_region[mismatch.word / arguments.words_per_region];
+  for (auto wrong = mismatch.expected ^ mismatch.actual; wrong != 0; wrong &= wrong - 1)
+    ++counts.by_bit[std::countr_zero(wrong)];
+  const auto slot = counts.mismatches_offered++;
+  if (slot < max_mismatches) arguments.tally->mismatches[slot] = mismatch;
+  return slot < arguments.kept;
+}
+
+void sweep_word(const SweepArguments& arguments, std::uint64_t offset, std::uint64_t expected, bool inverting) {
+  const auto word = arguments.first_word + offset;
+  auto& cell = arguments.words[offset];
+  if (!verifies(arguments.sweep.action)) {
+    if (arguments.sweep.action == Action::write || !is_modulo_target(arguments.sweep.pattern, word)) cell = expected;
+    return;
+  }
+  const bool kept = cell != expected && note_mismatch(arguments, {word, expected, cell});
+  if (inverting && !kept) cell = ~expected;
+}
+
+template <class Arguments>
+Work sweep(const Arguments& given, const Launch& launch) {
+  const bool short_of_a_tile = launch.blocks > 1 && launch.gpu.suffers("skips_last_tile");
+  const auto count = std::min(given.word_count, (launch.blocks - (short_of_a_tile ? 1 : 0)) * tile_words);
+  const auto run = [arguments = SweepArguments{given}, count] {
+    require_addressable(arguments.words, count * sizeof(std::uint64_t));
+    for (std::uint64_t offset = 0; offset < count; offset += 2) {
+      const auto word = arguments.first_word + offset;
+      const auto expected = pair_at(arguments.sweep.pattern, word);
+      const bool inverting = inverts(arguments.sweep.action, arguments.sweep, word);
+      sweep_word(arguments, offset, expected.first, inverting);
+      sweep_word(arguments, offset + 1, expected.second, inverting);
+    }
+    if (verifies(arguments.sweep.action)) arguments.tally->counts.verified[0].words += count;
+  };
+  return {run, Engine::kernel};
+}
+
+Work move_words(const MoveWords& arguments, const Launch& launch) {
+  const auto bytes =
+      std::min(arguments.word_count, 2 * launch.blocks * launch.threads_per_block) * sizeof(std::uint64_t);
+  return {[=] { std::memcpy(arguments.to, arguments.from, bytes); }, Engine::kernel};
+}
+
+Work flip_bits(const FlipBits& arguments, const Launch& launch) {
+  const auto mask = launch.gpu.suffers("ignores_flips") ? 0 : arguments.mask;
+  return {[=] { *arguments.word ^= mask; }, Engine::kernel};
+}
+
+Work evict_cache(const EvictCache& arguments, const Launch& launch) {
+  return {[=, bytes = launch.blocks * launch.threads_per_block * sizeof(WordPair)] {
+            require_addressable(arguments.pairs, bytes);
+          },
+          Engine::kernel};
+}
+
+Work test_shared_memory(const TestSharedMemory& arguments, const Launch& launch) {
+  const auto run = [arguments, blocks = launch.blocks, &gpu = launch.gpu] {
+    for (std::uint64_t block = 0; block < blocks; ++block) {
+      const auto processor = block % static_cast<std::uint64_t>(gpu.card.multiprocessors);
+      auto& tally = arguments.tallies[processor];
+      tally.verified_words += std::uint64_t{arguments.word_count} * shared_memory_rounds;
+      const std::uint64_t wrong = block == 0                                           ? arguments.planted_mask
+                                  : processor == 7 && gpu.suffers("bad_shared_memory") ? 4
+                                                                                       : 0;
+      if (wrong != 0 && tally.bad_words++ == 0)
+        tally.first = {0, shared_word(arguments, 0, 0), shared_word(arguments, 0, 0) ^ wrong};
+    }
+  };
+  return {run, Engine::kernel};
+}
+
+}  // namespace
+
+HostKernels memtest_kernels() {
+  return {builtin(sweep<WriteSweep>),  builtin(sweep<DisturbSweep>),  builtin(sweep<VerifySweep>),
+          builtin(sweep<InvertSweep>), builtin(sweep<HalfStepSweep>), builtin(move_words),
+          builtin(flip_bits),          builtin(evict_cache),          builtin(test_shared_memory)};
+}
+
+}  // namespace standin

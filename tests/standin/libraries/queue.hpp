@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "libraries/cuda.hpp"
+
+// Asynchronous work. Nothing runs until something waits for it, and then only what that wait requires, so a missing
+// wait gives wrong data. Time is a model: each piece of work says how long it would have taken.
+//
+// A card's "defects" break the rules: reorders_kernels, ignores_events, ignores_legacy_stream, blocks_on_legacy_stream,
+// drops_other_threads_kernels, serial_kernels, serial_copies, one_copy_direction, ignores_priorities, early_callbacks,
+// forgets_graph_nodes, claims_idle, corrupts_uploads, corrupts_downloads, corrupts_peer_copies, leaks_memory,
+// skips_last_tile, ignores_flips, bad_arithmetic, bad_shared_memory.
+namespace standin {
+
+enum class Engine : std::uint8_t { none, kernel, whole_gpu, upload, download };
+
+struct Work {
+  std::function<void()> run = [] {};
+  Engine engine = Engine::none;
+  double seconds = 0;
+
+  // For a kernel that waits for a flag: it starts, then runs once it is ready, or has waited in vain.
+  std::function<void()> start{};
+  std::function<bool()> ready{};
+};
+
+struct Task {
+  Work work;
+  CUstream_st* stream = nullptr;
+  std::vector<std::shared_ptr<Task>> after{};
+  double not_before = 0;
+  bool started = false;
+  std::optional<double> end{};
+};
+
+CUstream_st& stream_for(CUstream handle);
+std::shared_ptr<Task> enqueue(CUstream_st& stream, Work work, std::shared_ptr<Task> after = nullptr);
+void wait_for(const std::shared_ptr<Task>& task);
+
+// Makes progress as far as it can without a kernel's giving up, but only from the second time that it is asked.
+bool poll(const std::shared_ptr<Task>& task);
+
+void wait_for_all(CUctx_st& context);
+void drop_work_of(const CUctx_st& context);
+
+CUstream_st& create_stream(bool blocking, int priority);
+void destroy_stream(CUstream_st& stream);
+void stop_capturing_to(const CUgraph_st* graph);
+
+const Gpu& gpu_of(const CUstream_st& stream);
+
+}  // namespace standin
+
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's
+struct CUgraph_st {
+  std::vector<standin::Work> nodes;
+};
+
+struct CUstream_st {
+  CUctx_st* context = nullptr;
+  bool legacy = false;
+  bool blocking = false;
+  int priority = 0;
+  std::deque<std::shared_ptr<standin::Task>> pending{};
+  double busy_until = 0;
+  CUgraph_st* capture = nullptr;
+};
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,65 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "libraries/kernels.hpp"
+#include "libraries/memory.hpp"
+
+namespace standin {
+namespace {
+
+constexpr double kernel_seconds = 5e-6;
+
+std::int64_t threads_in(const Launch& launch) {
+  return static_cast<std::int64_t>(launch.blocks * launch.threads_per_block);
+}
+
+Work saxpy(const Launch& launch) {
+  const auto run = [x = launch.parameter<const float*>(0), y = launch.parameter<float*>(1),
+                    a = launch.parameter<float>(2),
+                    count = std::min<std::int64_t>(launch.parameter<int>(3), threads_in(launch))] {
+    for (std::int64_t i = 0; i < count; ++i) y[i] = (a * x[i]) + y[i];
+  };
+  return {run, Engine::kernel, kernel_seconds};
+}
+
+Work overrun(const Launch& launch) {
+  return {
+      [y = launch.parameter<float*>(0),
+       count = std::min<std::int64_t>(launch.parameter<int>(1) + 1, threads_in(launch))] { std::fill_n(y, count, 7); },
+      Engine::kernel, kernel_seconds};
+}
+
+Work reverse(const Launch& launch) {
+  return {
+      [data = launch.parameter<int*>(0), count = launch.parameter<unsigned>(1)] { std::reverse(data, data + count); },
+      Engine::kernel, kernel_seconds};
+}
+
+Work poke(const Launch& launch) {
+  const auto run = [cell = launch.parameter<int*>(0) + launch.parameter<std::int64_t>(1)] {
+    require_addressable(cell, sizeof *cell);
+    *cell = 0;
+  };
+  return {run, Engine::kernel, kernel_seconds};
+}
+
+Work endless(const Launch& /*launch*/) {
+  const auto run = [] {
+    while (pause() != 0) {
+    }
+  };
+  return {run, Engine::kernel};
+}
+
+}  // namespace
+
+HostKernels user_kernels() {
+  return {{"saxpy", {{8, 8, 4, 4}, saxpy}},
+          {"overrun", {{8, 4}, overrun}},
+          {"_Z7reverseIiEvPT_j", {{8, 4}, reverse}},
+          {"poke", {{8, 8}, poke}},
+          {"endless", {{}, endless}}};
+}
+
+}  // namespace standin

@@ -1,0 +1,99 @@
+#include "libraries/world.hpp"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <mutex>
+#include <set>
+#include <sstream>
+#include <thread>
+
+#include <fmt/format.h>
+
+namespace standin {
+namespace {
+
+std::filesystem::path in_machine(const std::string& name) {
+  const char* folder = std::getenv("GPUINFO_SIMULATED_MACHINE");
+  if (folder == nullptr) misuse("it runs only under gpuinfo-simulate");
+  return std::filesystem::path{folder} / name;
+}
+
+std::filesystem::path marker(std::string_view fact, int gpu) {
+  return in_machine(fmt::format("{}-{}", fact, gpu));
+}
+
+bool names(const Fault& fault, std::string_view call) {
+  return fault.call.ends_with('*') ? call.starts_with(std::string_view{fault.call}.substr(0, fault.call.size() - 1))
+                                   : call == fault.call;
+}
+
+bool is_due(const Fault& fault) {
+  static std::mutex mutex;
+  static std::map<const Fault*, unsigned> calls;
+  const std::scoped_lock lock{mutex};
+  return fault.nth == 0 || ++calls[&fault] == fault.nth;
+}
+
+}  // namespace
+
+const Scenario& scenario() {
+  static const auto* const parsed = [] {
+    std::ostringstream text;
+    text << std::ifstream{in_machine("scenario.json")}.rdbuf();
+    return new Scenario{parse_scenario(text.str())};
+  }();
+  return *parsed;
+}
+
+void misuse(const std::string& what) {
+  std::fputs(fmt::format("stand-in driver: {}\n", what).c_str(), stderr);
+  std::abort();
+}
+
+int apply_faults(std::string_view call, int gpu) {
+  for (const auto& fault : scenario().driver.faults) {
+    if (!names(fault, call) || (fault.gpu >= 0 && fault.gpu != gpu) || !is_due(fault)) continue;
+    std::ofstream{marker("fault", 0)} << call;
+    std::this_thread::sleep_for(std::chrono::milliseconds{fault.delay_milliseconds});
+    if (fault.loses_gpu) std::ofstream{marker("lost", gpu)} << call;
+    if (fault.crash) std::raise(SIGKILL);
+    while (fault.hang) pause();
+    if (fault.result != 0) return fault.result;
+  }
+  return 0;
+}
+
+bool is_lost(int gpu) {
+  return scenario().gpus.at(static_cast<std::size_t>(gpu)).card.lost || exists(marker("lost", gpu));
+}
+
+void note_load(int gpu) {
+  static std::set<int> noted;
+  if (noted.insert(gpu).second) std::ofstream{marker("loaded", gpu)} << getpid();
+}
+
+const Sensors& sensors(int gpu) {
+  const auto& simulated = scenario().gpus.at(static_cast<std::size_t>(gpu));
+  return exists(marker("loaded", gpu)) ? simulated.loaded : simulated.idle;
+}
+
+std::uint64_t bytes_held(const Process& process) {
+  // Read once, so that within one process the memory figures agree with each other.
+  static const std::chrono::duration<double> age =
+      std::filesystem::file_time_type::clock::now() - last_write_time(in_machine("scenario.json"));
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(process.bytes, 0)) +
+         static_cast<std::uint64_t>(age.count() * static_cast<double>(process.growth_bytes_per_second));
+}
+
+std::uint64_t bytes_held(const std::vector<Process>& processes) {
+  std::uint64_t sum = 0;
+  for (const auto& process : processes) sum += bytes_held(process);
+  return sum;
+}
+
+}  // namespace standin
