@@ -1,1 +1,72 @@
 add_subdirectory(standin)
+
+find_package(Catch2 REQUIRED)
+find_file(GPUINFO_NVML_HEADER nvml.h HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/build/tools/include")
+
+# Unoptimised in every build, since tests take far longer to compile than to run.
+add_compile_options(-O0)
+
+add_library(test_support OBJECT support/main.cpp support/program.cpp)
+set_target_properties(test_support PROPERTIES UNITY_BUILD OFF)
+target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC Catch2::Catch2 nlohmann_json::nlohmann_json Threads::Threads)
+target_compile_definitions(test_support PUBLIC GPUINFO_CATCH_MAJOR=${Catch2_VERSION_MAJOR} CATCH_CONFIG_FAST_COMPILE
+                           PRIVATE GPUINFO_PROGRAM="$<TARGET_FILE:gpuinfo>")
+
+function(gpuinfo_test_program folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "nvml_layout")
+  add_executable(${folder}_tests ${sources})
+  set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  add_dependencies(${folder}_tests gpuinfo)
+endfunction()
+
+function(gpuinfo_test name)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+gpuinfo_test_program(unit gpuinfo_diagnostics gpuinfo_report)
+set_source_files_properties(unit/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(tag units ranking signature report host pool detection diagnosis pickle history)
+  gpuinfo_test(unit.${tag} unit_tests "[${tag}]")
+endforeach()
+if(GPUINFO_NVML_HEADER)
+  cmake_path(GET GPUINFO_NVML_HEADER PARENT_PATH nvml_folder)
+  target_sources(unit_tests PRIVATE unit/nvml_layout_test.cpp)
+  target_include_directories(unit_tests SYSTEM PRIVATE "${nvml_folder}")
+  gpuinfo_test(unit.nvml unit_tests "[nvml]")
+else()
+  gpuinfo_test(unit.nvml sh -c "exit 77")
+endif()
+
+gpuinfo_test_program(cli standin_machine)
+foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot failures hangs)
+  gpuinfo_test(cli.${tag} cli_tests "[${tag}]")
+endforeach()
+set_tests_properties(cli.hangs PROPERTIES RUN_SERIAL ON)
+
+gpuinfo_test_program(library gpuinfo_diagnostics)
+gpuinfo_test(library.simulated gpuinfo-simulate two-gpus $<TARGET_FILE:library_tests>)
+
+# The example is taken from the page, so that what readers see is what is compiled.
+file(READ "${PROJECT_SOURCE_DIR}/docs/library.md" page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/library.md")
+string(REGEX MATCH "```cpp\n([^`]*)```" example "${page}")
+file(CONFIGURE OUTPUT library_example.cpp CONTENT "@CMAKE_MATCH_1@" @ONLY)
+add_executable(library_example "${CMAKE_CURRENT_BINARY_DIR}/library_example.cpp")
+target_link_libraries(library_example PRIVATE gpuinfo::gpuinfo)
+gpuinfo_test(library.example gpuinfo-simulate two-gpus $<TARGET_FILE:library_example>)
+
+gpuinfo_test_program(gpu)
+gpuinfo_test(gpu.library library_tests --needs-gpu)
+gpuinfo_test(gpu.commands gpu_tests --needs-gpu)
+set_tests_properties(gpu.library gpu.commands PROPERTIES RUN_SERIAL ON)
+
+# These need other people's programs as judges, and are skipped where one is missing.
+file(GLOB scripts CONFIGURE_DEPENDS scripts/*.test)
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM name)
+  gpuinfo_test(scripts.${name} "${script}" "${PROJECT_BINARY_DIR}")
+endforeach()

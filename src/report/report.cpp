@@ -87,10 +87,11 @@ Report::Report(std::string command_name) : command{std::move(command_name)}, hos
 
 std::vector<PlacedCheck> Report::all_checks() const {
   std::vector<PlacedCheck> placed;
+  placed.reserve(checks.size());
+  for (const auto& check : checks) placed.push_back({nullptr, &check});
   for (const auto& device : devices) {
     for (const auto& check : device.checks) placed.push_back({&device, &check});
   }
-  for (const auto& check : checks) placed.push_back({nullptr, &check});
   return placed;
 }
 

@@ -44,7 +44,7 @@ struct PlacedCheck {
 struct Report {
   explicit Report(std::string command_name);
 
-  // The devices' checks, then the node's.
+  // The node's checks, then the devices'.
   [[nodiscard]] std::vector<PlacedCheck> all_checks() const;
 
   [[nodiscard]] Status status() const;

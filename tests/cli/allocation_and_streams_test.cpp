@@ -24,7 +24,8 @@ TEST_CASE("alloc-test is polite, and notices what the driver withholds or spills
   const auto busy = Simulated{"busy"}.json("alloc-test --iterations 50");
   CHECK(busy.exit_code == 0);
   CHECK(busy.device().at("obtainable_bytes") <= 32 * MiB);
-  const auto withheld = Simulated{one_gpu(R"("offered_bytes": 134217728, "withheld_bytes": 20971520)")}.json("alloc-test --iterations 50");
+  const auto withheld = Simulated{one_gpu(R"("offered_bytes": 134217728, "withheld_bytes": 20971520)")}.json(
+      "alloc-test --iterations 50");
   CHECK(withheld.device().at("largest_allocation_bytes") == 106 * MiB);
   CHECK(withheld.status("alloc.capacity") == "warn");
   CHECK(Simulated{"wsl"}.json("alloc-test --iterations 50").status("alloc.recovery") == "warn");
@@ -35,10 +36,18 @@ TEST_CASE("alloc-test answers whether a size fits, and fails on wrong data or a 
   CHECK(Simulated{"healthy"}.json("alloc-test --size 29999999").status("alloc.fits") == "pass");
   CHECK(Simulated{"healthy"}.json("alloc-test --size 33MiB").exit_code == 1);
   CHECK(Simulated{"cannot-allocate"}.json("alloc-test --size 20MiB").exit_code == 1);
-  CHECK(Simulated{one_gpu(R"("stuck_bits": [{"offset": 9437184, "bit": 63}])")}.json("alloc-test --size 20MiB").exit_code == 1);
-  CHECK(Simulated{one_gpu(R"("defects": ["ignores_events"])")}.json("alloc-test --iterations 500").status("alloc.churn") == "fail");
-  CHECK(Simulated{one_gpu(R"("defects": ["corrupts_downloads"])")}.json("alloc-test --iterations 5").status("alloc.pinned") == "fail");
-  CHECK(Simulated{one_gpu(R"("defects": ["leaks_memory"], "offered_bytes": 268435456)")}.json("alloc-test --iterations 50 --buffers 100").status("alloc.leak") == "fail");
+  CHECK(Simulated{one_gpu(R"("stuck_bits": [{"offset": 9437184, "bit": 63}])")}
+            .json("alloc-test --size 20MiB")
+            .exit_code == 1);
+  CHECK(Simulated{one_gpu(R"("defects": ["ignores_events"])")}
+            .json("alloc-test --iterations 500")
+            .status("alloc.churn") == "fail");
+  CHECK(Simulated{one_gpu(R"("defects": ["corrupts_downloads"])")}
+            .json("alloc-test --iterations 5")
+            .status("alloc.pinned") == "fail");
+  CHECK(Simulated{one_gpu(R"("defects": ["leaks_memory"], "offered_bytes": 268435456)")}
+            .json("alloc-test --iterations 50 --buffers 100")
+            .status("alloc.leak") == "fail");
 }
 
 TEST_CASE("alloc-test replays a snapshot", "[allocation]") {
@@ -60,10 +69,19 @@ TEST_CASE("stream-test passes a sound driver, and draws the overlap", "[streams]
 }
 
 TEST_CASE("each stream check fails when its rule is broken", "[streams]") {
-  const std::map<std::string, std::string> checks{
-      {"reorders_kernels", "order"}, {"ignores_events", "events"}, {"ignores_legacy_stream", "legacy"}, {"blocks_on_legacy_stream", "non_blocking"},
-      {"drops_other_threads_kernels", "per_thread"}, {"serial_kernels", "concurrent_kernels"}, {"serial_copies", "copy_overlap"}, {"one_copy_direction", "both_directions"},
-      {"ignores_priorities", "priority"}, {"early_callbacks", "callbacks"}, {"forgets_graph_nodes", "graph"}, {"claims_idle", "pool_reuse"}, {"corrupts_uploads", "copy_data"}};
+  const std::map<std::string, std::string> checks{{"reorders_kernels", "order"},
+                                                  {"ignores_events", "events"},
+                                                  {"ignores_legacy_stream", "legacy"},
+                                                  {"blocks_on_legacy_stream", "non_blocking"},
+                                                  {"drops_other_threads_kernels", "per_thread"},
+                                                  {"serial_kernels", "concurrent_kernels"},
+                                                  {"serial_copies", "copy_overlap"},
+                                                  {"one_copy_direction", "both_directions"},
+                                                  {"ignores_priorities", "priority"},
+                                                  {"early_callbacks", "callbacks"},
+                                                  {"forgets_graph_nodes", "graph"},
+                                                  {"claims_idle", "pool_reuse"},
+                                                  {"corrupts_uploads", "copy_data"}};
   for (const auto& [defect, check] : checks) {
     const auto run = Simulated{one_gpu(R"("defects": [")" + defect + R"("])")}.json("stream-test");
     INFO(defect << run.err);
@@ -76,11 +94,14 @@ TEST_CASE("what explains a lack of overlap is named, and is no failure", "[strea
   const auto blocking = Simulated{"healthy"}.json("stream-test", {{"CUDA_LAUNCH_BLOCKING", "1"}});
   CHECK(blocking.exit_code == 0);
   CHECK_THAT(blocking.message("stream.concurrent_kernels"), has("CUDA_LAUNCH_BLOCKING"));
-  const auto one_queue = Simulated{one_gpu(R"("defects": ["serial_kernels"])")}.json("stream-test", {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"}});
+  const auto one_queue = Simulated{one_gpu(R"("defects": ["serial_kernels"])")}.json(
+      "stream-test", {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"}});
   CHECK(one_queue.exit_code == 0);
   CHECK_THAT(one_queue.message("stream.concurrent_kernels"), has("CUDA_DEVICE_MAX_CONNECTIONS"));
   CHECK(Simulated{one_gpu(R"("copy_engines": 1)")}.json("stream-test").status("stream.both_directions") == "skip");
-  CHECK(Simulated{one_gpu(R"("defects": ["ignores_priorities"], "processes": [{"pid": 9}])")}.json("stream-test").status("stream.priority") == "warn");
+  CHECK(Simulated{one_gpu(R"("defects": ["ignores_priorities"], "processes": [{"pid": 9}])")}
+            .json("stream-test")
+            .status("stream.priority") == "warn");
 }
 
 }  // namespace testing

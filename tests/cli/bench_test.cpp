@@ -18,7 +18,8 @@ TEST_CASE("bench counts the bytes of each benchmark right", "[bench]") {
   INFO(run.out);
   CHECK(run.exit_code == 0);
   CHECK(run.device().at("benchmarks").size() == 18);
-  for (const auto* name : {"memory.read", "memory.write", "memory.copy", "memory.triad", "compute.fp32", "compute.fp64"}) {
+  for (const auto* name :
+       {"memory.read", "memory.write", "memory.copy", "memory.triad", "compute.fp32", "compute.fp64"}) {
     CHECK(figure(run, name).at("peak_ratio").get<double>() == Approx(0.9).epsilon(0.001));
   }
   for (const auto* name : {"host_to_device.pinned", "device_to_host.pinned", "bidirectional.pinned"}) {
@@ -28,11 +29,15 @@ TEST_CASE("bench counts the bytes of each benchmark right", "[bench]") {
 }
 
 TEST_CASE("a low figure warns with its cause, and an impossible or unverified one is no figure", "[bench]") {
-  const auto memory = [](const std::string& card) { return Simulated{one_gpu(card)}.json("bench memory.copy --size 1M"); };
+  const auto memory = [](const std::string& card) {
+    return Simulated{one_gpu(card)}.json("bench memory.copy --size 1M");
+  };
   CHECK(memory(R"("memory_efficiency": 0.61)").status("bench.memory") == "pass");
   CHECK_THAT(memory(R"("memory_efficiency": 0.59)").message("bench.memory"), has("lowered clocks"));
-  CHECK_THAT(memory(R"("memory_efficiency": 0.5, "slowdown_reasons": 32)").message("bench.memory"), has("thermal slowdown"));
-  CHECK_THAT(memory(R"("memory_efficiency": 0.5, "processes": [{"pid": 9}])").message("bench.memory"), has("another process"));
+  CHECK_THAT(memory(R"("memory_efficiency": 0.5, "slowdown_reasons": 32)").message("bench.memory"),
+             has("thermal slowdown"));
+  CHECK_THAT(memory(R"("memory_efficiency": 0.5, "processes": [{"pid": 9}])").message("bench.memory"),
+             has("another process"));
   const auto impossible = memory(R"("memory_efficiency": 1.01)");
   CHECK(impossible.exit_code == 4);
   CHECK(figure(impossible, "memory.copy").at("bytes_per_second").is_null());
@@ -53,12 +58,15 @@ TEST_CASE("there is no peak under MIG, or for a buffer that fits the cache", "[b
 }
 
 TEST_CASE("the link is judged under load", "[bench]") {
-  const auto link = [](const std::string& scenario) { return Simulated{scenario}.json("bench host_to_device.pinned --size 1M").status("pcie.link"); };
+  const auto link = [](const std::string& scenario) {
+    return Simulated{scenario}.json("bench host_to_device.pinned --size 1M").status("pcie.link");
+  };
   CHECK(link("desktop") == "pass");
   CHECK(link("slow-link") == "warn");
   CHECK(link(one_gpu(R"("link_width": 8, "virtualization": 1)")) == "pass");
   CHECK(link(one_gpu(R"("link_width": 4)")) == "warn");
-  CHECK(link(one_gpu(R"("link_width": 8)", R"("host_files": {"/sys/bus/pci/devices/max_link_width": "16\n"})")) == "warn");
+  CHECK(link(one_gpu(R"("link_width": 8)", R"("host_files": {"/sys/bus/pci/devices/max_link_width": "16\n"})")) ==
+        "warn");
   CHECK(link("unified-memory") == "absent");
 }
 
@@ -72,12 +80,16 @@ TEST_CASE("requirements gate CI", "[bench]") {
 }
 
 TEST_CASE("the peer matrix says which pairs are direct, and verifies them", "[bench]") {
-  const auto run = Simulated{R"({"gpus": [{"count": 2, "features": ["peer_access"]}, {}]})"}.json("bench peer --size 1M");
+  const auto run =
+      Simulated{R"({"gpus": [{"count": 2, "features": ["peer_access"]}, {}]})"}.json("bench peer --size 1M");
   const auto pairs = run.json().at("peer_copies");
   REQUIRE(pairs.size() == 6);
   for (const auto& pair : pairs) CHECK(pair.at("direct") == (pair.at("from") != 2 && pair.at("to") != 2));
   CHECK(run.status("bench.peer") == "pass");
-  CHECK_THAT(Simulated{R"({"gpus": [{}, {"defects": ["corrupts_peer_copies"]}]})"}.json("bench peer --size 1M").message("bench.peer"), has("GPU 1 to GPU 0"));
+  CHECK_THAT(Simulated{R"({"gpus": [{}, {"defects": ["corrupts_peer_copies"]}]})"}
+                 .json("bench peer --size 1M")
+                 .message("bench.peer"),
+             has("GPU 1 to GPU 0"));
 }
 
 }  // namespace testing

@@ -4,7 +4,8 @@ namespace testing {
 namespace {
 
 std::string logged(int xid, int seconds_ago = 60, const std::string& address = "0000:18:00") {
-  return R"("host_files": {"/dev/kmsg": "4,9,)" + std::to_string(86400 - seconds_ago) + "000000,-;NVRM: Xid (PCI:" + address + "): " + std::to_string(xid) + R"(, pid=1, x\n"})";
+  return R"("host_files": {"/dev/kmsg": "4,9,)" + std::to_string(86400 - seconds_ago) +
+         "000000,-;NVRM: Xid (PCI:" + address + "): " + std::to_string(xid) + R"(, pid=1, x\n"})";
 }
 
 }  // namespace
@@ -23,7 +24,8 @@ TEST_CASE("each counter rule trips, and just does not", "[check]") {
       {"health.row_remapping", "fail", R"("remap_failed": true)", R"("correctable_remaps": 600)"},
       {"health.row_remapping", "fail", R"("remap_pending": true)", R"("uncorrectable_remaps": 1)"},
       {"health.row_remapping", "fail", R"("uncorrectable_remaps": 512)", R"("uncorrectable_remaps": 511)"},
-      {"health.row_remapping", "fail", R"("uncorrectable_remaps": 8)", R"("uncorrectable_remaps": 7)", "--max-remapped-rows 8"},
+      {"health.row_remapping", "fail", R"("uncorrectable_remaps": 8)", R"("uncorrectable_remaps": 7)",
+       "--max-remapped-rows 8"},
       {"health.retired_pages", "fail", pages + R"("retired_pages": 63)", pages + R"("retired_pages": 62)"},
       {"health.retired_pages", "fail", pages + R"("retirement_pending": true)", pages + R"("retired_pages": 1)"},
       {"health.sram", "warn", R"("sram_threshold_exceeded": true)", ""},
@@ -37,9 +39,12 @@ TEST_CASE("each counter rule trips, and just does not", "[check]") {
       {"health.fabric", "fail", R"("fabric_state": 1)", R"("fabric_state": 3)"},
       {"pcie.replays", "warn", R"("pcie_replays": 44641)", R"("pcie_replays": 44640)"},  // 31 a minute, for a day
       {"health.nvlink", "fail", R"("nvlinks": 18)", R"("nvlinks": 18, "active_nvlinks": 18)", "--expect-nvlinks 18"},
-      {"health.nvlink", "warn", R"("nvlinks": 4, "active_nvlinks": 4, "nvlink_recoveries": 1)", R"("nvlinks": 4, "active_nvlinks": 4)"},
-      {"health.idle", "fail", R"("processes": [{"pid": 9}])", R"("processes": [{"pid": 9, "lists": ["graphics"]}])", "--require-idle"},
-      {"health.idle", "fail", R"("unattributed_bytes": 268435457)", R"("unattributed_bytes": 268435456)", "--require-idle"},
+      {"health.nvlink", "warn", R"("nvlinks": 4, "active_nvlinks": 4, "nvlink_recoveries": 1)",
+       R"("nvlinks": 4, "active_nvlinks": 4)"},
+      {"health.idle", "fail", R"("processes": [{"pid": 9}])", R"("processes": [{"pid": 9, "lists": ["graphics"]}])",
+       "--require-idle"},
+      {"health.idle", "fail", R"("unattributed_bytes": 268435457)", R"("unattributed_bytes": 268435456)",
+       "--require-idle"},
       {"health.idle", "fail", R"("utilization_percent": 11)", R"("utilization_percent": 10)", "--require-idle"},
       {"node.gpu_count", "fail", R"("count": 7)", R"("count": 8)", "--expect-gpus 8"}};
   for (const auto& rule : rules) {
@@ -52,7 +57,9 @@ TEST_CASE("each counter rule trips, and just does not", "[check]") {
 }
 
 TEST_CASE("an Xid counts by its kind, its GPU and its age", "[check]") {
-  const auto xid = [](const std::string& log, const std::string& options = "") { return Simulated{one_gpu("", log)}.json("check --level passive " + options).status("health.xid"); };
+  const auto xid = [](const std::string& log, const std::string& options = "") {
+    return Simulated{one_gpu("", log)}.json("check --level passive " + options).status("health.xid");
+  };
   for (const int number : {48, 64, 74, 79, 95, 119, 120, 140}) CHECK(xid(logged(number)) == "fail");
   for (const int number : {63, 92, 94, 777}) CHECK(xid(logged(number)) == "warn");
   for (const int number : {13, 31, 43, 45, 68, 109}) CHECK(xid(logged(number)) == "pass");
@@ -64,7 +71,9 @@ TEST_CASE("an Xid counts by its kind, its GPU and its age", "[check]") {
 }
 
 TEST_CASE("NVLinks are judged against identical GPUs", "[check]") {
-  const auto links = [](const std::string& gpus) { return Simulated{R"({"gpus": [)" + gpus + "]}"}.json("check --level passive").status("health.nvlink", 0); };
+  const auto links = [](const std::string& gpus) {
+    return Simulated{R"({"gpus": [)" + gpus + "]}"}.json("check --level passive").status("health.nvlink", 0);
+  };
   CHECK(links(R"({"nvlinks": 18}, {"count": 7, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
   CHECK(links(R"({"nvlinks": 18, "active_nvlinks": 17}, {"count": 3, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
   CHECK(links(R"({"count": 4, "nvlinks": 12})") == "skip");
@@ -73,14 +82,21 @@ TEST_CASE("NVLinks are judged against identical GPUs", "[check]") {
 
 TEST_CASE("no healthy kind of card raises an alarm", "[check]") {
   const std::string small = R"("offered_bytes": 16777216, )";
-  for (const auto& scenario : {std::string{"healthy"}, std::string{"desktop"}, std::string{"mig-container"}, std::string{"unified-memory"},
-                               one_gpu(small + R"("name": "Tesla T4", "virtualization": 1, "link_width": 8, "link_generation": 1, "max_link_generation": 3,
+  for (
+      const auto& scenario :
+      {std::string{"healthy"}, std::string{"desktop"}, std::string{"mig-container"}, std::string{"unified-memory"},
+       one_gpu(
+           small +
+           R"("name": "Tesla T4", "virtualization": 1, "link_width": 8, "link_generation": 1, "max_link_generation": 3,
                                    "under_load": {"link_generation": 3}, "refuses": {"RemappedRows": 3}, "memory_efficiency": 0.7)"),
-                               one_gpu(small + R"("corrected_errors": 1, "correctable_remaps": 1, "nvlinks": 12, "under_load": {"slowdown_reasons": 4, "utilization_percent": 100})")}) {
+       one_gpu(
+           small +
+           R"("corrected_errors": 1, "correctable_remaps": 1, "nvlinks": 12, "under_load": {"slowdown_reasons": 4, "utilization_percent": 100})")}) {
     const auto run = Simulated{scenario}.json("check --require-idle");
     INFO(scenario << run.json().at("verdict"));
     CHECK(run.json().at("status") == "pass");
-    for (const auto* id : {"doctor.launch", "memtest.data", "stream.order", "bench.memory", "bench.transfer"}) CHECK(run.status(id) == "pass");
+    for (const auto* id : {"doctor.launch", "memtest.data", "stream.order", "bench.memory", "bench.transfer"})
+      CHECK(run.status(id) == "pass");
   }
 }
 
@@ -98,21 +114,26 @@ TEST_CASE("the passive level makes no context, and the last line is the verdict"
 }
 
 TEST_CASE("what shows only under load is caught, in one context for each GPU", "[check]") {
-  const auto loaded = [](const std::string& changes, const std::string& top = "") { return Simulated{one_gpu(R"("under_load": {)" + changes + "}", top)}.json("check --skip bench,stream --log-calls"); };
+  const auto loaded = [](const std::string& changes, const std::string& top = "") {
+    return Simulated{one_gpu(R"("under_load": {)" + changes + "}", top)}.json("check --skip bench,stream --log-calls");
+  };
   const auto run = loaded(R"("corrected_errors": 17657, "xid_events": [13, 119], "pcie_replays": 32)");
   CHECK(run.status("load.ecc") == "warn");
   CHECK(run.status("load.xid") == "fail");
   CHECK(run.status("pcie.replays") == "warn");
   CHECK_THAT(unwrapped(run.err), has("cuDevicePrimaryCtxRetain 1 "));
   CHECK(loaded(R"("pcie_replays": 31)").status("pcie.replays") == "pass");
-  CHECK(loaded(R"("slowdown_reasons": 128)", R"("faults": [{"call": "cuLaunchKernel", "delay_milliseconds": 10}])").status("load.slowdown") == "fail");
+  CHECK(loaded(R"("slowdown_reasons": 128)", R"("faults": [{"call": "cuLaunchKernel", "delay_milliseconds": 10}])")
+            .status("load.slowdown") == "fail");
   CHECK(Simulated{"faulty-memory"}.json("check --skip bench").status("memtest.data", 1) == "fail");
   CHECK(Simulated{"slow-link"}.json("check --skip memtest").status("pcie.link") == "warn");
 }
 
 TEST_CASE("a GPU 10% behind its like is a warning, and a card listed twice a fault", "[check]") {
-  const auto run = Simulated{R"({"gpus": [{"count": 3, "offered_bytes": 8388608}, {"offered_bytes": 8388608, "memory_efficiency": 0.80}, {"offered_bytes": 8388608, "memory_efficiency": 0.82}]})"}
-                       .json("check --skip memtest,stream");
+  const auto run =
+      Simulated{
+          R"({"gpus": [{"count": 3, "offered_bytes": 8388608}, {"offered_bytes": 8388608, "memory_efficiency": 0.80}, {"offered_bytes": 8388608, "memory_efficiency": 0.82}]})"}
+          .json("check --skip memtest,stream");
   CHECK(run.status("bench.outlier", 3) == "warn");
   CHECK(run.status("bench.outlier", 4) == "pass");
   const auto tampered = Simulated{"tampered"}.json("check --level passive");

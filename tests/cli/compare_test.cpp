@@ -72,7 +72,8 @@ TEST_CASE("a fleet shows its failures, outliers and odd versions, however the re
   std::vector<std::vector<std::string>> tasks(reports.size());
   std::ranges::transform(reports, tasks.begin(), [](const Json& report) { return lines_of(report.dump(2)); });
   for (std::size_t line = 0; line < tasks.front().size(); ++line) {
-    for (std::size_t task = 0; task < tasks.size(); ++task) labelled += ' ' + std::to_string(task) + ": " + tasks[task].at(line) + '\n';
+    for (std::size_t task = 0; task < tasks.size(); ++task)
+      labelled += ' ' + std::to_string(task) + ": " + tasks[task].at(line) + '\n';
   }
 
   for (const auto& contents : {joined, windows, labelled, Json(reports).dump(2)}) {
@@ -93,8 +94,15 @@ TEST_CASE("a damaged, foreign or newer file is named with the cause", "[compare]
   const auto good = node_report(1).dump(2);
   auto newer = node_report(1);
   newer["schema_version"] = 2;
-  const std::map<std::string, std::string> causes{{good.substr(0, 900), "cut short"}, {good + "\n{\"a\": }", "not valid JSON"}, {R"({"name": "x"})", "no report of gpuinfo's"},
-      {newer.dump(), "schema version 2"}, {"", "empty"}, {"GPU 0: fine\n", "--json"}, {"<?xml", "XML"}, {"\xff\xfe{", "UTF-16"}, {"{\"a\":" + std::string(5000, '[') + "}", "nested"}};
+  const std::map<std::string, std::string> causes{{good.substr(0, 900), "cut short"},
+                                                  {good + "\n{\"a\": }", "not valid JSON"},
+                                                  {R"({"name": "x"})", "no report of gpuinfo's"},
+                                                  {newer.dump(), "schema version 2"},
+                                                  {"", "empty"},
+                                                  {"GPU 0: fine\n", "--json"},
+                                                  {"<?xml", "XML"},
+                                                  {"\xff\xfe{", "UTF-16"},
+                                                  {"{\"a\":" + std::string(5000, '[') + "}", "nested"}};
   for (const auto& [contents, cause] : causes) {
     const auto run = compare(contents);
     CHECK(run.exit_code == 2);

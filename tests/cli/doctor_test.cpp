@@ -8,12 +8,13 @@ void expect_broken(const Outcome& run, const std::string& layer, const std::stri
   INFO(run.out);
   CHECK(run.exit_code == 3);
   CHECK(run.status("doctor." + layer) == "incomplete");
-  CHECK(run.json().at("checks").back().at("id") == "doctor." + layer);
+  CHECK(run.status("doctor.cuda") == (layer == "cuda" ? "incomplete" : "absent"));
   CHECK_THAT(run.check("doctor." + layer).dump(), has(words));
 }
 
 std::string cuda_fails(int code, const std::string& more = "") {
-  return R"({"faults": [{"call": "cuInit", "result": )" + std::to_string(code) + "}]" + (more.empty() ? "" : ", " + more) + "}";
+  return R"({"faults": [{"call": "cuInit", "result": )" + std::to_string(code) + "}]" +
+         (more.empty() ? "" : ", " + more) + "}";
 }
 
 // Gives a simulated library the file name that a real one of that version has.
@@ -29,7 +30,8 @@ void install_as(const Simulated& node, const std::string& soname, const std::str
 }  // namespace
 
 TEST_CASE("doctor passes a working stack, however odd it looks from here", "[doctor]") {
-  for (const auto* scenario : {"healthy", "wsl", "jetson", "mig", "container", "no-nvml", R"({"host_lacks": ["/proc/driver", "/sys", "/dev"]})"}) {
+  for (const auto* scenario : {"healthy", "wsl", "jetson", "mig", "container", "no-nvml",
+                               R"({"host_lacks": ["/proc/driver", "/sys", "/dev"]})"}) {
     const auto run = Simulated{scenario}.json("doctor");
     INFO(scenario << run.out);
     CHECK(run.json().at("status") == "pass");
@@ -38,15 +40,24 @@ TEST_CASE("doctor passes a working stack, however odd it looks from here", "[doc
 }
 
 TEST_CASE("doctor names the first broken layer", "[doctor]") {
-  const auto doctor = [](const std::string& scenario, const Variables& variables = {}) { return Simulated{scenario}.json("doctor", variables); };
-  const auto bound_to = [](const std::string& driver) { return R"({"cuda": "absent", "nvml": "absent", "host_links": {"/sys/bus/pci/devices/0000:18:00.0/driver": "../)" + driver + R"("}})"; };
+  const auto doctor = [](const std::string& scenario, const Variables& variables = {}) {
+    return Simulated{scenario}.json("doctor", variables);
+  };
+  const auto bound_to = [](const std::string& driver) {
+    return R"({"cuda": "absent", "nvml": "absent", "host_links": {"/sys/bus/pci/devices/0000:18:00.0/driver": "../)" +
+           driver + R"("}})";
+  };
   expect_broken(doctor("no-gpu"), "pci", "has no NVIDIA GPU");
   expect_broken(doctor(bound_to("nouveau")), "pci", "Blacklist nouveau");
   expect_broken(doctor(bound_to("vfio-pci")), "pci", "virtual machine");
   expect_broken(doctor("no-driver"), "kernel_module", "not loaded");
-  expect_broken(doctor(cuda_fails(100, R"("host_lacks": ["/dev"], "host_files": {"/.dockerenv": ""})")), "container", "--gpus all");
-  expect_broken(doctor(R"({"cuda": "absent", "host_files": {"/.dockerenv": ""}})"), "container", "NVIDIA_DRIVER_CAPABILITIES");
-  expect_broken(doctor(cuda_fails(100, R"("host_files": {"/proc/sys/kernel/osrelease": "5.15-microsoft-standard-WSL2"})")), "container", "/dev/dxg");
+  expect_broken(doctor(cuda_fails(100, R"("host_lacks": ["/dev"], "host_files": {"/.dockerenv": ""})")), "container",
+                "--gpus all");
+  expect_broken(doctor(R"({"cuda": "absent", "host_files": {"/.dockerenv": ""}})"), "container",
+                "NVIDIA_DRIVER_CAPABILITIES");
+  expect_broken(
+      doctor(cuda_fails(100, R"("host_files": {"/proc/sys/kernel/osrelease": "5.15-microsoft-standard-WSL2"})")),
+      "container", "/dev/dxg");
   expect_broken(doctor(cuda_fails(999, R"("host_lacks": ["/dev/nvidia-uvm"])")), "device_files", "nvidia-modprobe -u");
   expect_broken(doctor(R"({"cuda": "absent"})"), "libraries", "ldconfig");
   expect_broken(doctor("healthy", {{"CUDA_VISIBLE_DEVICES", "all"}}), "variables", "not an index or a UUID");
@@ -60,7 +71,9 @@ TEST_CASE("doctor names the first broken layer", "[doctor]") {
 TEST_CASE("doctor names a mismatched, stub or compatibility library with its path", "[doctor]") {
   const Simulated mismatched{cuda_fails(803, R"("version": "520.56.06")")};
   install_as(mismatched, "libcuda.so.1", "usr/libcuda.so.525.85.12");
-  expect_broken(mismatched.json("doctor"), "libraries", "The kernel module is 520.56.06, but " + (mismatched.folder() / "usr/libcuda.so.525.85.12").string() + " is 525.85.12");
+  expect_broken(mismatched.json("doctor"), "libraries",
+                "The kernel module is 520.56.06, but " + (mismatched.folder() / "usr/libcuda.so.525.85.12").string() +
+                    " is 525.85.12");
 
   const Simulated stub{with_fault(R"("call": "cuGetProcAddress", "result": 34)")};
   install_as(stub, "libcuda.so.1", "cuda/stubs/libcuda.so");

@@ -21,7 +21,8 @@ constexpr const char* small_card = R"("offered_bytes": 12582912)";
 
 // Calls whose failure changes no result: those that only let go, only name things, or only tell what is optional.
 bool may_fail_unnoticed(const std::string& call) {
-  const auto parts = {"nvml", "Destroy", "Free", "Release", "Unload", "Unmap", "Trim", "GetErrorName", "GetParamInfo", "CtxGetCurrent", "CtxSetCurrent", "Synchronize", "cuEvent"};
+  const auto parts = {"nvml",         "Destroy",      "Free",          "Release",       "Unload",      "Unmap",  "Trim",
+                      "GetErrorName", "GetParamInfo", "CtxGetCurrent", "CtxSetCurrent", "Synchronize", "cuEvent"};
   return std::ranges::any_of(parts, [&](const char* part) { return call.find(part) != std::string::npos; });
 }
 
@@ -38,7 +39,8 @@ std::vector<Injection> injections_for(const std::string& command, bool hangs, bo
   std::vector<Injection> injections;
   for (const auto& [call, count] : most) {
     // In a loop of thousands of like calls, each is a third further on than the last.
-    for (int nth = 1; nth <= (every ? count : 1); nth += 1 + (nth < 16 ? 0 : nth / 3)) injections.push_back({command, call, nth, hangs});
+    for (int nth = 1; nth <= (every ? count : 1); nth += 1 + (nth < 16 ? 0 : nth / 3))
+      injections.push_back({command, call, nth, hangs});
   }
   return injections;
 }
@@ -48,9 +50,11 @@ std::string flaw_in(const Injection& injection) {
   const Json fault{{"call", injection.call}, {"nth", injection.nth}, {"hang", injection.hangs}, {"result", 999}};
   const Simulated node{one_gpu(small_card, R"("faults": [)" + fault.dump() + "]")};
   const auto run = node.json(injection.command + (injection.hangs ? " --hang-timeout 4s" : ""));
-  const std::map<std::string, int> exit_codes{{"pass", 0}, {"warn", 0}, {"fail", 1}, {"unavailable", 3}, {"incomplete", 4}};
+  const std::map<std::string, int> exit_codes{
+      {"pass", 0}, {"warn", 0}, {"fail", 1}, {"unavailable", 3}, {"incomplete", 4}};
   const std::string status = Json::accept(run.out) ? run.json().at("status") : "invalid";
-  if (!exit_codes.contains(status) || exit_codes.at(status) != run.exit_code) return "a wrong report or exit code: " + run.err;
+  if (!exit_codes.contains(status) || exit_codes.at(status) != run.exit_code)
+    return "a wrong report or exit code: " + run.err;
   if (run.left_processes) return "a worker was left behind";
   if (!std::filesystem::exists(node.folder() / "fault-0")) return "";
 
@@ -64,8 +68,9 @@ std::string flaw_in(const Injection& injection) {
 
 void inject_into_every_command(bool hangs, bool every) {
   std::vector<Injection> injections;
-  for (const auto* command : {"info -v", "devices", "memstat", "memtest --size 64K", "alloc-test --iterations 8 --buffers 4", "stream-test", "bench --size 8K",
-                              saxpy_arguments, "doctor", "check --skip memtest,bench,stream"}) {
+  for (const auto* command :
+       {"info -v", "devices", "memstat", "memtest --size 64K", "alloc-test --iterations 8 --buffers 4", "stream-test",
+        "bench --size 8K", saxpy_arguments, "doctor", "check --skip memtest,bench,stream"}) {
     std::ranges::copy(injections_for(command, hangs, every), std::back_inserter(injections));
   }
   REQUIRE(injections.size() > 300);

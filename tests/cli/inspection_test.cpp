@@ -38,7 +38,8 @@ TEST_CASE("either library alone is enough, and neither gives exit 3", "[inspecti
 
   for (const auto* scenario : {"no-driver", R"({"gpus": []})", "version-mismatch"}) {
     const Simulated node{scenario};
-    for (const auto* command : {"info", "devices", "memstat", "memtest", "alloc-test", "stream-test", "bench", saxpy_arguments, "doctor", "check", "check --level passive"}) {
+    for (const auto* command : {"info", "devices", "memstat", "memtest", "alloc-test", "stream-test", "bench",
+                                saxpy_arguments, "doctor", "check", "check --level passive"}) {
       INFO(scenario << ' ' << command);
       const auto run = node.json(command);
       CHECK(run.exit_code == 3);
@@ -88,7 +89,8 @@ TEST_CASE("oversized process records are read right", "[inspection]") {
 
 TEST_CASE("the ledger adds up, with each process once and no context", "[inspection]") {
   const auto run = Simulated{one_gpu(R"("unattributed_bytes": 15138816, "processes": [
-      {"pid": 7, "bytes": 1000, "lists": ["compute", "graphics"], "uid": 59999}, {"pid": 8, "bytes": 20000, "lists": ["mps"]}])")}.json("memstat --log-calls");
+      {"pid": 7, "bytes": 1000, "lists": ["compute", "graphics"], "uid": 59999}, {"pid": 8, "bytes": 20000, "lists": ["mps"]}])")}
+                       .json("memstat --log-calls");
   const auto gpu = run.device();
   const auto bytes = [&](const char* key) { return gpu.at("memory").at(key).get<std::uint64_t>(); };
   CHECK(bytes("process_bytes") == 21000);
@@ -128,10 +130,13 @@ TEST_CASE("required free memory gates to the byte", "[inspection]") {
 TEST_CASE("a watch prints a line of JSON each round, with growth", "[inspection]") {
   const auto lines = lines_of(Simulated{"leaking-job"}.json("memstat --watch 50ms --count 3").out);
   REQUIRE(lines.size() == 3);
-  const auto process = [&](std::size_t round) { return Json::parse(lines.at(round)).at("devices").at(0).at("processes").at(0); };
+  const auto process = [&](std::size_t round) {
+    return Json::parse(lines.at(round)).at("devices").at(0).at("processes").at(0);
+  };
   CHECK(process(0).at("growth_bytes") == 0);
   CHECK(process(2).at("growth_bytes") > 0);
-  CHECK(process(2).at("growth_bytes") == process(2).at("used_bytes").get<std::int64_t>() - process(0).at("used_bytes").get<std::int64_t>());
+  CHECK(process(2).at("growth_bytes") ==
+        process(2).at("used_bytes").get<std::int64_t>() - process(0).at("used_bytes").get<std::int64_t>());
 }
 
 TEST_CASE("a MIG instance answers where its parent may not", "[inspection]") {
@@ -174,8 +179,12 @@ TEST_CASE("devices joins by UUID where the orders are reversed", "[inspection]")
 
 TEST_CASE("devices says why a GPU is hidden", "[inspection]") {
   const Simulated node{R"({"gpus": [{"count": 3}]})"};
-  const std::map<std::string, std::string> reasons{{"0,2", "does not list it"}, {"0,-1,1", "\"-1\" is the index of no GPU, so the list ends there"}, {"", "is empty"},
-      {"all", "not an index or a UUID, so it hides every GPU"}, {"1,1", "appears twice"}, {"GPU-ffff", "UUID of no GPU"}};
+  const std::map<std::string, std::string> reasons{{"0,2", "does not list it"},
+                                                   {"0,-1,1", "\"-1\" is the index of no GPU, so the list ends there"},
+                                                   {"", "is empty"},
+                                                   {"all", "not an index or a UUID, so it hides every GPU"},
+                                                   {"1,1", "appears twice"},
+                                                   {"GPU-ffff", "UUID of no GPU"}};
   for (const auto& [mask, reason] : reasons) {
     const auto gpu = node.json("devices", {{"CUDA_VISIBLE_DEVICES", mask}}).device(1);
     CHECK(gpu.at("visible") == false);
@@ -193,7 +202,8 @@ TEST_CASE("pick prints usable GPUs, or nothing and exit 1", "[inspection]") {
   CHECK(node.table("devices --pick 2 --min-free 60GiB").out == uuid(3) + ',' + uuid(4) + '\n');
   CHECK(node.table("devices --pick 1 --sort free").out == uuid(4) + '\n');
   CHECK(node.table("devices --pick 1", {{"CUDA_VISIBLE_DEVICES", "6"}}).out == uuid(6) + '\n');
-  for (const auto& run : {node.table("devices --pick 6 --min-free 60GiB"), Simulated{"exclusive"}.table("devices --pick 1")}) {
+  for (const auto& run :
+       {node.table("devices --pick 6 --min-free 60GiB"), Simulated{"exclusive"}.table("devices --pick 1")}) {
     CHECK(run.exit_code == 1);
     CHECK(run.out.empty());
     CHECK_THAT(run.err, has("can be used"));

@@ -10,7 +10,9 @@ namespace testing {
 
 TEST_CASE("a lost GPU is a fault in every command, and costs no other its result", "[isolation]") {
   const Simulated node{"lost-gpu"};
-  for (const auto* command : {"info", "devices", "memstat", "memtest --size 1M", "stream-test", "bench memory.read --size 64K", "alloc-test --size 1M", saxpy_arguments, "doctor", "check --level passive"}) {
+  for (const auto* command :
+       {"info", "devices", "memstat", "memtest --size 1M", "stream-test", "bench memory.read --size 64K",
+        "alloc-test --size 1M", saxpy_arguments, "doctor", "check --level passive"}) {
     INFO(command);
     const auto run = node.json(command);
     CHECK(run.exit_code == 1);
@@ -49,7 +51,9 @@ TEST_CASE("a hang in a test leaves the other GPU's pass, and gives none of its o
 }
 
 TEST_CASE("a cold GPU that outlasts the deadline is not blamed", "[isolation]") {
-  const auto run = Simulated{with_fault(R"("call": "nvmlDeviceGetHandleByIndex_v2", "delay_milliseconds": 10000)")}.json("--timeout 1s");
+  const auto run =
+      Simulated{with_fault(R"("call": "nvmlDeviceGetHandleByIndex_v2", "delay_milliseconds": 10000)")}.json(
+          "--timeout 1s");
   CHECK(run.exit_code == 4);
   CHECK_THAT(run.message("run.finished"), has("Out of time"));
   CHECK(Simulated{with_fault(R"("call": "nvmlInit_v2", "delay_milliseconds": 1500)")}.json("").exit_code == 0);
@@ -57,10 +61,13 @@ TEST_CASE("a cold GPU that outlasts the deadline is not blamed", "[isolation]") 
 
 TEST_CASE("a crash or an unknown error is no verdict on the GPU, unless it is then lost", "[isolation]") {
   for (const auto* fault : {R"("crash": true)", R"("result": 719)", R"("result": 999)"}) {
-    CHECK(Simulated{with_fault(std::string{R"("call": "cuLaunchKernel", "nth": 9, )"} + fault)}.json("memtest").exit_code == 4);
+    CHECK(Simulated{with_fault(std::string{R"("call": "cuLaunchKernel", "nth": 9, )"} + fault)}
+              .json("memtest")
+              .exit_code == 4);
   }
   for (const auto* fault : {R"("result": 214)", R"("result": 999, "loses_gpu": true)"}) {
-    CHECK(Simulated{with_fault(std::string{R"("call": "cuLaunchKernel", "nth": 9, )"} + fault)}.json("memtest").status("gpu.responsive") == "fail");
+    CHECK(Simulated{with_fault(std::string{R"("call": "cuLaunchKernel", "nth": 9, )"} + fault)}.json("memtest").status(
+              "gpu.responsive") == "fail");
   }
 }
 
@@ -97,7 +104,11 @@ TEST_CASE("a second signal ends it at once, and a killed parent takes even a hun
 
 TEST_CASE("neither a suspension nor a stalled reader is taken for a hang", "[isolation]") {
   const Simulated node{with_fault(R"("call": "cuLaunchKernel", "delay_milliseconds": 5)")};
-  auto stalled = std::async([&] { return node.shell("($GPUINFO memtest -q --size 1M --passes 3 --log-calls --hang-timeout 2s 2>&1 >/dev/null; echo $? >&3) 3>&2 | (sleep 5; cat)"); });
+  auto stalled = std::async([&] {
+    return node.shell(
+        "($GPUINFO memtest -q --size 1M --passes 3 --log-calls --hang-timeout 2s 2>&1 >/dev/null; echo $? >&3) 3>&2 | "
+        "(sleep 5; cat)");
+  });
   auto suspended = node.start("memtest --json --size 1M --passes 3 --hang-timeout 2s --log-calls");
   suspended.await_stderr("gpuinfo_invert");
   suspended.signal_all(SIGSTOP);
@@ -112,8 +123,11 @@ TEST_CASE("it runs twice at once, with closed stdin, and as nobody", "[isolation
   CHECK(node.shell("$GPUINFO memtest -q <&- & $GPUINFO memtest -q && wait $!").exit_code == 0);
   if (geteuid() != 0) return;
   const Folder folder;
-  const auto copy = "cp $GPUINFO " + folder.path() + " && cd $GPUINFO_SIMULATED_MACHINE && cp -rL lib own && mv own/* lib && chmod -R a+rwX . " + folder.path();
-  const auto run = node.shell(copy + " && setpriv --reuid=65534 --regid=65534 --clear-groups " + folder / "gpuinfo" + " check -q --skip bench");
+  const auto copy = "cp $GPUINFO " + folder.path() +
+                    " && cd $GPUINFO_SIMULATED_MACHINE && cp -rL lib own && mv own/* lib && chmod -R a+rwX . " +
+                    folder.path();
+  const auto run = node.shell(copy + " && setpriv --reuid=65534 --regid=65534 --clear-groups " + folder / "gpuinfo" +
+                              " check -q --skip bench");
   CHECK_THAT(run.out, has("PASS"));
 }
 

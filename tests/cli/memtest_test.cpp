@@ -26,7 +26,8 @@ TEST_CASE("the quick level sweeps nearly all free memory 48 times, on every GPU"
 
 TEST_CASE("injected flips are reported exactly, and repeat with the seed", "[memtest]") {
   const Simulated node{"healthy"};
-  for (const auto* plan : {"", "--tests bus-toggle", "--tests block-move", "--tests coupling", "--tests retention --duration 1ms"}) {
+  for (const auto* plan :
+       {"", "--tests bus-toggle", "--tests block-move", "--tests coupling", "--tests retention --duration 1ms"}) {
     INFO(plan);
     const auto run = node.json(std::string{"memtest --size 1M --inject 40 --seed 0x2a "} + plan);
     const auto test = run.device().at("memtest");
@@ -34,13 +35,15 @@ TEST_CASE("injected flips are reported exactly, and repeat with the seed", "[mem
     CHECK(test.at("injected") == 40);
     CHECK(test.at("error_count") == 40);
     REQUIRE(test.at("errors").size() == 40);
-    for (const auto& error : test.at("errors")) CHECK(std::popcount(hex(error.at("expected")) ^ hex(error.at("actual"))) == 1);
+    for (const auto& error : test.at("errors"))
+      CHECK(std::popcount(hex(error.at("expected")) ^ hex(error.at("actual"))) == 1);
     CHECK_THAT(run.message("memtest.data"), has("injected"));
   }
   const auto first = node.json("memtest --size 1M --inject 3").device().at("memtest");
   const auto again = first.at("reproduce").get<std::string>().substr(std::string{"gpuinfo "}.size());
   CHECK(node.json(again).device().at("memtest").at("errors") == first.at("errors"));
-  for (const auto* format : {"table", "junit", "prometheus"}) CHECK_THAT(node.table(std::string{"memtest --size 1M --inject 1 --format "} + format).out, has("njected"));
+  for (const auto* format : {"table", "junit", "prometheus"})
+    CHECK_THAT(node.table(std::string{"memtest --size 1M --inject 1 --format "} + format).out, has("njected"));
 }
 
 TEST_CASE("a stuck bit is found, named and drawn, on its GPU alone", "[memtest]") {
@@ -59,8 +62,14 @@ TEST_CASE("a stuck bit is found, named and drawn, on its GPU alone", "[memtest]"
 
 TEST_CASE("work that was not verified is never a pass", "[memtest]") {
   for (const auto& [scenario, arguments] : std::vector<std::pair<std::string, std::string>>{
-           {one_gpu(R"("defects": ["skips_last_tile"])"), ""}, {one_gpu(R"("defects": ["ignores_flips"])"), ""}, {"cannot-allocate", ""}, {"healthy", "--size 1GiB"},
-           {"wsl", "--size 1GiB"}, {one_gpu(R"("offered_bytes": 2097152)"), ""}, {"healthy", "--passes 100000 --timeout 500ms"}, {"overheating", ""},
+           {one_gpu(R"("defects": ["skips_last_tile"])"), ""},
+           {one_gpu(R"("defects": ["ignores_flips"])"), ""},
+           {"cannot-allocate", ""},
+           {"healthy", "--size 1GiB"},
+           {"wsl", "--size 1GiB"},
+           {one_gpu(R"("offered_bytes": 2097152)"), ""},
+           {"healthy", "--passes 100000 --timeout 500ms"},
+           {"overheating", ""},
            {one_gpu(R"("memory_clock_megahertz": 1, "memory_bus_bits": 8)"), ""}}) {
     INFO(scenario << arguments);
     const auto run = Simulated{scenario}.json("memtest " + arguments);
@@ -70,14 +79,23 @@ TEST_CASE("work that was not verified is never a pass", "[memtest]") {
 }
 
 TEST_CASE("a GPU that cannot be used is not called faulty", "[memtest]") {
-  for (const auto* scenario : {"exclusive", "unsupported-toolchain"}) CHECK(Simulated{scenario}.json("memtest").exit_code == 3);
+  for (const auto* scenario : {"exclusive", "unsupported-toolchain"})
+    CHECK(Simulated{scenario}.json("memtest").exit_code == 3);
   CHECK(Simulated{"exclusive"}.json("memstat").exit_code == 0);
   CHECK(Simulated{R"({"gpus": [{}, {"compute_mode": 2}]})"}.json("memtest --size 1M").exit_code == 4);
 }
 
 TEST_CASE("it leaves room for a job, a hidden one, or a display, and never spills", "[memtest]") {
-  const auto share = [](const std::string& scenario) { return Simulated{scenario}.json("memtest --tests own-address").device().at("memtest").at("free_coverage_ratio").get<double>(); };
-  for (const auto& scenario : {std::string{"busy"}, std::string{"desktop"}, one_gpu(R"("unattributed_bytes": 5000000000)")}) {
+  const auto share = [](const std::string& scenario) {
+    return Simulated{scenario}
+        .json("memtest --tests own-address")
+        .device()
+        .at("memtest")
+        .at("free_coverage_ratio")
+        .get<double>();
+  };
+  for (const auto& scenario :
+       {std::string{"busy"}, std::string{"desktop"}, one_gpu(R"("unattributed_bytes": 5000000000)")}) {
     CHECK(share(scenario) <= 0.5);
     CHECK(share(scenario) > 0.4);
   }
@@ -121,17 +139,27 @@ TEST_CASE("every test passes on sound memory of an awkward size, and a duration 
 }
 
 TEST_CASE("what ECC hides, and shared memory, count too", "[memtest]") {
-  CHECK_THAT(Simulated{"ecc-under-load"}.json("memtest --size 1M --passes 2").message("load.ecc"), has("corrected 4647 errors"));
+  CHECK_THAT(Simulated{"ecc-under-load"}.json("memtest --size 1M --passes 2").message("load.ecc"),
+             has("corrected 4647 errors"));
   CHECK(Simulated{one_gpu(R"("under_load": {"uncorrected_errors": 1})")}.json("memtest --size 1M").exit_code == 1);
-  CHECK(Simulated{one_gpu(R"("under_load": {"remap_pending": true})")}.json("memtest --size 1M").status("load.row_remapping") == "fail");
-  CHECK(Simulated{one_gpu(R"("corrected_errors": 9, "correctable_remaps": 1)")}.json("memtest --size 1M").json().at("status") == "pass");
-  CHECK_THAT(Simulated{one_gpu(R"("defects": ["bad_shared_memory"])")}.json("memtest --size 1M").message("memtest.shared_memory"), has("multiprocessor 7"));
+  CHECK(Simulated{one_gpu(R"("under_load": {"remap_pending": true})")}
+            .json("memtest --size 1M")
+            .status("load.row_remapping") == "fail");
+  CHECK(Simulated{one_gpu(R"("corrected_errors": 9, "correctable_remaps": 1)")}
+            .json("memtest --size 1M")
+            .json()
+            .at("status") == "pass");
+  CHECK_THAT(Simulated{one_gpu(R"("defects": ["bad_shared_memory"])")}
+                 .json("memtest --size 1M")
+                 .message("memtest.shared_memory"),
+             has("multiprocessor 7"));
 }
 
 TEST_CASE("the self-test passes only if the faults are found", "[memtest]") {
   const auto run = Simulated{"healthy"}.json("memtest --self-test");
   for (const auto* id : {"selftest.flips", "selftest.aliasing", "selftest.flood"}) CHECK(run.status(id) == "pass");
-  CHECK(Simulated{one_gpu(R"("defects": ["ignores_flips"])")}.json("memtest --self-test").status("selftest.flips") == "fail");
+  CHECK(Simulated{one_gpu(R"("defects": ["ignores_flips"])")}.json("memtest --self-test").status("selftest.flips") ==
+        "fail");
   const auto blind = Simulated{one_gpu(R"("defects": ["skips_last_tile"])")}.json("memtest --self-test");
   CHECK(blind.status("selftest.flood") == "fail");
   CHECK(blind.status("selftest.aliasing") == "fail");

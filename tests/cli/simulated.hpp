@@ -13,16 +13,25 @@ inline constexpr std::uint64_t GiB = 1024 * MiB;
 class Simulated {
  public:
   // A shipped scenario's name, or a scenario's JSON.
-  explicit Simulated(const std::string& scenario) : machine_{scenario.starts_with('{') ? scenario : standin::read_scenario(scenario)} {}
+  explicit Simulated(const std::string& scenario)
+      : machine_{scenario.starts_with('{') ? scenario : standin::read_scenario(scenario)} {}
 
   [[nodiscard]] Variables variables(Variables more = {}) const {
     more.merge(machine_.variables());
     return more;
   }
-  [[nodiscard]] Outcome table(const std::string& arguments, const Variables& more = {}) const { return run_gpuinfo(arguments, variables(more)); }
-  [[nodiscard]] Outcome json(const std::string& arguments, const Variables& more = {}) const { return table("--json " + arguments, more); }
-  [[nodiscard]] Outcome shell(const std::string& line) const { return Process{line, variables({{"PATH", "/usr/bin:/bin"}})}.finish(); }
-  [[nodiscard]] Process start(const std::string& arguments) const { return {"exec \"$GPUINFO\" " + arguments, variables()}; }
+  [[nodiscard]] Outcome table(const std::string& arguments, const Variables& more = {}) const {
+    return run_gpuinfo(arguments, variables(more));
+  }
+  [[nodiscard]] Outcome json(const std::string& arguments, const Variables& more = {}) const {
+    return table("--json " + arguments, more);
+  }
+  [[nodiscard]] Outcome shell(const std::string& line) const {
+    return Process{line, variables({{"PATH", "/usr/bin:/bin"}})}.finish();
+  }
+  [[nodiscard]] Process start(const std::string& arguments) const {
+    return {"exec \"$GPUINFO\" " + arguments, variables()};
+  }
   [[nodiscard]] std::filesystem::path folder() const { return machine_.folder(); }
 
  private:

@@ -26,7 +26,8 @@ TEST_CASE("the figures equal PyTorch's own counters to the byte", "[snapshot]") 
     INFO(name);
     const auto gpu = snapshot(name).device();
     const auto counters = counters_of(name);
-    for (const std::string figure : {"reserved_bytes", "allocated_bytes", "requested_bytes"}) CHECK(gpu.at(figure) == counters.at(figure + ".all.current"));
+    for (const std::string figure : {"reserved_bytes", "allocated_bytes", "requested_bytes"})
+      CHECK(gpu.at(figure) == counters.at(figure + ".all.current"));
     ++count;
     if (gpu.at("history") != "whole") continue;
     CHECK(gpu.at("peak_requested_bytes") == counters.at("requested_bytes.all.peak"));
@@ -48,18 +49,24 @@ TEST_CASE("each out-of-memory event gets its cause and fitting advice", "[snapsh
 
   const auto leak = snapshot("leak");
   CHECK(leak.device().at("out_of_memory").at(0).at("cause") == "demand");
-  CHECK(leak.device().at("out_of_memory").at(0).at("cached_bytes") == counters_of("leak").at("inactive_split_bytes.all.current"));
-  CHECK_THAT(leak.message("snapshot.out_of_memory"), has(leak.device().at("sites").at(0).at("site").get<std::string>() + " keep growing"));
+  CHECK(leak.device().at("out_of_memory").at(0).at("cached_bytes") ==
+        counters_of("leak").at("inactive_split_bytes.all.current"));
+  CHECK_THAT(leak.message("snapshot.out_of_memory"),
+             has(leak.device().at("sites").at(0).at("site").get<std::string>() + " keep growing"));
   CHECK(leak.device().at("sites").at(0).at("file") == "train.py");
 
-  CHECK_THAT(snapshot("too-large").message("snapshot.out_of_memory"), has("64.0 GiB at train.py:55 (<module>). Demand: this one request"));
-  for (const auto* name : {"transformer", "resnet", "streams"}) CHECK_FALSE(snapshot(name).device().contains("growing_site"));
+  CHECK_THAT(snapshot("too-large").message("snapshot.out_of_memory"),
+             has("64.0 GiB at train.py:55 (<module>). Demand: this one request"));
+  for (const auto* name : {"transformer", "resnet", "streams"})
+    CHECK_FALSE(snapshot(name).device().contains("growing_site"));
 }
 
 TEST_CASE("the pool wastes little on real traces", "[snapshot]") {
-  for (const auto& [name, most] : std::map<std::string, double>{{"transformer", 1.05}, {"resnet", 1.05}, {"streams", 1.10}}) {
+  for (const auto& [name, most] :
+       std::map<std::string, double>{{"transformer", 1.05}, {"resnet", 1.05}, {"streams", 1.10}}) {
     const auto gpu = snapshot(name).device();
-    const double overhead = gpu.at("pool_peak_reserved_bytes").get<double>() / gpu.at("peak_requested_bytes").get<double>();
+    const double overhead =
+        gpu.at("pool_peak_reserved_bytes").get<double>() / gpu.at("peak_requested_bytes").get<double>();
     CHECK(overhead >= 1);
     CHECK(overhead <= most);
   }
@@ -78,10 +85,14 @@ TEST_CASE("sites add up, and the peak gates to the byte", "[snapshot]") {
 }
 
 TEST_CASE("an RMM log reads the same however a spreadsheet saved it", "[snapshot]") {
-  for (const std::string log : {
-           "Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.1,allocate,0x7f00,1048576,0x0\n1,10:00:00.2,allocate,0x9f00,256,0x0\n1,10:00:00.3,free,0x7f00,1048576,0x0\n1,10:00:01.0,allocate failure,(nil),999999999999,0x0\n",
-           "\xef\xbb\xbfsep=;\r\nThread;Time;Action;Pointer;Size;Stream;;\r\n1;00:00,1;allocate;0x7f00;1.048.576;0;;\r\n1;00:00,2;allocate;0x9f00;256,00;0;;\r\n;;;;;;;\r\n1;00:00,3;free;0x7f00;1,048576E+06;0;;\r\n1;0;allocate failure;(nil);999999999999;0;;",
-           "\"Size\",\"Action\",\"Pointer\"\n\"1,048,576\",\"allocate\",\"0x7F00\"\n256.0,Allocate,0x9F00\n\"1,048,576\",free,0x7F00\n999999999999,allocate failure,(nil)\n\n"}) {
+  for (const std::string log :
+       {"Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.1,allocate,0x7f00,1048576,0x0\n1,10:00:00.2,allocate,"
+        "0x9f00,256,0x0\n1,10:00:00.3,free,0x7f00,1048576,0x0\n1,10:00:01.0,allocate failure,(nil),999999999999,0x0\n",
+        "\xef\xbb\xbfsep=;\r\nThread;Time;Action;Pointer;Size;Stream;;\r\n1;00:00,1;allocate;0x7f00;1.048.576;0;;\r\n1;"
+        "00:00,2;allocate;0x9f00;256,00;0;;\r\n;;;;;;;\r\n1;00:00,3;free;0x7f00;1,048576E+06;0;;\r\n1;0;allocate "
+        "failure;(nil);999999999999;0;;",
+        "\"Size\",\"Action\",\"Pointer\"\n\"1,048,576\",\"allocate\",\"0x7F00\"\n256.0,Allocate,0x9F00\n\"1,048,576\","
+        "free,0x7F00\n999999999999,allocate failure,(nil)\n\n"}) {
     const auto gpu = snapshot_of(log).device();
     CHECK(gpu.at("peak_requested_bytes") == 1048832);
     CHECK(gpu.at("requested_bytes") == 256);
@@ -92,9 +103,17 @@ TEST_CASE("an RMM log reads the same however a spreadsheet saved it", "[snapshot
 
 TEST_CASE("a wrong or damaged file gets its cause and exit 2", "[snapshot]") {
   const std::map<std::string, std::string> causes{
-      {read_file("tests/data/snapshots/leak.pickle").substr(0, 100'000), "cut short"}, {"PK\x03\x04", "checkpoint"}, {R"({"segments": []})", "JSON"}, {"", "empty"},
-      {"\x1f\x8b", "gzip"}, {"\x80\x02" "cos\nsystem\n.", "GLOBAL"}, {"\x80\x04}.", "no list of segments"},
-      {"Action,Pointer,Size\nallocate,0x1,1.07E+09\n", "lost digits"}, {"Action,Pointer,Size\nallocate,0x1,256.000\n", "decimals or thousands"}};
+      {read_file("tests/data/snapshots/leak.pickle").substr(0, 100'000), "cut short"},
+      {"PK\x03\x04", "checkpoint"},
+      {R"({"segments": []})", "JSON"},
+      {"", "empty"},
+      {"\x1f\x8b", "gzip"},
+      {"\x80\x02"
+       "cos\nsystem\n.",
+       "GLOBAL"},
+      {"\x80\x04}.", "no list of segments"},
+      {"Action,Pointer,Size\nallocate,0x1,1.07E+09\n", "lost digits"},
+      {"Action,Pointer,Size\nallocate,0x1,256.000\n", "decimals or thousands"}};
   for (const auto& [contents, cause] : causes) {
     const auto run = snapshot_of(contents);
     CHECK(run.exit_code == 2);

@@ -4,13 +4,30 @@ namespace testing {
 
 TEST_CASE("bad usage exits 2 and names the cause, also in JSON", "[usage]") {
   const Simulated node{"healthy"};
-  const std::vector<std::pair<std::string, std::string>> cases{
-      {"memtst", "Did you mean memtest?"}, {"memtest --sise 1", "Did you mean --size?"}, {"info extra", "extra"}, {"memtest --size 1,5G", "ambiguous"},
-      {"memtest --size=-1", "negative"}, {"memtest --size 0", "no memory"}, {"memtest --size 99999999999T", "too large"}, {"memtest --inject=-1", "negative"},
-      {"memtest --inject 4097", "0 to 4096"}, {"memtest --level quik", "Did you mean quick?"}, {"memtest --tests none", "march"}, {"--timeout 5x", "unknown unit"},
-      {"memstat --count 3", "needs --watch"}, {"devices --min-free 1G", "needs --pick"}, {"snapshot", "FILE is missing"}, {"compare", "FILE is missing"},
-      {"bench nothing", "memory.read"}, {"bench --min memory.read=3000", "no unit"}, {"bench --min latency.l1=1us", "--max"}, {"check --skip run.finished", "choices"},
-      {"-d 7", "Choose from: 0, GPU-"}, {"-d nonsense", "0000:18:00.0"}, {"-d ''", "No GPU matches"}, {"-o /no/such/folder/x", "No such file"}};
+  const std::vector<std::pair<std::string, std::string>> cases{{"memtst", "Did you mean memtest?"},
+                                                               {"memtest --sise 1", "Did you mean --size?"},
+                                                               {"info extra", "extra"},
+                                                               {"memtest --size 1,5G", "ambiguous"},
+                                                               {"memtest --size=-1", "negative"},
+                                                               {"memtest --size 0", "no memory"},
+                                                               {"memtest --size 99999999999T", "too large"},
+                                                               {"memtest --inject=-1", "negative"},
+                                                               {"memtest --inject 4097", "0 to 4096"},
+                                                               {"memtest --level quik", "Did you mean quick?"},
+                                                               {"memtest --tests none", "march"},
+                                                               {"--timeout 5x", "unknown unit"},
+                                                               {"memstat --count 3", "needs --watch"},
+                                                               {"devices --min-free 1G", "needs --pick"},
+                                                               {"snapshot", "FILE is missing"},
+                                                               {"compare", "FILE is missing"},
+                                                               {"bench nothing", "memory.read"},
+                                                               {"bench --min memory.read=3000", "no unit"},
+                                                               {"bench --min latency.l1=1us", "--max"},
+                                                               {"check --skip run.finished", "choices"},
+                                                               {"-d 7", "Choose from: 0, GPU-"},
+                                                               {"-d nonsense", "0000:18:00.0"},
+                                                               {"-d ''", "No GPU matches"},
+                                                               {"-o /no/such/folder/x", "No such file"}};
   for (const auto& [arguments, cause] : cases) {
     INFO(arguments);
     const auto run = node.json(arguments);
@@ -29,7 +46,8 @@ TEST_CASE("common options stand before or after the command", "[usage]") {
 }
 
 TEST_CASE("every help ends with examples and fits 80 columns", "[usage]") {
-  for (const std::string command : {"", "info", "devices", "memstat", "memtest", "alloc-test", "stream-test", "bench", "kernel", "doctor", "check", "snapshot", "compare"}) {
+  for (const std::string command : {"", "info", "devices", "memstat", "memtest", "alloc-test", "stream-test", "bench",
+                                    "kernel", "doctor", "check", "snapshot", "compare"}) {
     const auto run = run_gpuinfo(command + " --help", {});
     CHECK(run.exit_code == 0);
     CHECK_THAT(run.out.substr(run.out.rfind("\n\n")), has("Examples:\n"));
@@ -41,8 +59,10 @@ TEST_CASE("every help ends with examples and fits 80 columns", "[usage]") {
 TEST_CASE("every kind of selector finds its GPU", "[usage]") {
   const Simulated node{"mixed-cards"};
   const std::string uuid = node.json("").device(1).at("uuid");
-  for (const auto& selector : {std::string{"1"}, std::string{"' 1, '"}, std::string{"cuda:0"}, std::string{"RANK:0"}, uuid, uuid.substr(0, 7), "gpu" + uuid.substr(3),
-                               std::string{"0000:1a:00.0"}, std::string{"00000000:1A:00.0"}, std::string{"1a:00.0"}, std::string{"0:1a:0"}, std::string{"1,1"}}) {
+  for (const auto& selector :
+       {std::string{"1"}, std::string{"' 1, '"}, std::string{"cuda:0"}, std::string{"RANK:0"}, uuid, uuid.substr(0, 7),
+        "gpu" + uuid.substr(3), std::string{"0000:1a:00.0"}, std::string{"00000000:1A:00.0"}, std::string{"1a:00.0"},
+        std::string{"0:1a:0"}, std::string{"1,1"}}) {
     INFO(selector);
     const auto devices = node.json("-d " + selector).json().at("devices");
     REQUIRE(devices.size() == 1);

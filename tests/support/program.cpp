@@ -14,7 +14,8 @@ namespace {
 
 template <class Condition>
 bool within(std::chrono::seconds limit, const Condition& holds) {
-  for (const auto end = std::chrono::steady_clock::now() + limit; !holds(); std::this_thread::sleep_for(std::chrono::milliseconds{2})) {
+  for (const auto end = std::chrono::steady_clock::now() + limit; !holds();
+       std::this_thread::sleep_for(std::chrono::milliseconds{2})) {
     if (std::chrono::steady_clock::now() > end) return false;
   }
   return true;
@@ -30,14 +31,16 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 
 pid_t spawn(const std::string& shell_line, const Variables& variables, const Folder& folder) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that a worker that outlives its parent can be seen, and reaped
-  std::vector<std::string> words{"sh", "-c", "exec </dev/null >" + folder / "out" + " 2>" + folder / "err" + "; " + shell_line};
+  std::vector<std::string> words{"sh", "-c",
+                                 "exec </dev/null >" + folder / "out" + " 2>" + folder / "err" + "; " + shell_line};
   std::vector<std::string> settings;
   for (const auto& [name, value] : variables) settings.push_back(std::string{name}.append("=").append(value));
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t pid = 0;
-  if (posix_spawn(&pid, "/bin/sh", nullptr, &attributes, pointers_to(words).data(), pointers_to(settings).data()) != 0) std::abort();
+  if (posix_spawn(&pid, "/bin/sh", nullptr, &attributes, pointers_to(words).data(), pointers_to(settings).data()) != 0)
+    std::abort();
   return pid;
 }
 
@@ -57,7 +60,8 @@ Json Outcome::check(const std::string& id, int device) const {
   return {{"status", "absent"}, {"message", ""}, {"remedy", ""}};
 }
 
-Process::Process(const std::string& shell_line, Variables variables) : pid_{spawn(shell_line, with_program(std::move(variables)), folder_)} {}
+Process::Process(const std::string& shell_line, Variables variables)
+    : pid_{spawn(shell_line, with_program(std::move(variables)), folder_)} {}
 
 Process::~Process() {
   if (finished_) return;
@@ -74,16 +78,20 @@ void Process::signal_all(int signal_number) const {
 }
 
 void Process::await_stderr(const std::string& text) const {
-  if (!within(std::chrono::minutes{1}, [&] { return read_file(folder_ / "err").find(text) != std::string::npos; })) throw std::runtime_error{"never on stderr: " + text};
+  if (!within(std::chrono::minutes{1}, [&] { return read_file(folder_ / "err").find(text) != std::string::npos; }))
+    throw std::runtime_error{"never on stderr: " + text};
 }
 
 Outcome Process::finish() {
   int status = 0;
-  if (!within(std::chrono::minutes{2}, [&] { return waitpid(pid_, &status, WNOHANG) != 0; })) throw std::runtime_error{"the program did not end"};
+  if (!within(std::chrono::minutes{2}, [&] { return waitpid(pid_, &status, WNOHANG) != 0; }))
+    throw std::runtime_error{"the program did not end"};
   // Killed outright, it cannot wait for its workers. They get a few seconds to end by themselves.
-  const bool alone = within(std::chrono::seconds{WIFSIGNALED(status) ? 10 : 0}, [&] { return waitpid(-pid_, nullptr, WNOHANG) < 0; });
+  const bool alone =
+      within(std::chrono::seconds{WIFSIGNALED(status) ? 10 : 0}, [&] { return waitpid(-pid_, nullptr, WNOHANG) < 0; });
   finished_ = alone;
-  return {WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status), read_file(folder_ / "out"), read_file(folder_ / "err"), !alone};
+  return {WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status), read_file(folder_ / "out"),
+          read_file(folder_ / "err"), !alone};
 }
 
 Outcome run_gpuinfo(const std::string& arguments, const Variables& variables) {

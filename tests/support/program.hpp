@@ -27,8 +27,12 @@ struct Outcome {
 
   // The first with this id, on this GPU if one is given. If there is none, one whose status is "absent".
   [[nodiscard]] Json check(const std::string& id, int device = -1) const;
-  [[nodiscard]] std::string status(const std::string& id, int device = -1) const { return check(id, device).at("status"); }
-  [[nodiscard]] std::string message(const std::string& id, int device = -1) const { return check(id, device).at("message"); }
+  [[nodiscard]] std::string status(const std::string& id, int device = -1) const {
+    return check(id, device).at("status");
+  }
+  [[nodiscard]] std::string message(const std::string& id, int device = -1) const {
+    return check(id, device).at("message");
+  }
 };
 
 // A line for sh, run in a session of its own with these variables and no others. In it, $GPUINFO is the program.

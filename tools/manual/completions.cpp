@@ -190,13 +190,15 @@ _gpuinfo() {{
 }}
 
 _gpuinfo "$@"
-)zsh", notice, live_selectors, zsh_specs(tree.common), commands, cases);
+)zsh",
+                     notice, live_selectors, zsh_specs(tree.common), commands, cases);
 }
 
 std::string fish_completion(const CommandTree& tree) {
   auto text = std::string{notice} + "complete -c gpuinfo -f\n" + fish_lines("", tree.common);
   for (const auto& command : tree.commands) {
-    text += fmt::format("complete -c gpuinfo -n 'not __fish_seen_subcommand_from {}' -a {} -d '{}'\n", command_names(tree, " "), command.name, plain(command.summary));
+    text += fmt::format("complete -c gpuinfo -n 'not __fish_seen_subcommand_from {}' -a {} -d '{}'\n",
+                        command_names(tree, " "), command.name, plain(command.summary));
     text += fish_lines(fmt::format(" -n '__fish_seen_subcommand_from {}'", command.name), command.options);
   }
   return text;

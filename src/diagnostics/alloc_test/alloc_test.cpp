@@ -66,11 +66,10 @@ void test_allocation(const Site& site, const Options& options, const Publish<Res
   add(round_trip(bench, host_pool(), "host", budget, options.seed + 2));
   device_pool().collect_garbage();
 
-  result.live_buffers = std::max<std::uint64_t>(std::min(buffers_that_fit(options.live_buffers, budget),
-                                                         budget / 2 / std::max<std::uint64_t>(options.step_bytes, 1)),
-                                                1);
-  result.allocators = time_allocators(random_workload(result.live_buffers, options.seed),
-                                      {options.step_bytes, result.live_buffers}, site.properties);
+  const auto most_buffers = std::max<std::uint64_t>(budget / 4 / std::max<std::uint64_t>(options.step_bytes, 1), 1);
+  const auto workload = random_workload(std::min(options.live_buffers, most_buffers), budget, options.seed);
+  result.live_buffers = workload.slot_count;
+  result.allocators = time_allocators(workload, {options.step_bytes, workload.slot_count}, site.properties);
   add(check_timings(result.allocators));
   add(check_for_leaks(at_start.free_bytes, budget));
 }

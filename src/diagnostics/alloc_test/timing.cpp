@@ -128,9 +128,12 @@ AllocatorTiming try_to_time(const AllocationTrace& trace, std::size_t filling_st
 
 }  // namespace
 
-AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t seed) {
+AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget_bytes, std::uint64_t seed) {
   std::mt19937_64 random{seed};
-  const auto classes = size_classes(live_buffers);
+  auto classes = size_classes(live_buffers);
+  while (classes > 1 && (std::uint64_t{128} << classes) > budget_bytes / 64) --classes;
+  const auto mean_bytes = KiB + ((std::uint64_t{128} << classes) / classes);
+  live_buffers = std::clamp<std::uint64_t>(budget_bytes / 4 / mean_bytes, 1, live_buffers);
   const auto size = [&] {
     const auto span = std::uint64_t{256} << (random() % classes);
     return 256 + (random() % span);
@@ -145,16 +148,6 @@ AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t seed) 
     trace.steps.push_back({size(), slot});
   }
   return trace;
-}
-
-std::uint64_t buffers_that_fit(std::uint64_t wanted, std::uint64_t budget_bytes) {
-  const auto fits = [&](std::uint64_t count) {
-    const auto classes = size_classes(count);
-    const auto mean_bytes = KiB + ((std::uint64_t{128} << classes) / classes);
-    return (3 * count * mean_bytes) + (8 * MiB) <= budget_bytes;
-  };
-  while (wanted > 1 && !fits(wanted)) wanted = wanted * 3 / 4;
-  return wanted;
 }
 
 std::vector<AllocatorTiming> time_allocators(const AllocationTrace& trace, const TimingPlan& plan,

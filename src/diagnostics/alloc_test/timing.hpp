@@ -7,11 +7,9 @@
 namespace gpuinfo::alloc_test {
 
 // Fills so many slots, then frees a random one and allocates 256 + random % (256 << random % classes) bytes into it,
-// over and over. There are 15 size classes for up to 10,000 buffers, and fewer for more.
-AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t seed);
-
-// How many buffers of that workload leave room in the budget for any allocator's overhead.
-std::uint64_t buffers_that_fit(std::uint64_t wanted, std::uint64_t budget_bytes);
+// over and over. There are 15 size classes for up to 10,000 buffers. For more buffers the sizes shrink, and in a
+// small budget both do, until any allocator's overhead has room.
+AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget_bytes, std::uint64_t seed);
 
 struct TimingPlan {
   std::uint64_t step_bytes = Pool::default_step_bytes;

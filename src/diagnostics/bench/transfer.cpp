@@ -88,7 +88,7 @@ class Transfers {
     const auto& stream = session_.stream;
     run("host_to_device", link_rate, [&](std::uint64_t size) { upload(stream, 0, size); });
     run("device_to_host", link_rate, [&](std::uint64_t size) { download(stream, 0, size); });
-    run("bidirectional", link_rate.map([](double rate) { return 2 * rate; }),
+    run("bidirectional", link_rate.map([](double one_way) { return 2 * one_way; }),
         [&](std::uint64_t size) { both_ways(size / 2); });
   }
 

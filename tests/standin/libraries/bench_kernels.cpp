@@ -1,8 +1,8 @@
 #include <bit>
 
+#include "kernels/bench.hpp"
 #include "libraries/kernels.hpp"
 #include "libraries/memory.hpp"
-#include "kernels/bench.hpp"
 
 namespace standin {
 namespace {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <memory>
+#include <thread>
 
 #include "libraries/memory.hpp"
 #include "libraries/queue.hpp"
@@ -121,6 +122,9 @@ void copy(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream handle) 
       stream,
       {run, engine, engine == Engine::kernel ? memory_seconds(gpu, 2.0 * static_cast<double>(bytes)) : link_seconds});
   if (to_ordinary || (staged && bytes >= MiB)) wait_for(task);
+  // The host times these itself, and must not find them faster than the link.
+  if ((to_ordinary || staged) && bytes >= 4096)
+    std::this_thread::sleep_for(std::chrono::duration<double>{link_seconds});
 }
 
 void fill(CUdeviceptr address, unsigned char value, std::size_t bytes, CUstream handle) {

@@ -1,9 +1,9 @@
 #include <bit>
 
-#include "libraries/kernels.hpp"
-#include "libraries/memory.hpp"
 #include "kernels/shared_memory_test.hpp"
 #include "kernels/sweep.hpp"
+#include "libraries/kernels.hpp"
+#include "libraries/memory.hpp"
 
 namespace standin {
 namespace {

@@ -1,6 +1,6 @@
+#include "kernels/tasks.hpp"
 #include "libraries/kernels.hpp"
 #include "libraries/memory.hpp"
-#include "kernels/tasks.hpp"
 
 namespace standin {
 namespace {

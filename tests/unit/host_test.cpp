@@ -1,0 +1,36 @@
+#include "diagnostics/host/host.hpp"
+
+#include "diagnostics/doctor/doctor.hpp"
+#include "support/catch.hpp"
+#include "support/files.hpp"
+
+namespace gpuinfo {
+
+TEST_CASE("available host memory respects the tightest cgroup", "[host]") {
+  const testing::Folder root;
+  root.write("proc/meminfo", "MemTotal:  8192 kB\nMemFree:  1 kB\nMemAvailable:  4096 kB\n");
+  const auto available = [&] { return read_host_memory(Host{root.path()}).value_or(HostMemory{}).available_bytes; };
+  CHECK(available() == 4 * MiB);
+  root.write("proc/self/cgroup", "0::/job/step\n");
+  root.write("sys/fs/cgroup/job/step/memory.max", "max\n");
+  root.write("sys/fs/cgroup/job/memory.max", "3000\n");
+  root.write("sys/fs/cgroup/job/memory.current", "1000\n");
+  CHECK(available() == 2000);
+}
+
+TEST_CASE("a device file that cannot be opened is explained by its errno", "[host]") {
+  const auto advice = [](int error_number) {
+    const doctor::Facts facts{.module_version = std::string{"580.1"},
+                              .device_files = {{"/dev/nvidiactl", error_number}},
+                              .cuda_library = doctor::Library{},
+                              .in_container = true};
+    const auto broken = doctor::diagnose(facts, {.problem = Problem{ErrorKind::no_driver, "NVML: unknown error."}})
+                            .first_broken.value_or(Problem{});
+    return broken.what + ' ' + broken.remedy;
+  };
+  CHECK_THAT(advice(EPERM), has("Operation not permitted. A device cgroup denies it. A container loses access at "
+                                "systemctl daemon-reload: recreate it."));
+  CHECK_THAT(advice(EACCES), has("group"));
+}
+
+}  // namespace gpuinfo

@@ -1,0 +1,86 @@
+// Compares our declarations with NVIDIA's own. It is built only where nvml.h is found.
+
+#include <cstddef>
+
+#include <nvml.h>
+
+#include "driver/nvml_types.hpp"
+#include "support/catch.hpp"
+
+namespace gpuinfo::nvml {
+
+#define SAME_MEMBER(Ours, ours, Theirs, theirs)            \
+  CHECK(sizeof(Ours) == sizeof(Theirs));                   \
+  CHECK(offsetof(Ours, ours) == offsetof(Theirs, theirs)); \
+  CHECK(sizeof(Ours::ours) == sizeof(Theirs::theirs))
+#define SAME_VALUE(ours, theirs) CHECK(static_cast<std::uint64_t>(ours) == static_cast<std::uint64_t>(theirs))
+
+TEST_CASE("our structs have NVML's layout", "[nvml]") {
+  SAME_MEMBER(PciInfo, domain, nvmlPciInfo_t, domain);
+  SAME_MEMBER(PciInfo, bus, nvmlPciInfo_t, bus);
+  SAME_MEMBER(PciInfo, device, nvmlPciInfo_t, device);
+  SAME_MEMBER(PciInfo, bus_id, nvmlPciInfo_t, busId);
+  SAME_MEMBER(MemoryV1, free, nvmlMemory_t, free);
+  SAME_MEMBER(MemoryV1, used, nvmlMemory_t, used);
+  SAME_MEMBER(MemoryV2, total, nvmlMemory_v2_t, total);
+  SAME_MEMBER(MemoryV2, reserved, nvmlMemory_v2_t, reserved);
+  SAME_MEMBER(MemoryV2, free, nvmlMemory_v2_t, free);
+  SAME_MEMBER(MemoryV2, used, nvmlMemory_v2_t, used);
+  SAME_MEMBER(Process, pid, nvmlProcessInfo_v2_t, pid);
+  SAME_MEMBER(Process, used_bytes, nvmlProcessInfo_v2_t, usedGpuMemory);
+  SAME_MEMBER(Utilization, gpu_percent, nvmlUtilization_t, gpu);
+  SAME_MEMBER(FieldValue, field, nvmlFieldValue_t, fieldId);
+  SAME_MEMBER(FieldValue, type, nvmlFieldValue_t, valueType);
+  SAME_MEMBER(FieldValue, result, nvmlFieldValue_t, nvmlReturn);
+  SAME_MEMBER(FieldValue, value, nvmlFieldValue_t, value);
+  SAME_MEMBER(SramErrors, threshold_exceeded, nvmlEccSramErrorStatus_v1_t, bThresholdExceeded);
+  SAME_MEMBER(FabricInfo, status, nvmlGpuFabricInfo_t, status);
+  SAME_MEMBER(FabricInfo, state, nvmlGpuFabricInfo_t, state);
+  SAME_MEMBER(EventData, data, nvmlEventData_t, eventData);
+}
+
+TEST_CASE("our constants have NVML's values", "[nvml]") {
+  SAME_VALUE(MemoryV2{}.version, nvmlMemory_v2);
+  SAME_VALUE(SramErrors{}.version, nvmlEccSramErrorStatus_v1);
+  SAME_VALUE(Result::not_supported, NVML_ERROR_NOT_SUPPORTED);
+  SAME_VALUE(Result::no_permission, NVML_ERROR_NO_PERMISSION);
+  SAME_VALUE(Result::not_found, NVML_ERROR_NOT_FOUND);
+  SAME_VALUE(Result::insufficient_size, NVML_ERROR_INSUFFICIENT_SIZE);
+  SAME_VALUE(Result::insufficient_power, NVML_ERROR_INSUFFICIENT_POWER);
+  SAME_VALUE(Result::driver_not_loaded, NVML_ERROR_DRIVER_NOT_LOADED);
+  SAME_VALUE(Result::timeout, NVML_ERROR_TIMEOUT);
+  SAME_VALUE(Result::interrupt_problem, NVML_ERROR_IRQ_ISSUE);
+  SAME_VALUE(Result::function_not_found, NVML_ERROR_FUNCTION_NOT_FOUND);
+  SAME_VALUE(Result::gpu_is_lost, NVML_ERROR_GPU_IS_LOST);
+  SAME_VALUE(Result::reset_required, NVML_ERROR_RESET_REQUIRED);
+  SAME_VALUE(Result::blocked_by_system, NVML_ERROR_OPERATING_SYSTEM);
+  SAME_VALUE(Result::version_mismatch, NVML_ERROR_LIB_RM_VERSION_MISMATCH);
+  SAME_VALUE(Result::struct_version_mismatch, NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
+  SAME_VALUE(Result::unknown, NVML_ERROR_UNKNOWN);
+  SAME_VALUE(Clock::multiprocessor, NVML_CLOCK_SM);
+  SAME_VALUE(Clock::memory, NVML_CLOCK_MEM);
+  SAME_VALUE(Sensor::gpu, NVML_TEMPERATURE_GPU);
+  SAME_VALUE(Threshold::shutdown, NVML_TEMPERATURE_THRESHOLD_SHUTDOWN);
+  SAME_VALUE(Threshold::slowdown, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN);
+  SAME_VALUE(ComputeMode::prohibited, NVML_COMPUTEMODE_PROHIBITED);
+  SAME_VALUE(ComputeMode::exclusive_process, NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
+  SAME_VALUE(Virtualization::passthrough, NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH);
+  SAME_VALUE(Virtualization::vgpu, NVML_GPU_VIRTUALIZATION_MODE_VGPU);
+  SAME_VALUE(EccError::uncorrected, NVML_MEMORY_ERROR_TYPE_UNCORRECTED);
+  SAME_VALUE(EccError::uncorrected, NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR);
+  SAME_VALUE(EccPeriod::since_driver_load, NVML_VOLATILE_ECC);
+  SAME_VALUE(Field::nvlink_recoveries, NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL);
+  SAME_VALUE(Field::recovery_action, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION);
+  SAME_VALUE(ValueType::unsigned_int, NVML_VALUE_TYPE_UNSIGNED_INT);
+  SAME_VALUE(FabricState::not_started, NVML_GPU_FABRIC_STATE_NOT_STARTED);
+  SAME_VALUE(FabricState::completed, NVML_GPU_FABRIC_STATE_COMPLETED);
+  SAME_VALUE(power_cap, nvmlClocksThrottleReasonSwPowerCap);
+  SAME_VALUE(hardware_slowdown, nvmlClocksThrottleReasonHwSlowdown);
+  SAME_VALUE(software_thermal_slowdown, nvmlClocksThrottleReasonSwThermalSlowdown);
+  SAME_VALUE(hardware_thermal_slowdown, nvmlClocksThrottleReasonHwThermalSlowdown);
+  SAME_VALUE(power_brake, nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
+  SAME_VALUE(xid_event, nvmlEventTypeXidCriticalError);
+  SAME_VALUE(text_capacity, NVML_DEVICE_UUID_V2_BUFFER_SIZE);
+}
+
+}  // namespace gpuinfo::nvml

@@ -1,0 +1,109 @@
+#include <random>
+
+#include "diagnostics/snapshot/analysis.hpp"
+#include "support/catch.hpp"
+#include "support/files.hpp"
+
+namespace gpuinfo::snapshot {
+namespace {
+
+using namespace std::string_literals;
+
+Recording read_bytes(const std::string& bytes) {
+  const testing::Folder folder;
+  return read_recording(folder.write("file", bytes));
+}
+
+Analysis analyze_first(const Recording& recording) {
+  return analyze(recording.devices.begin()->second, recording.source, Sites{recording});
+}
+
+std::string repeated(const std::string& piece, int times) {
+  std::string text;
+  while (times-- > 0) text += piece;
+  return text;
+}
+
+}  // namespace
+
+TEST_CASE("every opcode that imports or calls is refused by name", "[pickle]") {
+  const std::map<std::string, std::string> opcodes{
+      {"c", "GLOBAL"},  {"\x93", "STACK_GLOBAL"}, {"R", "REDUCE"},       {"b", "BUILD"},   {"i", "INST"},
+      {"o", "OBJ"},     {"\x81", "NEWOBJ"},       {"\x92", "NEWOBJ_EX"}, {"\x82", "EXT1"}, {"\x83", "EXT2"},
+      {"\x84", "EXT4"}, {"P", "PERSID"},          {"Q", "BINPERSID"}};
+  for (const auto& [opcode, name] : opcodes)
+    CHECK_THROWS_WITH(read_bytes("\x80\x04NN" + opcode + "."), has("opcode " + name + ","));
+}
+
+TEST_CASE("false lengths, cycles, deep nesting and shared references are safe", "[pickle]") {
+  CHECK_THROWS_WITH(read_bytes("\x80\x04\x8d\xff\xff\xff\xff\xff\xff\xff\x7fx"), has("cut short"));
+  CHECK_THROWS_WITH(read_bytes("\x80\x04Nr\xff\xff\xff\x7f."), has("memo index"));
+  CHECK_THROWS_WITH(read_bytes("\x80\x04]\x94h\0a."s), has("not a sound"));
+  CHECK_THROWS_WITH(read_bytes("\x80\x04N" + repeated("\x85", 300) + "."), has("nested too deeply"));
+  CHECK_THROWS_WITH(read_bytes("\x80\x04" + repeated("(", 300)), has("nested too deeply"));
+
+  // 4,000 devices that share one list of 4,000 events.
+  const auto events = "]\x94(" + repeated("N", 4000) + "e";
+  CHECK_THROWS_WITH(read_bytes("\x80\x04}(\x8c\x08segments]\x8c\x0d"
+                               "device_traces](" +
+                               events + repeated("h\0"s, 4000) + "eu."),
+                    has("over and over"));
+}
+
+TEST_CASE("a damaged snapshot is read or refused, and nothing else", "[pickle]") {
+  const auto original = testing::read_file("tests/data/snapshots/too-large.pickle");
+  std::mt19937_64 random{7};  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  int refused = 0;
+  for (int trial = 0; trial < 1500; ++trial) {
+    auto bytes = original;
+    for (auto changes = 1 + (random() % 3); changes > 0; --changes)
+      bytes[random() % bytes.size()] = static_cast<char>(random());
+    if (trial % 10 == 0) bytes.resize(random() % bytes.size());
+    try {
+      const auto recording = read_bytes(bytes);
+      if (!recording.devices.empty()) analyze_first(recording);
+    } catch (const UsageError&) {
+      ++refused;
+    }
+  }
+  CHECK(refused > 150);
+  CHECK(refused < 1500);
+}
+
+TEST_CASE("a history that starts anywhere gives the same state at its end", "[history]") {
+  for (const auto* name : {"leak", "fragmented", "expandable"}) {
+    const auto whole = read_recording("tests/data/snapshots/"s + name + ".pickle");
+    const auto truth = analyze_first(whole);
+    for (const std::ptrdiff_t lost : {1, 50, 140}) {
+      auto wrapped = whole;
+      auto& events = wrapped.devices.at(0).events;
+      events.erase(events.begin(), events.begin() + lost);
+      const auto derived = analyze_first(wrapped);
+      CHECK(derived.coverage == Coverage::partial);
+      CHECK(derived.timeline.back().reserved_bytes == *truth.at_end.reserved_bytes);
+      CHECK(*derived.peak_requested_bytes <= *truth.peak_requested_bytes);
+      if (truth.out_of_memory.empty()) continue;
+      CHECK(derived.out_of_memory.at(0).live_bytes == truth.out_of_memory.at(0).live_bytes);
+      CHECK(*derived.out_of_memory.at(0).largest_free_block_bytes ==
+            *truth.out_of_memory.at(0).largest_free_block_bytes);
+    }
+  }
+}
+
+TEST_CASE("the site is the innermost frame of the user's own code", "[history]") {
+  Recording recording;
+  recording.frames = {{"??", 0, "torch::unwind::unwind()"},
+                      {"Linear.cpp", 0, "at::native::linear()"},
+                      {"/env/site-packages/torch/nn/linear.py", 1, "forward"},
+                      {"/env/site-packages/transformers/bert.py", 2, "attend"},
+                      {"/home/me/torch/model.py", 3, "step"},
+                      {"train.py", 4, "<module>"}};
+  recording.stacks = {{}, {0, 1, 2, 3, 4, 5}, {0, 1, 2, 3}, {0, 1}};
+  const Sites sites{recording};
+  CHECK(sites.name(sites.of(0)) == "(no stack)");
+  CHECK(sites.name(sites.of(1)) == "/home/me/torch/model.py:3 (step)");
+  CHECK(sites.frame(sites.of(2))->function == "attend");
+  CHECK(sites.name(sites.of(3)) == "at::native::linear()");
+}
+
+}  // namespace gpuinfo::snapshot
