@@ -70,3 +70,11 @@ foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
   gpuinfo_test(scripts.${name} "${script}" "${PROJECT_BINARY_DIR}")
 endforeach()
+
+if(GPUINFO_SANITIZERS MATCHES "fuzzer")
+  add_executable(snapshot_fuzzer fuzz/snapshot_fuzzer.cpp)
+  target_link_libraries(snapshot_fuzzer PRIVATE gpuinfo_diagnostics -fsanitize=fuzzer)
+else()
+  add_library(snapshot_fuzzer OBJECT fuzz/snapshot_fuzzer.cpp)  # so that it keeps compiling
+  target_link_libraries(snapshot_fuzzer PRIVATE gpuinfo_diagnostics)
+endif()

@@ -87,8 +87,10 @@ class Page {
       const auto [known, is_new] = line_of.try_emplace({check->id, check->status, check->message}, lines.size());
       if (is_new) lines.emplace_back(check, "");
       auto& place = lines[known->second].second;
-      if (device != nullptr)
-        place += place.empty() ? device->title() : "," + device->title().substr(device->index ? 4 : 0);
+      if (device == nullptr) continue;
+      const bool first = place.empty();
+      place.append(first ? 0 : 1, ',')
+          .append(device->title(), first || !device->index ? 0 : std::string_view{"GPU "}.size());
     }
 
     for (const auto& [check, place] : lines) {

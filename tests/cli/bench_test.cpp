@@ -38,7 +38,7 @@ TEST_CASE("a low figure warns with its cause, and an impossible or unverified on
              has("thermal slowdown"));
   CHECK_THAT(memory(R"("memory_efficiency": 0.5, "processes": [{"pid": 9}])").message("bench.memory"),
              has("another process"));
-  const auto impossible = memory(R"("memory_efficiency": 1.01)");
+  const auto impossible = memory(R"("memory_efficiency": 1.13)");
   CHECK(impossible.exit_code == 4);
   CHECK(figure(impossible, "memory.copy").at("bytes_per_second").is_null());
 

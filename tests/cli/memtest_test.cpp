@@ -53,7 +53,10 @@ TEST_CASE("a stuck bit is found, named and drawn, on its GPU alone", "[memtest]"
   CHECK(run.exit_code == 1);
   CHECK(run.status("memtest.data", 0) == "pass");
   CHECK(test.at("likely_kind") == "stuck_bit");
-  CHECK(test.at("errors").at(0).at("offset") == "0x1201000");  // the test's own buffers take the card's first 2 MiB
+  // The test's own buffers come first on the card, and take less than 2 MiB.
+  const auto offset = hex(test.at("errors").at(0).at("offset"));
+  CHECK((offset > 18 * MiB && offset < 20 * MiB));
+  for (const auto& error : test.at("errors")) CHECK(hex(error.at("offset")) == offset);
   CHECK(hex(test.at("errors").at(0).at("mask")) == 1U << 13U);
   CHECK(test.at("errors_by_bit").at(13) == test.at("error_count"));
   CHECK_THAT(node.table("memtest -d 1").out, has("Errors by region"));

@@ -34,7 +34,7 @@ TEST_CASE("the figures equal PyTorch's own counters to the byte", "[snapshot]") 
     CHECK(gpu.at("peak_reserved_bytes") == counters.at("reserved_bytes.all.peak"));
     CHECK(gpu.at("out_of_memory").size() == counters.at("num_ooms"));
   }
-  CHECK(count >= 7);
+  CHECK(count == 13);
 }
 
 TEST_CASE("each out-of-memory event gets its cause and fitting advice", "[snapshot]") {
@@ -59,6 +59,16 @@ TEST_CASE("each out-of-memory event gets its cause and fitting advice", "[snapsh
              has("64.0 GiB at train.py:55 (<module>). Demand: this one request"));
   for (const auto* name : {"transformer", "resnet", "streams"})
     CHECK_FALSE(snapshot(name).device().contains("growing_site"));
+}
+
+TEST_CASE("a full device, a graph's pool and a missing history are told apart", "[snapshot]") {
+  const auto full = snapshot("whole-device").device().at("out_of_memory").at(0);
+  CHECK(full.at("cause") == "demand");
+  CHECK(full.at("process_limit") == false);
+  CHECK(snapshot("graph-pool").device().at("private_pool_bytes") > 0);
+  CHECK(snapshot("wrapped").device().at("history") == "partial");
+  CHECK(snapshot("no-history").device().at("peak_requested_bytes").is_null());
+  CHECK(snapshot("no-history", "--max-peak 1GiB").exit_code == 4);
 }
 
 TEST_CASE("the pool wastes little on real traces", "[snapshot]") {

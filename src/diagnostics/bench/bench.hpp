@@ -53,6 +53,7 @@ struct Figure {
   std::size_t samples = 0;
   std::uint64_t size_bytes = 0;
   Reading<double> peak{Unknown{"it has no physical limit to compare with"}};
+  double cache_share = 0;  // of the buffer: by so much, L2 could lift the figure above DRAM's limit
   DataVerdict data{};
   std::vector<std::string> disturbances{};
   std::vector<CurvePoint> curve{};

@@ -43,6 +43,7 @@ void measure_memory(Session& session) {
       auto figure = rate_of(static_cast<double>(size) * touched, session.time_on_gpu([&] { enqueue(words); }));
       verify(words);
       figure.peak = peak_for(session.site, size);
+      figure.cache_share = ratio(static_cast<std::uint64_t>(session.site.properties.memory.l2_bytes), size);
       return figure;
     });
   };

@@ -22,7 +22,7 @@ double lowest_normal_share(const Figure& figure) {
 
 // GeForce cards boost past the clock that they report.
 double highest_possible_share(const Figure& figure) {
-  return benchmark_named(figure.name).group == "compute" ? 1.5 : 1.0;
+  return benchmark_named(figure.name).group == "compute" ? 1.5 : 1 + figure.cache_share;
 }
 
 std::string text_of(const Figure& figure) {

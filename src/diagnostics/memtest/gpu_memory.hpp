@@ -19,6 +19,7 @@ class GpuMemory final : public TestedMemory {
   // The caller keeps the memory alive.
   void attach(std::span<std::uint64_t> words) { words_ = words; }
 
+  [[nodiscard]] const std::uint64_t* data() const { return words_.data(); }
   [[nodiscard]] std::uint64_t words_per_launch() const { return words_per_launch_; }
 
   [[nodiscard]] std::uint64_t word_count() const override { return words_.size(); }

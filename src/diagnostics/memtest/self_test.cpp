@@ -31,9 +31,13 @@ std::vector<Flip> flips_at_seams(const GpuMemory& memory) {
   const auto words = memory.word_count();
   std::set<std::uint64_t> seams{
       0, words, kernels::tile_words, round_down(words, kernels::tile_words), two_to_the_32 / word_bytes, two_to_the_32};
-  for (const auto step : {memory.words_per_launch(), largest_extent / word_bytes}) {
-    for (auto seam = step; seam < words && seam <= 512 * step; seam += step) seams.insert(seam);
-  }
+  const auto add_every = [&](std::uint64_t step, std::uint64_t first) {
+    for (auto seam = first; seam < words && seam < 512 * step; seam += step) seams.insert(seam);
+  };
+  add_every(memory.words_per_launch(), 0);
+  // The pool starts the buffer in the rest of a page that it had, and adds its pieces from the next page on.
+  const auto start = address_of(memory.data());
+  add_every(largest_extent / word_bytes, (round_up(start, 2 * MiB) - start) / word_bytes);
   std::set<std::uint64_t> chosen;
   for (const auto seam : seams) chosen.insert({seam - 1, seam});
   std::vector<Flip> flips;

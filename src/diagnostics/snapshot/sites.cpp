@@ -93,7 +93,8 @@ std::optional<Growth> Sites::growing(const History& history, Moment until) const
   }
   std::optional<Growth> worst;
   for (const auto& [site, survivors] : by_site) {
-    const bool steady = std::ranges::count(survivors.born_in, true) >= 5 && survivors.born_in.back();
+    const bool steady = std::ranges::count(survivors.born_in, true) >= 5 && survivors.born_in.back() &&
+                        survivors.growth.blocks >= periods;
     if (steady && survivors.growth.bytes > std::max(all_bytes / 5, worst.value_or(Growth{}).bytes))
       worst = survivors.growth;
   }

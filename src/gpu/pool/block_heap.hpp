@@ -5,6 +5,7 @@
 
 #include "gpu/pool/block.hpp"
 #include "gpu/pool/free_lists.hpp"
+#include "gpu/pool/huge_page_allocator.hpp"
 
 namespace gpuinfo::pool {
 
@@ -14,7 +15,7 @@ class BlockHeap {
   BlockHeap();
 
   Block& operator[](BlockId id) { return blocks_[id]; }
-  [[nodiscard]] const std::vector<Block>& all_blocks() const { return blocks_; }  // spare ones have size 0
+  [[nodiscard]] std::span<const Block> all_blocks() const { return blocks_; }  // spare ones have size 0
   [[nodiscard]] std::size_t used_count() const { return used_count_; }
   [[nodiscard]] std::size_t block_count() const { return blocks_.size() - 1 - spare_count_; }
   [[nodiscard]] Units largest_free() const;
@@ -33,6 +34,9 @@ class BlockHeap {
   // Puts the front of a free block to use, under the same ID.
   void take(BlockId id, Units size) {
     if (spare_ == no_block || 2 * used_count_ >= buckets_.size()) make_room();
+    // Asked for together, these misses overlap.
+    __builtin_prefetch(&bucket_of(blocks_[id].start), 1);
+    __builtin_prefetch(&blocks_[blocks_[id].after], 1);
     unlist(id);
     if (blocks_[id].size() > size) list(split(id, size));
     auto& block = blocks_[id];
@@ -48,6 +52,8 @@ class BlockHeap {
   }
 
   void give_back(BlockId id, Lane lane) {
+    __builtin_prefetch(&blocks_[blocks_[id].before], 1);
+    __builtin_prefetch(&blocks_[blocks_[id].after], 1);
     BlockId* link = &bucket_of(blocks_[id].start);
     while (*link != id) link = &blocks_[*link].next;
     *link = blocks_[id].next;
@@ -149,9 +155,9 @@ class BlockHeap {
   void make_room();
   void link_to_neighbours(BlockId id);
 
-  std::vector<Block> blocks_;
+  Books<Block> blocks_;
   std::vector<FreeLists> lanes_;
-  std::vector<BlockId> buckets_;
+  Books<BlockId> buckets_;
   unsigned bucket_shift_;
   std::size_t used_count_ = 0;
   BlockId spare_ = no_block;

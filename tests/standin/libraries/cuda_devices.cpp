@@ -15,7 +15,9 @@
 namespace standin {
 namespace {
 
-thread_local std::vector<CUcontext> context_stack;
+// Plain pointers, since the program's own thread-local objects call the driver as their thread ends.
+thread_local CUcontext current = nullptr;
+thread_local CUcontext below_current = nullptr;
 bool initialized = false;
 
 std::list<CUctx_st>& contexts() {
@@ -24,8 +26,7 @@ std::list<CUctx_st>& contexts() {
 }
 
 CUctx_st* current_if_alive() {
-  const auto found = std::ranges::find_if(
-      contexts(), [](const CUctx_st& each) { return !context_stack.empty() && &each == context_stack.back(); });
+  const auto found = std::ranges::find_if(contexts(), [](const CUctx_st& each) { return &each == current; });
   return found == contexts().end() ? nullptr : &*found;
 }
 
@@ -157,7 +158,7 @@ void destroy_context(CUcontext context) {
   if (!context->resources.empty() && scenario().driver.faults.empty() && context->sticky_error == CUDA_SUCCESS) {
     misuse(fmt::format("a context was destroyed with a live {}", context->resources.begin()->second));
   }
-  if (!context_stack.empty() && context_stack.back() == context) context_stack.pop_back();
+  if (current == context) current = nullptr;
   contexts().erase(found);
 }
 
@@ -174,13 +175,12 @@ void release_primary(CUdevice ordinal) {
 }
 
 void set_current(CUcontext context) {
-  if (!context_stack.empty()) context_stack.pop_back();
-  if (context != nullptr) context_stack.push_back(context);
+  current = context;
 }
 
 void pop_current(CUcontext* context) {
   *context = &current_context();
-  context_stack.pop_back();
+  current = std::exchange(below_current, nullptr);
 }
 
 void get_error_name(CUresult result, const char** name) {
@@ -207,10 +207,11 @@ void get_total_memory(std::size_t* bytes, CUdevice ordinal) {
   *bytes = device_at(ordinal).total_bytes;
 }
 void create_context(CUcontext* context, unsigned /*flags*/, CUdevice ordinal) {
-  context_stack.push_back(*context = new_context(device_at(ordinal)));
+  *context = new_context(device_at(ordinal));
+  below_current = std::exchange(current, *context);
 }
 void get_current(CUcontext* context) {
-  *context = context_stack.empty() ? nullptr : context_stack.back();
+  *context = current;
 }
 void get_context_device(CUdevice* device) {
   *device = static_cast<int>(current_context().device - devices().data());

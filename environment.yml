@@ -1,0 +1,16 @@
+# All that builds and tests gpuinfo. CUDA 12.9 and an old glibc make a binary that serves older drivers, cards and systems.
+name: gpuinfo
+channels: [conda-forge, nodefaults]
+dependencies:
+  - cuda-version=12.9
+  - cuda-nvcc
+  - cuda-nvrtc
+  - cuda-nvml-dev
+  - gxx=13
+  - sysroot_linux-64=2.28
+  - cmake>=3.25
+  - ninja
+  - cli11
+  - nlohmann_json
+  - fmt
+  - catch2
