@@ -70,7 +70,7 @@ void get_parameter(CUfunction function, std::size_t position, std::size_t* offse
   std::tie(*offset, *bytes) = std::pair{0, function->kernel->parameter_bytes[position]};
 }
 
-void get_attribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
+void get_function_attribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
   *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024
            : attribute == CU_FUNC_ATTRIBUTE_NUM_REGS            ? 16
                                                                 : 0;
@@ -92,7 +92,7 @@ Exports module_exports() {
           EXPORT(cuModuleUnload, 2000, unload_module),
           EXPORT(cuModuleGetFunction, 2000, get_function),
           EXPORT(cuLaunchKernel, 4000, launch),
-          EXPORT(cuFuncGetAttribute, 2020, get_attribute),
+          EXPORT(cuFuncGetAttribute, 2020, get_function_attribute),
           EXPORT(cuFuncSetAttribute, 9000, set_attribute),
           EXPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050, resident_blocks),
           {"cuFuncGetParamInfo", Exported<GetParameter, get_parameter>::as("cuFuncGetParamInfo", 12040)}};

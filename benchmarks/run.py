@@ -1,0 +1,201 @@
+"""Measures gpuinfo against its targets: run.py BUILD_FOLDER [SECTION...]. It exits 1 if one is missed."""
+
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+GPUINFO = Path(sys.argv[1]) / "gpuinfo"
+Command = Sequence[str | Path]
+missed: list[str] = []
+
+
+@dataclass
+class Run:
+    seconds: float
+    mebibytes: float  # the peak resident memory of its largest process
+    code: int
+    output: str
+
+    def gpu(self) -> Any:
+        return json.loads(self.output)["devices"][0]
+
+
+def run(command: Command, must_pass: bool = True) -> Run:
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        result = Run(seconds, usage.ru_maxrss / 1024, process.returncode, output.read())
+    if must_pass and result.code != 0:
+        raise RuntimeError(f"{command} exited {result.code}: {result.output[:600]}")
+    return result
+
+
+def gpuinfo(arguments: str, must_pass: bool = True) -> Run:
+    return run([GPUINFO, "--json", *arguments.split()], must_pass)
+
+
+def python(script: str, *arguments: str | Path) -> Run:
+    return run([sys.executable, HERE / script, *arguments])
+
+
+def median_seconds(commands: Sequence[Command], times: int) -> list[float]:
+    """The commands take turns, so that a drift of the machine hits all alike."""
+    rounds = [[run(command).seconds for command in commands] for _ in range(times)]
+    return [statistics.median(column) for column in zip(*rounds)]
+
+
+def show(name: str, value: float, least: float | None = None, most: float | None = None) -> None:
+    met = (least is None or value >= least) and (most is None or value <= most)
+    target = f"at least {least:g}" if least is not None else f"at most {most:g}" if most is not None else ""
+    print(f"{name:<58}{value:>10.4g}  {target}{'' if met else '  MISSED'}", flush=True)
+    if not met:
+        missed.append(name)
+
+
+def for_card(h100: float | None, h200: float | None) -> float | None:
+    name = gpuinfo("info").gpu()["name"]
+    return h100 if "H100 80GB HBM3" in name else h200 if "H200" in name else None
+
+
+def inspection() -> None:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv"]
+    info, smi, memstat, smi_query = median_seconds([[GPUINFO], ["nvidia-smi"], [GPUINFO, "memstat"], query], 31)
+    show("nvidia-smi, ms", 1e3 * smi)
+    show("info, ms", 1e3 * info, most=round(1e3 * smi / 3, 1))
+    show("memstat, ms, against nvidia-smi's query", 1e3 * memstat, most=round(1e3 * smi_query, 1))
+    doctor, passive, quick = median_seconds([[GPUINFO, "doctor"], [GPUINFO, "check", "--level", "passive"], [GPUINFO, "check"]], 3)
+    show("doctor, s", doctor, most=1)
+    show("check --level passive, ms", 1e3 * passive, most=150)
+    show("check, s", quick, most=for_card(5, None))
+
+
+def memtest() -> None:
+    copy = float(python("baselines.py", "copy").output)
+    context = python("baselines.py", "context").mebibytes - run([sys.executable, "-c", "import ctypes, statistics"]).mebibytes
+    middle = sorted((gpuinfo("memtest") for _ in range(5)), key=lambda each: each.seconds)[2]
+    test = middle.gpu()["memtest"]
+    show("the driver's copy, GB/s", copy / 1e9)
+    show("memtest, GB/s", test["bytes_per_second"] / 1e9)
+    show("memtest over the driver's copy", test["bytes_per_second"] / copy, least=for_card(0.97, 0.95))
+    show("memtest, share of free memory", test["free_coverage_ratio"], least=0.99)
+    show("memtest, whole process, s", middle.seconds, most=for_card(2, None))
+    show("memtest, host MiB beyond a bare context", middle.mebibytes - context, most=300)
+
+
+def levels() -> None:
+    copy = float(python("baselines.py", "copy").output)
+    standard = gpuinfo("memtest --level standard")
+    show("memtest --level standard, s", standard.seconds)
+    show("memtest --level standard, sweeps", standard.gpu()["memtest"]["sweeps"])
+    for test in standard.gpu()["memtest"]["tests"]:
+        if rate := test["bytes_per_second"]:
+            streams = test["name"] != "modulo-20"  # it writes parts of sectors on purpose
+            show(f"  {test['name']}, GB/s", rate / 1e9, least=round(0.9 * copy / 1e9) if streams else None)
+
+
+def torch_seconds_per_pair() -> float | None:
+    torch = importlib.util.find_spec("torch")
+    if torch is None or torch.origin is None:
+        return None
+    home, cuda = Path(torch.origin).parent, os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    with tempfile.TemporaryDirectory() as folder:
+        run(["c++", "-O2", "-std=c++20", "-w", HERE / "torch_allocator.cpp", f"-I{home}/include", f"-I{cuda}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib",
+             "-Wl,--allow-shlib-undefined", "-lc10", "-lc10_cuda", "-o", f"{folder}/timer"])
+        return float(run([f"{folder}/timer"]).output)
+
+
+def allocation() -> None:
+    def nanoseconds(buffers: int) -> dict[str, float]:
+        runs = [gpuinfo(f"alloc-test --buffers {buffers}").gpu()["allocators"] for _ in range(3)]
+        return {same[0]["name"]: 1e9 * statistics.median(each["seconds_per_pair"] for each in same) for same in zip(*runs)}
+
+    usual = nanoseconds(10_000)
+    for name, value in usual.items():
+        show(f"{name}, ns for a pair among 10,000", value)
+    show("cuMemAllocAsync over the pool", usual["driver_async"] / usual["pool"], least=8)
+    if seconds := torch_seconds_per_pair():
+        show("PyTorch, ns for a pair among 10,000", 1e9 * seconds)
+        show("PyTorch over the pool", 1e9 * seconds / usual["pool"], least=10)
+    show("the pool among 100,000 over 10,000", nanoseconds(100_000)["pool"] / usual["pool"], most=2)
+    for trace, most in {"transformer": 1.05, "resnet": 1.05, "streams": 1.10}.items():
+        for each in gpuinfo(f"alloc-test --trace {HERE.parent}/tests/data/snapshots/{trace}.pickle").gpu()["allocators"]:
+            show(f"{trace}: {each['name']} reserves over requested", each["peak_reserved_bytes"] / each["peak_requested_bytes"], most=most if each["name"] == "pool" else None)
+
+
+def repeats() -> None:
+    def twenty_times(setting: str, most_seconds: float | None) -> None:
+        for command in ("alloc-test", "stream-test"):
+            runs = [gpuinfo(command, must_pass=False) for _ in range(20)]
+            show(f"{command} {setting}, passes of 20", sum(json.loads(each.output)["status"] == "pass" for each in runs), least=20)
+            show(f"{command} {setting}, slowest, s", max(each.seconds for each in runs), most=most_seconds)
+            for verdict in {json.loads(each.output)["verdict"] for each in runs if '"status": "pass",\n  "verdict"' not in each.output}:
+                print(" ", verdict)
+
+    twenty_times("alone", 3)
+    with subprocess.Popen([GPUINFO, "memtest", "-q", "--size", "10GiB", "--duration", "10m"], stdout=subprocess.DEVNULL) as neighbour:
+        try:
+            time.sleep(1)
+            twenty_times("beside a busy process", None)
+        finally:
+            neighbour.terminate()
+
+
+def bench() -> None:
+    runs, loops = [], []
+    for _ in range(5):
+        runs.append(gpuinfo("bench"))
+        loops.append({way: float(python("baselines.py", way).output) for way in ("upload", "download")})
+    figures = [{each["name"]: each.get("bytes_per_second") or each.get("flops") or each["seconds"] for each in one.gpu()["benchmarks"]} for one in runs]
+    middle = {name: statistics.median(one[name] for one in figures) for name in figures[0]}
+    targets = {"memory.read": (3180, 4600), "memory.write": (3280, 4690), "memory.copy": (3000, 4180), "memory.triad": (3050, 4380)}
+    for name, value in middle.items():
+        unit, scale = ("ns", 1e9) if name.startswith("latency") else ("TFLOP/s", 1e-12) if name.startswith("compute") else ("GB/s", 1e-9)
+        show(f"{name}, {unit}", value * scale, least=for_card(*targets[name]) if name in targets else None)
+    for name, way in {"host_to_device.pinned": "upload", "device_to_host.pinned": "download"}.items():
+        show(f"{name} over a plain loop", middle[name] / statistics.median(loop[way] for loop in loops), least=0.98)
+    show("memory figures, widest spread over 5 runs", max(max(one[name] for one in figures) / min(one[name] for one in figures) - 1 for name in targets), most=0.01)
+    show("bench, slowest, s", max(each.seconds for each in runs), most=4)
+
+
+def slow_driver() -> None:
+    """On the stand-in, so this shows only how the waits overlap."""
+    simulated: Command = [GPUINFO.with_name("gpuinfo-simulate"), "slow-driver", GPUINFO]
+    one, eight = median_seconds([[*simulated, "-d", "0"], simulated], 5)
+    show("info, 8 simulated slow GPUs over 1", eight / one, most=1.5)
+
+
+def files() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "input"
+        for megabytes in (100, 1000):
+            python("large_inputs.py", "snapshot", str(megabytes), file)
+            ours = gpuinfo(f"snapshot {file}")
+            theirs = run([sys.executable, "-c", "import os, pickle, sys; kept = pickle.load(open(sys.argv[1], 'rb')); os._exit(0)", file])
+            show(f"snapshot of {file.stat().st_size / 1e6:.0f} MB, s, against pickle.load", ours.seconds, most=round(theirs.seconds, 2))
+            show("  the same, MiB", ours.mebibytes, most=round(theirs.mebibytes))
+        for reports in (1000, 10_000):
+            python("large_inputs.py", "fleet", str(reports), file)
+            fleet = gpuinfo(f"compare {file}")
+            show(f"compare of {reports} reports ({file.stat().st_size / 1e6:.0f} MB), s", fleet.seconds, most=10)
+            show("  the same, MiB", fleet.mebibytes, most=500)
+
+
+SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, allocation, repeats, bench, slow_driver, files)}
+for section in sys.argv[2:] or SECTIONS:
+    print(f"# {section}", flush=True)
+    SECTIONS[section]()
+sys.exit(1 if missed else 0)
