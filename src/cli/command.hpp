@@ -62,9 +62,9 @@ Option flag(std::string names, std::string help, bool& target);
 Option required(Option option);
 
 template <class Target, class Parse>
-Option value(std::string names, std::string value_name, std::string help, Target& target, Parse parse) {
+Option value(std::string names, std::string value_name, std::string help, Target& target, const Parse& parse) {
   return {std::move(names), std::move(value_name), std::move(help),
-          [&target, parse](std::string_view text) { target = parse(text); }};
+          [&target, parse = std::decay_t<const Parse&>{parse}](std::string_view text) { target = parse(text); }};
 }
 
 template <class Target>

@@ -13,11 +13,13 @@ namespace {
 
 class Parser {
  public:
-  Parser(std::span<const Command> commands, std::span<const Option> common) : commands_{commands}, common_{common} {
+  Parser(std::span<const Command> commands, std::span<const Option> common, const std::vector<std::string>& arguments)
+      : commands_{commands}, common_{common} {
     app_.set_help_flag();
     app_.fallthrough()->allow_extras()->require_subcommand(0, 1);
     for (const auto& option : common) declare(app_, option);
     for (const auto& command : commands) {
+      if (std::ranges::count(arguments, command.name) == 0) continue;  // declaring them all takes a millisecond
       auto* subcommand = app_.add_subcommand(command.name, command.summary);
       subcommand->allow_extras(false);
       for (const auto& option : command.options) declare(*subcommand, option);
@@ -30,8 +32,9 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       note({ErrorKind::usage, fmt::format("{}.", error.what()), "", "See gpuinfo --help."});
     }
-    const auto named =
-        std::ranges::find_if(commands_, [&](const Command& each) { return app_.got_subcommand(each.name); });
+    const auto named = std::ranges::find_if(commands_, [&](const Command& each) {
+      return std::ranges::count(app_.get_subcommands(), each.name, &CLI::App::get_name) > 0;
+    });
     result_.command = named != commands_.end() ? &*named : nullptr;
     if (const auto extras = app_.remaining(true); !extras.empty()) refuse_extras(extras);
     for (const auto& [option, parsed] : declared_) apply(*option, *parsed);
@@ -120,7 +123,7 @@ CommandLine parse_command_line(const std::vector<std::string>& arguments, std::s
   bool help = false;
   bool version = false;
   const auto common = options_of_every_command(invocation, help, version);
-  auto line = Parser{commands, common}.parse(arguments);
+  auto line = Parser{commands, common, arguments}.parse(arguments);
 
   const auto default_devices = environment_variable("GPUINFO_DEVICE").value_or("");
   if (!invocation.scope.selection.was_given() && !trim(default_devices).empty())

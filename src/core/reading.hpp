@@ -28,7 +28,7 @@ class Reading {
 
   [[nodiscard]] const Unknown& unknown() const { return std::get<0>(state_); }
   [[nodiscard]] const std::string& reason() const { return unknown().reason; }
-  [[nodiscard]] T value_or(T fallback) const { return *this ? **this : std::move(fallback); }
+  [[nodiscard]] T value_or(const T& fallback) const { return *this ? **this : fallback; }
   [[nodiscard]] bool is(const T& value) const { return *this && **this == value; }
 
   // Applies a function or member pointer to the value; an unknown keeps its reason.

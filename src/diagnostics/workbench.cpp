@@ -31,8 +31,8 @@ bool launches_block() {
   return to_integer(trim(environment_variable("CUDA_LAUNCH_BLOCKING").value_or(""))).value_or(0) != 0;
 }
 
-Workbench::Workbench(const DeviceProperties& device)
-    : device_{device}, tally_{device_pool(), 1}, gate_{pinned_pool(), 1}, kernels_{gpuinfo_tasks_image} {
+Workbench::Workbench(DeviceProperties device)
+    : device_{std::move(device)}, tally_{device_pool(), 1}, gate_{pinned_pool(), 1}, kernels_{gpuinfo_tasks_image} {
   kernels_.preload<kernels::FillData, kernels::VerifyData, kernels::Mix, kernels::Spin, kernels::AwaitFlag>();
   *gate_.data() = 0;
   default_stream().fill(tally_.data(), 0, tally_.size_bytes());

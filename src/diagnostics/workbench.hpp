@@ -35,7 +35,7 @@ bool launches_block();
 // The tools that most diagnostics need on the current device: verified data, delays, and timing behind a gate.
 class Workbench {
  public:
-  explicit Workbench(const DeviceProperties& device);
+  explicit Workbench(DeviceProperties device);
   Workbench(const Workbench&) = delete;
   Workbench& operator=(const Workbench&) = delete;
   ~Workbench() { open_gate(); }

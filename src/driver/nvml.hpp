@@ -17,7 +17,8 @@ struct ResultTraits<nvml::Result> {
 // In a few words, fit to stand as the reason for a missing value.
 std::string describe(nvml::Result result);
 
-// NVML, initialised for as long as this object lives. Any function past init, count and handle may be missing.
+// NVML, initialised. Any function past init, count and handle may be missing. It is never shut down: the worker's exit
+// does the same, and the call would be a tenth of the time of `info`.
 class Nvml {
   template <class... Arguments>
   struct Entry : Function<nvml::Result (*)(Arguments...)> {
@@ -29,14 +30,12 @@ class Nvml {
 
   SharedLibrary library_{"libnvidia-ml.so.1"};
   Entry<> init_{this, "nvmlInit_v2", CallKind::driver_start_up};
-  Entry<> shut_down_{this, "nvmlShutdown", CallKind::driver_start_up};
 
  public:
   // Throws NoDriverError.
   Nvml();
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
-  ~Nvml() { shut_down_.attempt(); }
 
   Entry<char*, unsigned> driver_version{this, "nvmlSystemGetDriverVersion"};
   Entry<int*> cuda_driver_version{this, "nvmlSystemGetCudaDriverVersion"};

@@ -97,7 +97,8 @@ Image compile(std::string_view source, const CompileOptions& options) {
   std::ranges::transform(words, pointers.begin(), &std::string::c_str);
   const auto result = nvrtc.compile.attempt(program.handle(), static_cast<int>(pointers.size()), pointers.data());
 
-  Image image{.bytes = {}, .log = std::string{trim(program.fetch(nvrtc.log_size, nvrtc.log).c_str())}};
+  const auto log = program.fetch(nvrtc.log_size, nvrtc.log);
+  Image image{.bytes = {}, .log = std::string{trim(split(log, '\0').front())}};
   if (result == nvrtc::Result::compilation_failed || result == nvrtc::Result::invalid_option) {
     throw CompileError{fmt::format("{} does not compile.", options.file_name), image.log};
   }

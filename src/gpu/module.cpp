@@ -41,7 +41,7 @@ LoadedImage::LoadedImage(const Image& image) : symbols{image.symbols} {
     case CUDA_ERROR_INVALID_PTX:
     case CUDA_ERROR_INVALID_IMAGE:
     case CUDA_ERROR_INVALID_SOURCE:
-      throw CompileError{"The driver cannot load the code.", std::string{trim(log.c_str())}};
+      throw CompileError{"The driver cannot load the code.", std::string{trim(split(log, '\0').front())}};
     default: cuda().load_module.fail(result);
   }
 }

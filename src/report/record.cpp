@@ -36,6 +36,13 @@ std::optional<double> Value::number() const {
   return std::nullopt;
 }
 
+Record::Record() = default;
+Record::Record(const Record& other) = default;
+Record::Record(Record&& other) noexcept = default;
+Record& Record::operator=(const Record& other) = default;
+Record& Record::operator=(Record&& other) noexcept = default;
+Record::~Record() = default;
+
 Record& Record::add(std::string key, std::string label, Value value) {
   entries_.push_back({std::move(key), std::move(label), std::move(value)});
   return *this;

@@ -39,15 +39,7 @@ struct Value {
 };
 
 struct Entry;
-class Record;
-
-struct Table {
-  std::vector<Record> rows{};
-  std::vector<std::string> identified_by{};  // the keys that tell its rows apart; without them it gives no metrics
-  std::string when_empty{};                  // shown in place of no rows
-  std::size_t shown_rows = std::numeric_limits<std::size_t>::max();  // JSON has them all
-  std::size_t max_width = std::numeric_limits<std::size_t>::max();
-};
+struct Table;
 
 struct List {
   std::vector<Value> values{};
@@ -65,6 +57,14 @@ inline constexpr const char* untitled = " ";
 // Named values in order. An entry without a key is only for the terminal, and one without a label never shows there.
 class Record {
  public:
+  // Defined where Entry is complete.
+  Record();
+  Record(const Record& other);
+  Record(Record&& other) noexcept;
+  Record& operator=(const Record& other);
+  Record& operator=(Record&& other) noexcept;
+  ~Record();
+
   Record& add(std::string key, std::string label, Value value);
   Record& add(std::string key, std::string label, Record section);
   Record& add(std::string key, std::string label, Table table);
@@ -80,6 +80,14 @@ class Record {
 
  private:
   std::vector<Entry> entries_;
+};
+
+struct Table {
+  std::vector<Record> rows{};
+  std::vector<std::string> identified_by{};  // the keys that tell its rows apart; without them it gives no metrics
+  std::string when_empty{};                  // shown in place of no rows
+  std::size_t shown_rows = std::numeric_limits<std::size_t>::max();  // JSON has them all
+  std::size_t max_width = std::numeric_limits<std::size_t>::max();
 };
 
 struct Entry {

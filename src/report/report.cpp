@@ -78,7 +78,7 @@ Record DeviceReport::identity() const {
 }
 
 std::string DeviceReport::title() const {
-  const auto short_uuid = uuid.value_or("?").substr(0, 12);
+  auto short_uuid = uuid.value_or("?").substr(0, 12);
   if (!index) return short_uuid;
   return short_uuid.starts_with("MIG-") ? fmt::format("GPU {} {}", *index, short_uuid) : fmt::format("GPU {}", *index);
 }

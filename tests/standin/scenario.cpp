@@ -42,12 +42,12 @@ class Keys {
     keys.expect_no_more();                            \
   }
 
-// NOLINTBEGIN(misc-use-internal-linkage, bugprone-macro-parentheses): the JSON library finds these by their arguments
+// NOLINTBEGIN(bugprone-macro-parentheses)
 READ_STRUCT(Process, pid, bytes, growth_bytes_per_second, lists, name, command, uid, holds_device_file)
 READ_STRUCT(StuckBit, offset, bit, value)
 READ_STRUCT(Instance, name, total_bytes, processes)
 READ_STRUCT(Fault, call, gpu, nth, result, delay_milliseconds, hang, crash, loses_gpu)
-// NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace {
 

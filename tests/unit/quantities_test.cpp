@@ -60,7 +60,7 @@ TEST_CASE("text from outside cannot steer a terminal", "[units]") {
   CHECK(printable("\x1b[2J\n") == "\\x1b[2J\\n");
   CHECK(printable("\xc2\x9b") == "\\x9b");
   CHECK(printable("\xf8 x") == "\\xf8 x");
-  CHECK(printable("\xe2\x80\xae") == "\\u202e");
+  CHECK(printable(std::string{'\xe2', '\x80', '\xae'}) == "\\u202e");
 }
 
 TEST_CASE("the median and spread ignore an outlier", "[units]") {

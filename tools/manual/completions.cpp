@@ -49,7 +49,9 @@ std::string bash_cases(const std::string& command, const std::vector<Option>& op
 
 std::string option_words(const std::vector<Option>& options) {
   std::string words;
-  for (const auto& option : options) words += option.is_argument() ? "" : " " + join(names_of(option), " ");
+  for (const auto& option : options) {
+    if (!option.is_argument()) words.append(" ").append(join(names_of(option), " "));
+  }
   return words;
 }
 

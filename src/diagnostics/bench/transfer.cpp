@@ -17,7 +17,7 @@ constexpr std::uint64_t transfer_key = 0x7;
 
 // Host memory comes from the node of the CPU that first touches it. Returns the CPUs, as "0-15,32-47".
 Reading<std::string> move_next_to_gpu(const Site& site) {
-  const auto local = read_local_cpus(site.host, site.properties.pci_address);
+  auto local = read_local_cpus(site.host, site.properties.pci_address);
   cpu_set_t allowed;
   if (!local || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return Unknown{"the GPU's NUMA node is not known"};
   cpu_set_t chosen;

@@ -51,11 +51,9 @@ class Collector {
   std::optional<double> schema;
   bool has_version = false;
 
-  bool null() {
-    return true;
-  }  // NOLINT(readability-convert-member-functions-to-static): the parser calls it on an object
-  bool boolean(bool /*value*/) { return null(); }
-  bool binary(Json::binary_t& /*value*/) { return null(); }
+  static bool null() { return true; }
+  static bool boolean(bool /*value*/) { return true; }
+  static bool binary(Json::binary_t& /*value*/) { return true; }
   bool number_integer(Json::number_integer_t value) { return number(static_cast<double>(value)); }
   bool number_unsigned(Json::number_unsigned_t value) { return number(static_cast<double>(value)); }
   bool number_float(double value, const std::string& /*text*/) { return number(value); }
@@ -145,7 +143,7 @@ class Collector {
   bool number(double value) {
     const auto path = in_device();
     if (path_ == "schema_version") schema = value;
-    if (path.empty() || !(value >= 0 && value < 1e18)) return true;
+    if (path.empty() || value < 0 || value >= 1e18) return true;
     auto& gpu = report.gpus.back();
     if (in_row()) {
       note_in_row(in_table(), value);

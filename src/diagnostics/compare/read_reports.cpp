@@ -171,7 +171,8 @@ class Splitter {
   }
 
   void note_stray(std::string_view text) {
-    if ((stray_bytes_ += text.size()) > most_stray_bytes) throw no_report();
+    stray_bytes_ += text.size();
+    if (stray_bytes_ > most_stray_bytes) throw no_report();
     if (collection_.stray_lines++ == 0) collection_.first_stray_line = text.substr(0, 200);
   }
 

@@ -120,6 +120,7 @@ bool are_two_runs(const std::vector<SavedReport>& reports) {
   const auto& [first, second] = std::tie(reports.front(), reports.back());
   if (first.command == "snapshot" && second.command == "snapshot") return true;
   std::vector<std::string_view> uuids;
+  uuids.reserve(first.gpus.size());
   for (const auto& gpu : first.gpus) uuids.push_back(gpu.uuid);
   std::ranges::sort(uuids);
   return std::ranges::any_of(second.gpus, [&](const SavedGpu& gpu) {

@@ -20,7 +20,7 @@ void append(std::vector<Check>& checks, const std::vector<Check>& more) {
 Reading<Rise> replays_of(const Gpu& before, const Gpu& after, const Evidence& evidence, const Host& host) {
   if (!before.health.pcie_replays || !after.health.pcie_replays)
     return (before.health.pcie_replays ? after : before).health.pcie_replays.unknown();
-  if (&before != &after)
+  if (evidence.after)
     return Rise{saturating_subtract(*after.health.pcie_replays, *before.health.pcie_replays), evidence.between};
   const auto uptime = host.uptime();
   if (!uptime) return Unknown{"the time since boot cannot be read"};
@@ -169,7 +169,7 @@ Node read_counters(const Scope& scope, bool require_idle) {
   return node;
 }
 
-const Gpu& latest_reading(const Gpu& gpu, const Evidence& evidence) {
+Gpu latest_reading(const Gpu& gpu, const Evidence& evidence) {
   if (!evidence.after) return gpu;
   const auto found = std::ranges::find_if(
       evidence.after->gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index && !each.problem; });
@@ -181,7 +181,7 @@ std::vector<std::vector<Check>> judge_counters(const Evidence& evidence, const O
   std::vector<std::vector<Check>> all;
   for (const auto& before : evidence.before.gpus) {
     auto& checks = all.emplace_back();
-    const auto& gpu = latest_reading(before, evidence);
+    const auto gpu = latest_reading(before, evidence);
     // The log speaks also of a GPU that no longer does.
     checks.push_back(check_xids("health.xid", xids_of(gpu, logged),
                                 fmt::format("in the kernel log of the last {}", format_duration(options.xid_window))));

@@ -52,7 +52,7 @@ struct Evidence {
   NodeRun<LoadResult> load{};
 };
 
-const Gpu& latest_reading(const Gpu& gpu, const Evidence& evidence);
+Gpu latest_reading(const Gpu& gpu, const Evidence& evidence);
 
 // One for each GPU of `before`. The counters are judged as they were last read.
 std::vector<std::vector<Check>> judge_counters(const Evidence& evidence, const Options& options, const Host& host);

@@ -63,6 +63,7 @@ Check find_flips(GpuMemory& memory, std::uint64_t key, std::uint64_t& injected) 
     injected += flips.size();
     const auto findings = memory.sweep(sweep, all_of(memory), 0);
     std::vector<Flip> found;
+    found.reserve(findings.mismatches.size());
     for (const auto& each : findings.mismatches) found.push_back({each.word, each.expected ^ each.actual});
     std::ranges::sort(found);
     if (found != flips || findings.bad_words != flips.size() || findings.verified_words != memory.word_count()) {

@@ -1,6 +1,7 @@
 #include "diagnostics/snapshot/history.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 namespace gpuinfo::snapshot {
@@ -83,8 +84,7 @@ History history_of(const DeviceRecording& device, Source source) {
     ++history.end;
     for (const auto& [address, index] : live) allocations[index].died = history.end;
   }
-  std::for_each(device.events.rbegin(), device.events.rend(),
-                [&](const TraceEvent& event) { history.reserved_at_start.undo(event); });
+  for (const auto& event : std::views::reverse(device.events)) history.reserved_at_start.undo(event);
 
   allocations.insert(allocations.begin(), earlier.begin(), earlier.end());
   history.stream_count = std::max(static_cast<std::uint32_t>(streams.size()), 1U);

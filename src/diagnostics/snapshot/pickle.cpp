@@ -224,7 +224,11 @@ class Machine {
     if (bytes > 0 && bytes < 8 && (value >> ((8 * bytes) - 1)) != 0) value |= ~std::uint64_t{0} << (8 * bytes);
     const bool fits = bytes <= 8 || (number(1) == 0 && bytes == 9);
     skip(bytes > 9 ? bytes - 9 : 0);
-    fits ? push_integer(value) : stack_.push_back({});
+    if (fits) {
+      push_integer(value);
+    } else {
+      stack_.emplace_back();
+    }
   }
 
   void push_text(std::uint64_t bytes) {

@@ -58,7 +58,7 @@ Reading<std::uint64_t> parse_byte_count(std::string_view cell) {
   std::ranges::replace(text, ',', '.');
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || !(value >= 0 && value < 1e18) ||
+  if (error != std::errc{} || end != text.data() + text.size() || value < 0 || value >= 1e18 ||
       value != std::floor(value))
     return Unknown{"is not a number of bytes"};
   const auto bytes = static_cast<std::uint64_t>(value);

@@ -27,6 +27,7 @@ std::vector<Span> run_together(Workbench& bench, const std::vector<Job>& jobs) {
   }
   bench.open_gate();
   std::vector<Span> spans;
+  spans.reserve(jobs.size());
   for (std::size_t i = 0; i < jobs.size(); ++i)
     spans.push_back({jobs[i].name, marks[2 * i].since(origin), marks[(2 * i) + 1].since(origin)});
   return spans;

@@ -51,7 +51,7 @@ Device handle_for(int gpu, int instance) {
 }
 
 Result begin(std::string_view call, int gpu = -1) {
-  if (initializations == 0) standin::misuse(fmt::format("{} was called before nvmlInit, or after nvmlShutdown", call));
+  if (initializations == 0) standin::misuse(fmt::format("{} was called before nvmlInit", call));
   return static_cast<Result>(standin::apply_faults(call, gpu));
 }
 
@@ -123,12 +123,6 @@ unsigned clock_of(const Subject& it, Clock clock) {
 EXPORTED nvmlInit_v2() {
   const auto fault = static_cast<Result>(standin::apply_faults(__func__, -1));
   if (fault == success) ++initializations;
-  return fault;
-}
-
-EXPORTED nvmlShutdown() {
-  const auto fault = begin(__func__);
-  --initializations;
   return fault;
 }
 
