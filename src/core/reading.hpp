@@ -10,6 +10,7 @@ namespace gpuinfo {
 
 struct Unknown {
   std::string reason = "not read";
+  bool failed = false;  // it should have been readable, as opposed to not applying here
 };
 
 // A value, or the reason why there is none. An unreadable counter must never turn into a zero.

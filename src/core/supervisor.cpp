@@ -67,8 +67,9 @@ void Job::advance(Seconds step, const Deadlines& deadlines) {
   } else if (phase_ == Phase::running && silent_ > (starting_up() ? deadlines.start_up : deadlines.call)) {
     stop(stall_problem());
   } else if (phase_ == Phase::stopping && in_phase_ > stop_grace) {
-    // Stuck in one ordinary call all through the grace period is a hang. A slow start is only out of time.
-    const bool stuck = inside_driver() && !starting_up() && silent_ >= stop_grace;
+    // One ordinary call that took half the allowed time and all the grace period has hung. Less is only out of time.
+    const auto enough = stop_grace + std::max(deadlines.overall.value_or(Seconds{}) / 2, Seconds{0.5});
+    const bool stuck = inside_driver() && !starting_up() && silent_ >= enough;
     if (stuck && !interrupting_signal()) {
       problem_ = stall_problem();
     } else if (problem_ && problem_->kind == ErrorKind::stopped && inside_driver()) {

@@ -32,6 +32,7 @@ std::string format_duration(Seconds duration) {
   if (seconds < 999.5e-3) return three_digits(seconds * 1e3, "ms");
   if (seconds < 99.5) return three_digits(seconds, "s");
   const auto whole = std::llround(seconds);
+  if (whole % 3600 == 0) return fmt::format("{} h", whole / 3600);
   if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
   return fmt::format("{} h {} min", whole / 3600, whole % 3600 / 60);
 }

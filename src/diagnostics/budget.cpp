@@ -26,6 +26,8 @@ Neighbour neighbour_of(const Site& site, const MemoryInfo& reported) {
 Room room_for(const Site& site, const MemoryInfo& reported) {
   Room room{site.gpu.memory.total_bytes.value_or(reported.total_bytes), reported.free_bytes,
             neighbour_of(site, reported)};
+  room.shared = room.neighbour == Neighbour::host ? !site.gpu.processes || !site.gpu.processes->empty()
+                                                  : room.neighbour != Neighbour::none;
   if (room.neighbour == Neighbour::host) {
     // CUDA's figure leaves out reclaimable cache, and knows nothing of a cgroup.
     if (const auto host = read_host_memory(site.host)) room.free_bytes = host->available_bytes;

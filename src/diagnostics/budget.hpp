@@ -12,8 +12,9 @@ enum class Neighbour : std::uint8_t { none, display, compute_process, host };
 
 struct Room {
   std::uint64_t total_bytes = 0;
-  std::uint64_t free_bytes = 0;  // physically, whatever the driver would promise
-  Neighbour neighbour = Neighbour::none;
+  std::uint64_t free_bytes = 0;           // physically, whatever the driver would promise
+  Neighbour neighbour = Neighbour::none;  // the one that limits the memory
+  bool shared = false;                    // something else also takes the GPU's time
 };
 
 // What CUDA reports once this worker has its context, set against what NVML and the host said before.

@@ -85,10 +85,11 @@ void ConditionWatch::sample() {
   }
 }
 
-void ConditionWatch::finish() noexcept {
+void ConditionWatch::finish() {
   try {
     if (session_) conditions_.after = read_counters(session_->device);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the counters stay unread, and the checks say so
+  } catch (const Error& error) {
+    conditions_.problem = error.problem();
   }
 }
 
@@ -96,6 +97,10 @@ namespace {
 
 Check check_ecc_under_load(const Conditions& conditions) {
   const std::string id = "load.ecc";
+  if (const auto& problem = conditions.problem) {
+    return {id, problem->blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete,
+            "The counters could not be read after the run. " + problem->summary(), problem->remedy};
+  }
   const auto corrected = rise(conditions.before.ecc.corrected, conditions.after.ecc.corrected);
   const auto uncorrected = rise(conditions.before.ecc.uncorrected, conditions.after.ecc.uncorrected);
   if (uncorrected.value_or(0) > 0) {

@@ -36,6 +36,7 @@ struct Conditions {
   MemoryCounters after{};
   Reading<double> peak_celsius{};
   Reading<SlowdownCounts> slowdowns{};
+  std::optional<Problem> problem{};  // why there is no `after`
 };
 
 // Runs in a worker. Without NVML, every reading is unknown and the diagnostic goes on.
@@ -51,7 +52,7 @@ class ConditionWatch {
   void sample();
 
   // Reads the counters again. It does not throw, because it also runs after a failure.
-  void finish() noexcept;
+  void finish();
 
   [[nodiscard]] const Conditions& conditions() const { return conditions_; }
 

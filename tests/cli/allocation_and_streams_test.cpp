@@ -94,6 +94,14 @@ TEST_CASE("what explains a lack of overlap is named, and is no failure", "[strea
   const auto blocking = Simulated{"healthy"}.json("stream-test", {{"CUDA_LAUNCH_BLOCKING", "1"}});
   CHECK(blocking.exit_code == 0);
   CHECK_THAT(blocking.message("stream.concurrent_kernels"), has("CUDA_LAUNCH_BLOCKING"));
+  CHECK(blocking.status("stream.events") == "skip");
+  CHECK(Simulated{one_gpu(R"("offered_bytes": 268435456, "link_generation": 1, "link_width": 1)")}
+            .json("stream-test")
+            .exit_code == 0);
+  CHECK(
+      Simulated{one_gpu(R"("features": ["integrated"], "defects": ["ignores_priorities"], "processes": [{"pid": 9}])")}
+          .json("stream-test")
+          .exit_code == 0);
   const auto one_queue = Simulated{one_gpu(R"("defects": ["serial_kernels"])")}.json(
       "stream-test", {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"}});
   CHECK(one_queue.exit_code == 0);

@@ -77,6 +77,7 @@ TEST_CASE("requirements gate CI", "[bench]") {
   CHECK(node.json("bench latency.l1 --max latency.l1=21ns --min compute.fp32=60TFLOP/s").exit_code == 0);
   CHECK(node.json("bench latency.l1 --max latency.l1=19ns").exit_code == 1);
   CHECK(node.json("bench peer").exit_code == 3);
+  CHECK(Simulated{"mig"}.json("bench peer -d 2").exit_code == 3);
 }
 
 TEST_CASE("the peer matrix says which pairs are direct, and verifies them", "[bench]") {

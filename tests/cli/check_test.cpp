@@ -74,10 +74,10 @@ TEST_CASE("NVLinks are judged against identical GPUs", "[check]") {
   const auto links = [](const std::string& gpus) {
     return Simulated{R"({"gpus": [)" + gpus + "]}"}.json("check --level passive").status("health.nvlink", 0);
   };
-  CHECK(links(R"({"nvlinks": 18}, {"count": 7, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
+  CHECK(links(R"({"nvlinks": 18, "fabric_state": 3}, {"count": 6, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
   CHECK(links(R"({"nvlinks": 18, "active_nvlinks": 17}, {"count": 3, "nvlinks": 18, "active_nvlinks": 18})") == "warn");
   CHECK(links(R"({"count": 4, "nvlinks": 12})") == "skip");
-  CHECK(links(R"({"nvlinks": 12}, {"count": 2, "nvlinks": 12, "active_nvlinks": 12})") == "skip");
+  CHECK(links(R"({"count": 2, "nvlinks": 12}, {"count": 2, "nvlinks": 12, "active_nvlinks": 12})") == "skip");
 }
 
 TEST_CASE("no healthy kind of card raises an alarm", "[check]") {
@@ -127,6 +127,19 @@ TEST_CASE("what shows only under load is caught, in one context for each GPU", "
             .status("load.slowdown") == "fail");
   CHECK(Simulated{"faulty-memory"}.json("check --skip bench").status("memtest.data", 1) == "fail");
   CHECK(Simulated{"slow-link"}.json("check --skip memtest").status("pcie.link") == "warn");
+}
+
+TEST_CASE("counters that could not be read give no pass, and cost no other GPU its own", "[check]") {
+  const std::string brief = "check --skip memtest,bench,stream";
+  CHECK(Simulated{with_fault(R"("call": "cuDevicePrimaryCtxRelease", "loses_gpu": true)")}.json(brief).status(
+            "gpu.responsive") == "fail");
+  CHECK(Simulated{with_fault(R"("call": "nvmlDeviceGetTotalEccErrors", "nth": 3, "result": 15)")}
+            .json("memtest --size 1M")
+            .exit_code == 1);
+  CHECK(Simulated{one_gpu(R"("refuses": {"TotalEccErrors": 999})")}.json("check --level passive").exit_code == 4);
+  CHECK(Simulated{R"({"gpus": [{"lost": true}, {"under_load": {"recovery_action": 1}}]})"}.json(brief).status(
+            "health.recovery", 1) == "fail");
+  CHECK_THAT(Simulated{"no-driver"}.table("check -q --expect-gpus 1").out, has("kernel module is not loaded"));
 }
 
 TEST_CASE("a GPU 10% behind its like is a warning, and a card listed twice a fault", "[check]") {

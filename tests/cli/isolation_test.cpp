@@ -56,6 +56,9 @@ TEST_CASE("a cold GPU that outlasts the deadline is not blamed", "[isolation]") 
           "--timeout 1s");
   CHECK(run.exit_code == 4);
   CHECK_THAT(run.message("run.finished"), has("Out of time"));
+  CHECK(Simulated{with_fault(R"("call": "nvmlDeviceGetName", "delay_milliseconds": 9000)")}
+            .json("--timeout 200ms")
+            .exit_code == 4);
   CHECK(Simulated{with_fault(R"("call": "nvmlInit_v2", "delay_milliseconds": 1500)")}.json("").exit_code == 0);
 }
 

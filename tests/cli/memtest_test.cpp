@@ -73,6 +73,7 @@ TEST_CASE("work that was not verified is never a pass", "[memtest]") {
            {one_gpu(R"("offered_bytes": 2097152)"), ""},
            {"healthy", "--passes 100000 --timeout 500ms"},
            {"overheating", ""},
+           {"healthy", "--tests retention,shared-memory --duration 500ms"},
            {one_gpu(R"("memory_clock_megahertz": 1, "memory_bus_bits": 8)"), ""}}) {
     INFO(scenario << arguments);
     const auto run = Simulated{scenario}.json("memtest " + arguments);

@@ -68,6 +68,7 @@ TEST_CASE("a full device, a graph's pool and a missing history are told apart", 
   CHECK(snapshot("graph-pool").device().at("private_pool_bytes") > 0);
   CHECK(snapshot("wrapped").device().at("history") == "partial");
   CHECK(snapshot("no-history").device().at("peak_requested_bytes").is_null());
+  CHECK(snapshot("wrapped", "--max-peak 4GiB").status("snapshot.peak") == "incomplete");
   CHECK(snapshot("no-history", "--max-peak 1GiB").exit_code == 4);
 }
 
@@ -118,6 +119,7 @@ TEST_CASE("a wrong or damaged file gets its cause and exit 2", "[snapshot]") {
       {R"({"segments": []})", "JSON"},
       {"", "empty"},
       {"\x1f\x8b", "gzip"},
+      {"Action,Pointer,Size,Stream\nallocate,0x1,85", "cut short"},
       {"\x80\x02"
        "cos\nsystem\n.",
        "GLOBAL"},

@@ -118,6 +118,18 @@ TEST_CASE_METHOD(OnDevice, "a stream that is never idle still gives up what it h
   bench.open_gate();
 }
 
+TEST_CASE_METHOD(OnDevice, "a block with two holders waits for the streams of both", "[library]") {
+  Workbench bench{device_properties(ordinal)};
+  const Stream first;
+  const Stream second;
+  Buffer<> buffer{device_pool(), MiB, first};
+  const auto* pointer = buffer.take_pointer();
+  bench.kernels().launch(first, {}, kernels::Spin{20'000'000});
+  buffer.reset(first);
+  device_pool().free(pointer, second);
+  CHECK(first.idle());
+}
+
 TEST_CASE_METHOD(OnDevice, "buffers outlive their streams, of which there may be any number", "[library]") {
   std::vector<Buffer<>> kept;
   for (int i = 0; i < 200; ++i) {

@@ -157,7 +157,7 @@ struct Scenario {
 };
 
 // Throws for a key that it does not know, so that a slip cannot make a test vacuous.
-Scenario parse_scenario(const std::string& json);
+Scenario parse_scenario(const std::string& text);
 
 std::string instance_uuid(const Card& card, std::size_t instance);
 

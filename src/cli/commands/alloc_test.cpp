@@ -126,7 +126,7 @@ Command alloc_test_command() {
           "Find how much can be allocated, how fast, and whether it comes back",
           "Finds the largest allocation, churns verified buffers from several threads and streams, checks recovery and "
           "leaks, and times gpuinfo's pool against cuMemAlloc and cuMemAllocAsync. Beside other jobs it takes at most "
-          "half of the free memory.",
+          "half of the free memory, unless --size asks for more.",
           {value("--size", "SIZE", "Only ask whether this much fits, by allocating, writing and reading it", test.size,
                  parse_positive_size_or_share),
            file("--trace", "Only replay a PyTorch snapshot's or an RMM log's allocations", settings->trace_file),

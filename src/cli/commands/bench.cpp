@@ -107,7 +107,8 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
   }
   if (options.wants("peer.copy"))
     add_peer_matrix(report, invocation.scope, gpus_of(run), options, settings.requirements);
-  if (!measured && run.gpus.size() < 2 && report.status() == Status::pass) {
+  if (!measured && std::ranges::count(report.checks, CheckStatus::pass, &Check::status) == 0 &&
+      report.status() == Status::pass) {
     throw UnavailableError{"Nothing was measured.", "Copies between GPUs need two of them."};
   }
 }

@@ -43,11 +43,7 @@ void load_gpus(const health::Options& options, const Invocation& invocation, Evi
   };
   evidence.load = run_on_each_gpu<LoadResult>(invocation.scope, find_targets(invocation.scope), work,
                                               progress_of<LoadResult>(progress, stage_text));
-  // A GPU that has just hung would only hang again.
-  const bool sound = std::ranges::none_of(evidence.load.gpus, [](const auto& run) {
-    return run.gpu.problem && run.gpu.problem->kind != ErrorKind::unavailable;
-  });
-  if (sound) evidence.after = health::read_counters(invocation.scope, false);
+  evidence.after = health::read_counters_again(invocation.scope, evidence);
   evidence.between = stopwatch.elapsed();
 }
 
@@ -109,7 +105,7 @@ void add_gpus(Report& report, const Evidence& evidence, const health::Options& o
     const auto own = std::ranges::find_if(
         evidence.load.gpus, [&](const auto& run) { return is_on_it(run) && !run.gpu.id.is_mig_instance; });
     const bool loaded = own != evidence.load.gpus.end();
-    if (loaded && own->gpu.problem) gpu.problem = own->gpu.problem;
+    if (loaded && own->gpu.problem && !(gpu.problem && gpu.problem->blames_gpu())) gpu.problem = own->gpu.problem;
 
     auto& device = add_device(report, gpu);
     device.body = counter_fields(gpu);
@@ -131,7 +127,11 @@ void add_gpus(Report& report, const Evidence& evidence, const health::Options& o
 }
 
 void add_node_checks(Report& report, const Node& node, const CheckSettings& settings, const Scope& scope) {
-  if (settings.expected_gpus || (scope.selection.is_all() && !node.gpus.empty() && !node.nvml_problem)) {
+  const bool driver_gave_no_count = node.gpus.empty() && report.error && report.error->kind == ErrorKind::no_driver;
+  if (settings.expected_gpus && driver_gave_no_count) {
+    report.checks.push_back({"node.gpu_count", CheckStatus::fail,
+                             "The expected GPUs cannot be counted. " + report.error->summary(), report.error->remedy});
+  } else if (settings.expected_gpus || (scope.selection.is_all() && !node.gpus.empty() && !node.nvml_problem)) {
     report.checks.push_back(check_gpu_count(
         {node.gpus.size(), read_pci_gpus(scope.host), scope.host.in_own_pid_namespace(), settings.expected_gpus}));
   }

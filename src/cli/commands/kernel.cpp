@@ -158,7 +158,7 @@ void run_kernel(const KernelSettings& settings, const Invocation& invocation, Re
     if (result && result->resources) device.body.add("kernel", untitled, kernel_fields(*result, options));
     add_checks(device, checks);
   }
-  if (!report.error) report.success = fmt::format("{} ran, and stayed inside its arrays.", options.name);
+  if (!report.error) report.success = fmt::format("{} ran, and its guard bands are intact.", options.name);
 }
 
 }  // namespace

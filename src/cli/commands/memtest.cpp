@@ -83,7 +83,9 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
 
   const auto run = test_with_progress(options, invocation);
   add_node(report, run);
-  report.success = fmt::format("No memory errors on {}.", format_count(run.gpus.size(), "GPU"));
+  const bool only_shared = options.run.plan.tests == std::vector<std::string>{"shared-memory"};
+  report.success =
+      fmt::format("No {}memory errors on {}.", only_shared ? "shared " : "", format_count(run.gpus.size(), "GPU"));
   for (const auto& [gpu, result] : run.gpus) {
     auto& device = add_device(report, gpu);
     if (!result) {

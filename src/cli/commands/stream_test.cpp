@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/node_report.hpp"
+#include "diagnostics/workbench.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -56,7 +57,8 @@ void run_stream_test(const Invocation& invocation, Report& report) {
         stream_test::test_streams(site, stream_test::Depth::with_latencies, publish);
       });
   add_node(report, run);
-  report.success = fmt::format("Streams work on {}.", format_count(run.gpus.size(), "GPU"));
+  report.success = launches_block() ? "Under CUDA_LAUNCH_BLOCKING only the data was checked, and it was right."
+                                    : fmt::format("Streams work on {}.", format_count(run.gpus.size(), "GPU"));
   for (const auto& [gpu, result] : run.gpus) {
     auto& device = add_device(report, gpu);
     if (!result) continue;

@@ -51,7 +51,7 @@ void test_allocation(const Site& site, const Options& options, const Publish<Res
   }
   if (options.trace) {
     require_budget(peak_requested_bytes(*options.trace, options.trace->steps.size()), room);
-    result.allocators = time_allocators(*options.trace, {options.step_bytes}, site.properties);
+    result.allocators = time_allocators(*options.trace, {options.step_bytes, budget}, site.properties);
     add(check_timings(result.allocators));
     return;
   }
@@ -69,7 +69,7 @@ void test_allocation(const Site& site, const Options& options, const Publish<Res
   const auto most_buffers = std::max<std::uint64_t>(budget / 4 / std::max<std::uint64_t>(options.step_bytes, 1), 1);
   const auto workload = random_workload(std::min(options.live_buffers, most_buffers), budget, options.seed);
   result.live_buffers = workload.slot_count;
-  result.allocators = time_allocators(workload, {options.step_bytes, workload.slot_count}, site.properties);
+  result.allocators = time_allocators(workload, {options.step_bytes, budget, workload.slot_count}, site.properties);
   add(check_timings(result.allocators));
   add(check_for_leaks(at_start.free_bytes, budget));
 }

@@ -15,7 +15,10 @@ class PoolAllocator {
  public:
   static constexpr const char* name = "pool";
 
-  explicit PoolAllocator(std::uint64_t step_bytes) { pool_.set_step_bytes(step_bytes); }
+  PoolAllocator(std::uint64_t step_bytes, std::uint64_t cap_bytes) {
+    pool_.set_step_bytes(step_bytes);
+    pool_.set_cap_bytes(cap_bytes);
+  }
   void* allocate(std::uint64_t bytes, const Stream& stream) { return pool_.allocate(bytes, stream); }
   void free(void* pointer, const Stream& stream) { pool_.free(pointer, stream); }
   [[nodiscard]] std::uint64_t peak_reserved_bytes() const { return pool_.statistics().peak_allocated_bytes; }

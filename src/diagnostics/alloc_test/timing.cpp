@@ -152,7 +152,7 @@ AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget
 
 std::vector<AllocatorTiming> time_allocators(const AllocationTrace& trace, const TimingPlan& plan,
                                              const DeviceProperties& device) {
-  return {try_to_time<PoolAllocator>(trace, plan.filling_steps, plan.step_bytes),
+  return {try_to_time<PoolAllocator>(trace, plan.filling_steps, plan.step_bytes, plan.budget_bytes),
           try_to_time<DriverAllocator>(trace, plan.filling_steps),
           device.features.memory_pools ? try_to_time<AsyncAllocator>(trace, plan.filling_steps)
                                        : untimed(AsyncAllocator::name, "this GPU or driver lacks it")};

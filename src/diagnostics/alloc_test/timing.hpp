@@ -13,6 +13,7 @@ AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget
 
 struct TimingPlan {
   std::uint64_t step_bytes = Pool::default_step_bytes;
+  std::uint64_t budget_bytes = 0;
 
   // A steady workload is timed after this many steps and an equal warm-up, for as long as the time allows. A recorded
   // one, with none, is replayed whole, and timed when it is replayed again.

@@ -64,7 +64,8 @@ void Session::run(std::string_view name, std::uint64_t size_bytes,
   figure.disturbances = slowdowns_.names();
   const bool newcomer = watch.device() != nullptr &&
                         std::ranges::count_if(watch.device()->processes().value_or({}), &GpuProcess::compute) > 1;
-  if (room_.neighbour == Neighbour::compute_process || newcomer) figure.disturbances.emplace_back(another_process);
+  if ((room_.shared && room_.neighbour != Neighbour::display) || newcomer)
+    figure.disturbances.emplace_back(another_process);
   result_.figures.push_back(std::move(figure));
   result_.conditions = watch.conditions();
   publish_(result_);

@@ -33,10 +33,10 @@ constexpr std::array<std::pair<std::string_view, Better>, 16> tracked{{{"memtest
                                                                        {"ecc.corrected_count", Better::either},
                                                                        {"health.remapped_row_count", Better::unchanged},
                                                                        {"health.retired_page_count", Better::unchanged},
-                                                                       {"health.active_nvlink_count", Better::either},
+                                                                       {"health.active_nvlink_count", Better::higher},
                                                                        {"power.limit_watts", Better::either},
-                                                                       {"pcie_under_load.generation", Better::either},
-                                                                       {"pcie_under_load.width", Better::either}}};
+                                                                       {"pcie_under_load.generation", Better::higher},
+                                                                       {"pcie_under_load.width", Better::higher}}};
 
 const std::string* shared_name(const std::string& name) {
   static std::mutex mutex;

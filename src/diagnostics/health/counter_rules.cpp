@@ -22,10 +22,12 @@ struct Finding {
   std::string remedy{};
 };
 
-// What cannot be read is reported as not checked.
+// What this card lacks is skipped. What it has, but the driver failed to read, forbids a pass.
 template <class T, class Rule>
 Check apply(std::string id, const Reading<T>& reading, const Rule& rule) {
-  if (!reading) return {std::move(id), skip, fmt::format("Not checked: {}.", reading.reason())};
+  if (!reading)
+    return {std::move(id), reading.unknown().failed ? incomplete : skip,
+            fmt::format("Not checked: {}.", reading.reason())};
   Finding finding = rule(*reading);
   return {std::move(id), finding.status, std::move(finding.message), std::move(finding.remedy)};
 }

@@ -169,11 +169,35 @@ Node read_counters(const Scope& scope, bool require_idle) {
   return node;
 }
 
+std::optional<Node> read_counters_again(Scope scope, const Evidence& evidence) {
+  scope.selection = {};
+  for (const auto& gpu : evidence.before.gpus) {
+    // One that has just hung would only hang again.
+    const bool troubled =
+        gpu.problem || std::ranges::any_of(evidence.load.gpus, [&](const GpuRun<LoadResult>& run) {
+          return run.gpu.id.index == gpu.id.index && run.gpu.problem && run.gpu.problem->kind == ErrorKind::hang;
+        });
+    if (!troubled && gpu.id.index) scope.selection.add(std::to_string(number(*gpu.id.index)));
+  }
+  if (!scope.selection.was_given() || interrupting_signal()) return std::nullopt;
+  try {
+    return read_counters(scope, false);
+  } catch (const Error& error) {
+    auto unread = evidence.before;
+    for (auto& gpu : unread.gpus)
+      gpu.problem = {ErrorKind::stopped, "The counters could not be read after the load.", error.what()};
+    return unread;
+  }
+}
+
 Gpu latest_reading(const Gpu& gpu, const Evidence& evidence) {
-  if (!evidence.after) return gpu;
-  const auto found = std::ranges::find_if(
-      evidence.after->gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index && !each.problem; });
-  return found == evidence.after->gpus.end() ? gpu : *found;
+  if (!evidence.after || gpu.problem) return gpu;
+  const auto found =
+      std::ranges::find_if(evidence.after->gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index; });
+  if (found == evidence.after->gpus.end()) return gpu;
+  auto latest = found->problem ? gpu : *found;
+  latest.problem = found->problem;
+  return latest;
 }
 
 std::vector<std::vector<Check>> judge_counters(const Evidence& evidence, const Options& options, const Host& host) {

@@ -52,6 +52,10 @@ struct Evidence {
   NodeRun<LoadResult> load{};
 };
 
+// Nothing if no GPU is fit to be read.
+std::optional<Node> read_counters_again(Scope scope, const Evidence& evidence);
+
+// With the problem of the second reading, if that failed.
 Gpu latest_reading(const Gpu& gpu, const Evidence& evidence);
 
 // One for each GPU of `before`. The counters are judged as they were last read.

@@ -28,12 +28,13 @@ Check check_nvlinks(const Gpu& gpu, const std::vector<const Gpu*>& identical, co
     return {id, CheckStatus::fail, fmt::format("{}, not the {} expected.", state, *thresholds.nvlinks), remedy};
   if (!links) return {id, CheckStatus::skip, fmt::format("Not checked: {}.", links.reason())};
 
-  // A card with no bridge has all its links down, and is healthy. Only most of its like can say otherwise.
+  // A PCIe card with no bridge has all its links down, and is healthy. On a baseboard, the links are always wired.
   std::vector<double> others;
   for (const auto* other : identical) {
     if (other->health.nvlinks && !other->id.mig_enabled.is(true)) others.push_back(other->health.nvlinks->active);
   }
-  const bool may_be_unbridged = active == 0 && (identical.size() + 1) % 2 != 0;
+  const bool on_a_board = gpu.health.fabric || gpu.id.name.value_or("").find("SXM") != std::string::npos;
+  const bool may_be_unbridged = active == 0 && !on_a_board;
   if (!others.empty() && !may_be_unbridged && active < median(others)) {
     return {id, CheckStatus::warn, fmt::format("{}, but identical GPUs have {:.0f}.", state, median(others)), remedy};
   }

@@ -239,6 +239,10 @@ std::vector<Flip> choose_flips(std::uint64_t count, std::uint64_t seed, std::uin
 void run_plan(TestedMemory& memory, const RunRequest& request, Outcome& outcome,
               const std::function<void()>& after_step) {
   Runner{memory, request, outcome, after_step}.run();
+  if (outcome.ending == Ending::error_found) return;
+  std::ranges::copy_if(request.plan.tests, std::back_inserter(outcome.never_run), [&](const std::string& name) {
+    return std::ranges::count(outcome.tests, name, &TestRecord::name) == 0;
+  });
 }
 
 }  // namespace gpuinfo::memtest

@@ -54,6 +54,7 @@ struct Outcome {
   std::array<std::uint64_t, kernels::region_count> by_region{};
   std::vector<WordError> errors{};  // the first kernels::max_mismatches
   std::optional<SharedMemoryFindings> shared_memory{};
+  std::vector<std::string> never_run{};  // of the tests that were asked for by name
   Progress progress{};
   Ending ending = Ending::not_yet;
 

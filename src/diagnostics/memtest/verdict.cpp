@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/text.hpp"
 #include "diagnostics/memtest/memtest.hpp"
 
 namespace gpuinfo::memtest {
@@ -133,6 +134,10 @@ std::vector<Check> judge(const Result& result, const Identity& gpu) {
   if (reason_to_doubt) {
     checks.push_back(
         {id, CheckStatus::incomplete, *reason_to_doubt, "Run gpuinfo memtest --self-test, and test again."});
+  } else if (!outcome.never_run.empty()) {
+    checks.push_back({id, CheckStatus::incomplete,
+                      fmt::format("There was no time for {}.", join(outcome.never_run, ", ")),
+                      "Allow more with --duration."});
   } else if (!finished) {
     checks.push_back(
         {id, CheckStatus::incomplete, fmt::format("The test ended early, after {:.0f} sweeps.", outcome.sweeps())});

@@ -48,7 +48,7 @@ std::optional<Unknown> refusal(const char* call, nvml::Result result) {
   }
   throw_if_stop_requested();
   if (result == nvml::Result::success) return std::nullopt;
-  return Unknown{driver::describe(result)};
+  return Unknown{driver::describe(result), result == nvml::Result::unknown || result == nvml::Result::timeout};
 }
 
 Versions read_versions(const driver::Nvml& nvml) {

@@ -84,6 +84,12 @@ Check check_peak(const Analysis& analysis, std::uint64_t most_bytes) {
     return {id, CheckStatus::fail, fmt::format("{}: {} too much.", figures, format_bytes(peak - most_bytes))};
   if (!analysis.peak_requested_bytes)
     return {id, CheckStatus::incomplete, "The file has no history, so the peak is not known."};
+  if (analysis.reserved_at_start_bytes > most_bytes) {
+    return {id, CheckStatus::incomplete,
+            fmt::format("The history starts mid-run, with {} already reserved, so the peak is not known.",
+                        format_bytes(analysis.reserved_at_start_bytes)),
+            "Record from the start, with a larger max_entries."};
+  }
   return {id, CheckStatus::pass,
           figures + (analysis.coverage == Coverage::partial ? ". The history starts mid-run." : ".")};
 }

@@ -104,8 +104,10 @@ OutOfMemory examine(const TraceEvent& event, Moment moment, const History& histo
     failure.process_limit = event.address >= segment_bytes_for(event.bytes) + driver_margin;
     if (!*failure.process_limit) usable += saturating_subtract(event.address, driver_margin);
   }
-  // Every allocator leaves some slack. Where that is under 1% of what is live, the memory is simply full.
-  failure.cause = usable >= std::max(event.bytes, failure.live_bytes / 100) ? Cause::fragmentation : Cause::demand;
+  // Every allocator leaves some slack. If that is under 1% of what is live and would serve one request only, memory is
+  // full.
+  const bool just_slack = usable < failure.live_bytes / 100 && usable / 2 < event.bytes;
+  failure.cause = usable >= event.bytes && !just_slack ? Cause::fragmentation : Cause::demand;
   return failure;
 }
 
@@ -156,7 +158,7 @@ Analysis analyze(const DeviceRecording& device, Source source, const Sites& site
   const auto examined_at_each_end = std::max<std::uint64_t>(
       out_of_memory_work / 2 / (history.allocations.size() + device.events.size() + device.segments.size()), 4);
   analysis.timeline.resize(std::min(timeline_points, device.events.size()));
-  auto peak_reserved = reserved.bytes();
+  auto peak_reserved = analysis.reserved_at_start_bytes = reserved.bytes();
   for (Moment moment = 0; const auto& event : device.events) {
     auto& point = analysis.timeline[moment++ * analysis.timeline.size() / device.events.size()];
     reserved.apply(event);

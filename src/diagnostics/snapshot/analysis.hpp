@@ -44,6 +44,7 @@ struct Totals {
 
 struct Analysis {
   Coverage coverage = Coverage::none;
+  std::uint64_t reserved_at_start_bytes = 0;
   Totals at_end{};
   Reading<std::uint64_t> peak_requested_bytes{};
   Reading<std::uint64_t> peak_reserved_bytes{};

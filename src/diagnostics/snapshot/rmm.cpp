@@ -90,7 +90,10 @@ class LogReader {
       if (columns_.empty() || line.find("ointer") != std::string_view::npos) {
         read_header(line);
       } else {
-        events.push_back(read_event(cells_of(line, separator_)));
+        const auto cells = cells_of(line, separator_);
+        if (!line.ends_with('\n') && cells.size() < header_cells_)
+          throw file_.error("is cut short", fmt::format("It ends in the middle of line {}.", line_number_));
+        events.push_back(read_event(cells));
       }
     }
     return recording;
@@ -101,6 +104,7 @@ class LogReader {
     separator_ = std::ranges::max({',', ';', '\t'}, {}, [&](char each) { return std::ranges::count(line, each); });
     const auto header = lower_case(line);
     const auto names = cells_of(header, separator_);
+    header_cells_ = names.size() - static_cast<std::size_t>(std::ranges::count(names, ""));
     columns_.clear();
     for (const auto* name : {"action", "pointer", "size", "stream"}) {
       columns_.push_back(static_cast<std::size_t>(std::ranges::find(names, name) - names.begin()));
@@ -134,6 +138,7 @@ class LogReader {
   InputFile& file_;
   char separator_ = ',';
   std::vector<std::size_t> columns_;
+  std::size_t header_cells_ = 0;
   std::uint64_t line_number_ = 0;
 };
 

@@ -71,7 +71,7 @@ Check expect_concurrency(const Expectation& expectation, const Room& room, const
             fmt::format("{} CUDA_DEVICE_MAX_CONNECTIONS is {}, so streams share a hardware queue.", unmet,
                         connections.value_or(0))};
   }
-  if (room.neighbour == Neighbour::compute_process || room.neighbour == Neighbour::display) {
+  if (room.shared) {
     return {id, CheckStatus::warn, unmet + " Other processes share the GPU's time.",
             "Test again when the GPU is idle."};
   }

@@ -47,6 +47,8 @@ class Chain {
 
 Check ordering_check(std::string id, bool held, std::string passed, std::string failed) {
   synchronize();  // what ran out of order may still be running
+  if (held && launches_block())
+    return {std::move(id), CheckStatus::skip, "CUDA_LAUNCH_BLOCKING is set, so nothing could run out of order."};
   if (held) return {std::move(id), CheckStatus::pass, std::move(passed)};
   return {std::move(id), CheckStatus::fail, std::move(failed),
           "Results computed here cannot be trusted. Run gpuinfo memtest, and reinstall or update the driver."};

@@ -80,8 +80,12 @@ std::vector<Check> check_overlap(Workbench& bench, const Room& room, Overlap& ov
 
   const Job upload{"host to device", &up, [&] { up.copy(target.data(), sent.data(), sent.size_bytes()); }};
   const Job download{"device to host", &down, [&] { down.copy(received.data(), source.data(), sent.size_bytes()); }};
-  const Job brief_download{"", &down, [&] { down.copy(received.data(), source.data(), sent.size_bytes() / 16); }};
-  const auto copy_time = std::min(time_for(bench, {upload}), Seconds{0.02});
+  // On a slow link the kernel is kept short, and the brief copy shorter still.
+  const auto upload_time = time_for(bench, {upload});
+  const auto copy_time = std::min(upload_time, Seconds{0.02});
+  const auto brief_bytes =
+      static_cast<std::size_t>(static_cast<double>(sent.size_bytes()) / 16 * (copy_time / upload_time));
+  const Job brief_download{"", &down, [&] { down.copy(received.data(), source.data(), brief_bytes); }};
   const Job kernel{"kernel", &compute, [&] {
                      bench.kernels().launch(compute, {},
                                             kernels::Spin{static_cast<std::uint64_t>(1.5e9 * copy_time.count())});

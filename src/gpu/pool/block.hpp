@@ -33,7 +33,7 @@ struct alignas(32) Block {
   std::uint8_t size_high = 0;
   Locks locks : 2 = unlocked;
   bool free : 1 = false;
-  bool fenced : 1 = false;  // it was free when its lane's fence was set
+  bool fenced : 1 = false;  // free: it was so when its lane's fence was set. In use: one of two holders has let go.
   Lane lane = settled_lane;
 
   // Its neighbours in memory, where a block may span the seam.

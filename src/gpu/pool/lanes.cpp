@@ -55,11 +55,15 @@ void Lanes::settle_finished(Lane asking) {
   }
 }
 
+void Lanes::wait_for(Lane lane) const {
+  streams_[lane].stream->synchronize();
+}
+
 void Lanes::wait_and_settle_all() {
   for (std::size_t i = 1; i < streams_.size(); ++i) {
     const auto lane = static_cast<Lane>(i);
     if (!heap_->has_free_blocks(lane)) continue;
-    streams_[i].stream->synchronize();
+    wait_for(lane);
     heap_->settle(lane, false, settled_lane);
     streams_[i].fence.reset();
   }

@@ -21,11 +21,10 @@ class Lanes {
     return recent_lane_;
   }
 
-  [[nodiscard]] const std::shared_ptr<StreamState>& stream_of(Lane lane) const { return streams_[lane].stream; }
-
   // Settles what the streams have finished with, without waiting. The asking lane's own blocks stay as they are.
   void settle_finished(Lane asking);
 
+  void wait_for(Lane lane) const;
   void wait_and_settle_all();
 
  private:

@@ -28,8 +28,7 @@ Pool::State::State(std::unique_ptr<MemorySource> source, const Stream* stream)
 Pool::State::~State() {
   try {
     for (const auto& block : heap_.all_blocks()) {
-      if (block.locks != pool::unlocked && block.lane != pool::settled_lane)
-        lanes_.stream_of(block.lane)->synchronize();
+      if (block.locks != pool::unlocked && block.lane != pool::settled_lane) lanes_.wait_for(block.lane);
     }
     lanes_.wait_and_settle_all();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken context runs no more work
@@ -142,6 +141,7 @@ void Pool::State::clear_adopted_lock(const void* pointer, pool::Locks lock, cons
     throw UsageError{fmt::format("{} has no user lock to clear.", pointer), "It belongs to a Buffer, which frees it."};
   }
   auto& foreign = adopted_.at(block.address);
+  if (stream != nullptr && foreign.stream && foreign.stream != stream->state()) foreign.stream->synchronize();
   if (stream != nullptr) foreign.stream = stream->state();
   if (foreign.locks != lock) {
     foreign.locks = static_cast<pool::Locks>(foreign.locks & ~lock);

@@ -37,6 +37,7 @@ class Pool::State {
     auto& block = heap_[id];
     block.locks = lock;
     block.lane = lane;
+    block.fenced = false;
     block.previous_or_slack = static_cast<std::uint32_t>(size - bytes);
     count_in_use(size, bytes);
     return reinterpret_cast<void*>(pool::to_bytes(block.start));  // NOLINT(performance-no-int-to-ptr)
@@ -48,10 +49,11 @@ class Pool::State {
       clear_adopted_lock(pointer, lock, stream);
       return;
     }
-    if (stream != nullptr) heap_[id].lane = lanes_.lane_of(stream->state());
+    if (stream != nullptr) pass_to_lane(id, lanes_.lane_of(stream->state()));
     auto& block = heap_[id];
     block.locks = static_cast<pool::Locks>(block.locks & ~lock);
-    if (block.locks != pool::unlocked) return;
+    block.fenced = block.locks != pool::unlocked;
+    if (block.fenced) return;
     counters_.locked_bytes -= pool::to_bytes(block.size());
     counters_.requested_bytes -= pool::to_bytes(block.size()) - block.previous_or_slack;
     heap_.give_back(id, block.lane);
@@ -91,6 +93,13 @@ class Pool::State {
   [[nodiscard]] pool::BlockId find_block(const void* pointer) const {
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     return address % pool_alignment == 0 ? heap_.find_used(pool::to_units(address)) : pool::no_block;
+  }
+
+  // A block has one lane. If an earlier holder let go on another stream, that one's work has to end first.
+  void pass_to_lane(pool::BlockId id, pool::Lane lane) {
+    const auto earlier = heap_[id].lane;
+    if (heap_[id].fenced && earlier != lane && earlier != pool::settled_lane) lanes_.wait_for(earlier);
+    heap_[id].lane = lane;
   }
 
   void count_in_use(std::size_t locked, std::size_t requested) {

@@ -73,7 +73,7 @@ bool outwait(Task& task, Patience patience) {
 }
 
 bool run_until(const std::shared_ptr<Task>& target, Patience patience) {
-  const auto keep = target;  // the queue may hold the only other reference
+  const auto keep = target;  // NOLINT(performance-unnecessary-copy-initialization): the queue may drop the original
   while (!keep->end) {
     auto& pending = keep->stream->pending;
     const auto next = pending.front();
@@ -154,7 +154,7 @@ std::shared_ptr<Task> enqueue(CUstream_st& stream, Work work, std::shared_ptr<Ta
 
 void wait_for(const std::shared_ptr<Task>& task) {
   if (!task) return;
-  const auto keep = task;
+  const auto keep = task;  // NOLINT(performance-unnecessary-copy-initialization): the queue may drop the original
   const auto* context = keep->end ? nullptr : keep->stream->context;
   run_until(keep, Patience::outlast_a_spin);
   clock().host = std::max(clock().host, keep->end.value_or(0));
