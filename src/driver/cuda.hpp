@@ -16,7 +16,7 @@ inline constexpr const char* system_not_ready = "The system is not ready for CUD
 
 template <>
 struct ResultTraits<CUresult> {
-  static constexpr CUresult missing = CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER;
+  static constexpr CUresult missing = CUDA_ERROR_NOT_SUPPORTED;
   [[noreturn]] static void fail(const char* call, CUresult result);
 };
 

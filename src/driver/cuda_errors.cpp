@@ -70,7 +70,6 @@ Problem explain_failed_call(CUresult result) {
       return {ErrorKind::unavailable, "This build of gpuinfo has no kernels that this GPU and driver can run.",
               fmt::format("That is no fault of the GPU: it was built with CUDA {}.", cuda_version_text(CUDA_VERSION)),
               "Update the driver, or build gpuinfo with a CUDA toolkit that suits both."};
-    case CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER:
     case CUDA_ERROR_NOT_SUPPORTED:
       return {ErrorKind::unavailable, "This driver or GPU lacks a function that gpuinfo needs.", "",
               "Update the driver."};

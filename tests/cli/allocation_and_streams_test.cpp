@@ -99,7 +99,9 @@ TEST_CASE("what explains a lack of overlap is named, and is no failure", "[strea
             .json("stream-test")
             .exit_code == 0);
   CHECK(
-      Simulated{one_gpu(R"("features": ["integrated"], "defects": ["ignores_priorities"], "processes": [{"pid": 9}])")}
+      Simulated{
+          one_gpu(
+              R"("features": ["integrated"], "offered_bytes": 268435456, "defects": ["ignores_priorities"], "processes": [{"pid": 9}])")}
           .json("stream-test")
           .exit_code == 0);
   const auto one_queue = Simulated{one_gpu(R"("defects": ["serial_kernels"])")}.json(
