@@ -57,9 +57,9 @@ std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus) {
   return none_usable ? gpus.front().problem : std::nullopt;
 }
 
-void add_nvml_check(Report& report, const Node& node) {
-  if (!node.nvml_problem) return;
-  const auto& problem = *node.nvml_problem;
+void add_nvml_check(Report& report, const std::optional<Problem>& nvml_problem) {
+  if (!nvml_problem) return;
+  const auto& problem = *nvml_problem;
   if (problem.what == driver::no_driver_found) {
     report.checks.push_back(
         {"driver.nvml", CheckStatus::skip, "NVML is not installed, so only what CUDA knows is shown."});
@@ -72,7 +72,7 @@ void add_nvml_check(Report& report, const Node& node) {
 void add_node(Report& report, const Node& node) {
   add_versions(report, node.versions);
   report.error = problem_of_all(node.gpus);
-  add_nvml_check(report, node);
+  add_nvml_check(report, node.nvml_problem);
   if (node.cuda_problem) {
     const auto& problem = *node.cuda_problem;
     report.checks.push_back({"driver.cuda", is_unusable(problem) ? CheckStatus::warn : CheckStatus::incomplete,

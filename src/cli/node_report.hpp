@@ -22,7 +22,7 @@ DeviceReport& add_device(Report& report, const Gpu& gpu);
 std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus);
 
 // CUDA may stand in for an NVML that is absent, but one that is broken should not go unmentioned.
-void add_nvml_check(Report& report, const Node& node);
+void add_nvml_check(Report& report, const std::optional<Problem>& nvml_problem);
 
 void add_node(Report& report, const Node& node);
 
@@ -38,6 +38,7 @@ template <class Result>
 void add_node(Report& report, const NodeRun<Result>& run) {
   add_versions(report, run.versions);
   report.error = problem_of_all(gpus_of(run));
+  add_nvml_check(report, run.nvml_problem);
 }
 
 void add_checks(DeviceReport& device, const std::vector<Check>& checks);

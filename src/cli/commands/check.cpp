@@ -136,7 +136,7 @@ void add_node_checks(Report& report, const Node& node, const CheckSettings& sett
         {node.gpus.size(), read_pci_gpus(scope.host), scope.host.in_own_pid_namespace(), settings.expected_gpus}));
   }
   if (auto distinct = health::check_distinct(node.gpus)) report.checks.push_back(*std::move(distinct));
-  add_nvml_check(report, node);
+  add_nvml_check(report, node.nvml_problem);
   if (node.nvml_problem && settings.options.level == health::Level::passive) {
     report.checks.push_back({"run.finished", CheckStatus::incomplete, "Without NVML there are no counters to judge.",
                              node.nvml_problem->remedy});

@@ -39,14 +39,15 @@ void run_doctor(const Invocation& invocation, Report& report) {
   trial.worked = std::ranges::any_of(run.gpus, [](const auto& each) { return each.result.has_value(); });
 
   add_versions(report, node.versions);
-  add_nvml_check(report, node);
+  add_nvml_check(report, node.nvml_problem);
   add_diagnosis(report, scope, trial, gpus_of(run));
   report.success = fmt::format("CUDA works on {}.", format_count(run.gpus.size(), "GPU"));
   for (auto [gpu, launch] : run.gpus) {
     if (report.error && gpu.problem && is_of_the_stack(*gpu.problem))
       gpu.problem.reset();  // the layers have said it better
-    auto& device = add_device(report, gpu);
     const auto listed = std::ranges::find_if(node.gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index; });
+    if (listed != node.gpus.end() && listed->problem && !gpu.problem) gpu.problem = listed->problem;
+    auto& device = add_device(report, gpu);
     if (listed != node.gpus.end() && !listed->problem)
       device.checks.insert(device.checks.begin(), doctor::check_compute_mode(*listed));
     if (launch) device.checks.push_back(*launch);

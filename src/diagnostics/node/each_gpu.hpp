@@ -42,6 +42,7 @@ template <class Result>
 struct NodeRun {
   Versions versions;
   std::vector<GpuRun<Result>> gpus;
+  std::optional<Problem> nvml_problem{};
 };
 
 template <class Result>
@@ -60,7 +61,7 @@ template <class Result>
 NodeRun<Result> run_on_each_gpu(const Scope& scope, Node targets,
                                 const std::function<void(const Site&, const Publish<Result>&)>& work,
                                 const Observer<Result>& observer = {}) {
-  NodeRun<Result> run{targets.versions, {}};
+  NodeRun<Result> run{targets.versions, {}, targets.nvml_problem};
   for (const auto& gpu : targets.gpus) run.gpus.push_back({gpu});
   run_workers(
       scope, targets.gpus,
