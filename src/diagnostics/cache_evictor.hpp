@@ -12,12 +12,12 @@ namespace gpuinfo {
 class CacheEvictor {
  public:
   CacheEvictor(const DeviceProperties& device, const Stream& stream)
-      : zeros_{device_pool(), round_up(bytes_for(device) / sizeof(kernels::WordPair), kernels::sweep_threads), stream} {
+      : zeros_{device_pool(), round_up(bytes_for(device) / sizeof(kernels::WordPair), kernels::block_threads), stream} {
     stream.fill(zeros_.data(), 0, zeros_.size_bytes());
   }
 
   void evict(const BuiltinKernels& memtest_kernels, const Stream& stream) const {
-    memtest_kernels.launch(stream, {zeros_.size() / kernels::sweep_threads, kernels::sweep_threads},
+    memtest_kernels.launch(stream, {zeros_.size() / kernels::block_threads, kernels::block_threads},
                            kernels::EvictCache{zeros_.data()});
   }
 

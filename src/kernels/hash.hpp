@@ -10,9 +10,9 @@ inline constexpr std::uint64_t first_multiplier = 0x9e3779b97f4a7c15;
 inline constexpr std::uint64_t second_multiplier = 0xd6e8feb86659fd93;
 
 // A bijection for each key, cheap enough to hide behind a memory access. Lowering the key by n shifts its
-// values n places up.
-GPUINFO_SHARED constexpr std::uint64_t scramble(std::uint64_t index, std::uint64_t key) {
-  std::uint64_t x = (index + key) * first_multiplier;
+// values n places up. It hashes index + further: calls that differ only in a constant `further` share a multiplication.
+GPUINFO_SHARED constexpr std::uint64_t scramble(std::uint64_t index, std::uint64_t key, std::uint64_t further = 0) {
+  std::uint64_t x = ((index + key) * first_multiplier) + (further * first_multiplier);
   x ^= x >> 32U;
   x *= second_multiplier;
   return x ^ (x >> 32U);

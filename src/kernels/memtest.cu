@@ -13,12 +13,71 @@ struct BlockErrors {
   unsigned verified_words;
 };
 
-__device__ std::uint64_t tile_start(const SweepArguments& arguments) {
-  return tile_of(arguments.sweep.order, blockIdx.x, gridDim.x) * tile_words;
+using Pairs = WordPair[pairs_per_thread];
+
+// A thread's part of its tile.
+struct Share {
+  static constexpr unsigned stride = 2 * sweep_threads;
+
+  std::uint64_t* words;
+  std::uint64_t first_word;
+  std::uint64_t words_from_tile_on;
+
+  __device__ explicit Share(const SweepArguments& arguments) {
+    const std::uint64_t tile_start = tile_of(arguments.sweep.order, blockIdx.x, gridDim.x) * tile_words;
+    words = arguments.words + tile_start + 2 * threadIdx.x;
+    first_word = arguments.first_word + tile_start + 2 * threadIdx.x;
+    words_from_tile_on = arguments.word_count - tile_start;
+  }
+
+  __device__ bool has(unsigned pair) const { return 2 * threadIdx.x + pair * stride < words_from_tile_on; }
+  __device__ std::uint64_t* address(unsigned pair) const { return words + pair * stride; }
+  __device__ std::uint64_t word(unsigned pair) const { return first_word + pair * stride; }
+};
+
+// At its power cap an H200's multiprocessors slow down by a third, and must still keep up with the memory. So the
+// usual tile, whole and with hashed data, has code of its own, without a branch.
+enum class Tile { usual, any };
+
+template <Action action>
+__device__ bool is_usual(const Pattern& pattern, const Share& share) {
+  return share.words_from_tile_on >= tile_words && is_hashed(pattern.data) &&
+         (action == Action::half_step || pattern.half == 0);
 }
 
-__device__ std::uint64_t offset_of_pair(const SweepArguments& arguments, unsigned pair) {
-  return tile_start(arguments) + 2 * (pair * sweep_threads + threadIdx.x);
+template <Action action, Tile tile>
+__device__ WordPair value_of(const Pattern& pattern, const Share& share, unsigned pair) {
+  if (tile == Tile::any) return pair_at(pattern, share.word(pair));
+  const bool in_half = action == Action::half_step && is_in_half(pattern, share.word(pair));
+  return complemented_if(pattern.inverted != in_half, hashed_pair(pattern, share.first_word, pair * Share::stride));
+}
+
+template <Tile tile>
+__device__ void write_share(const Pattern& pattern, const Share& share) {
+#pragma unroll
+  for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
+    if (tile == Tile::any && !share.has(pair)) return;
+    store_streaming(share.address(pair), value_of<Action::write, tile>(pattern, share, pair));
+  }
+}
+
+// Inverts, as the action asks, the pairs that are right. True if all are there and right.
+template <Action action, Tile tile>
+__device__ bool verify_share(const Sweep& sweep, const Share& share, Pairs& actual) {
+  const auto present = [&](unsigned pair) { return tile == Tile::usual || share.has(pair); };
+#pragma unroll
+  for (unsigned pair = 0; pair < pairs_per_thread; ++pair)
+    actual[pair] = present(pair) ? load_streaming(share.address(pair)) : WordPair{};
+
+  bool clean = true;
+#pragma unroll
+  for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
+    const bool right = present(pair) && actual[pair] == value_of<action, tile>(sweep.pattern, share, pair);
+    clean &= right;
+    if (right & inverts(action, sweep, share.word(pair)))
+      store_streaming(share.address(pair), complemented_if(true, actual[pair]));
+  }
+  return clean;
 }
 
 __device__ void count_verified(const SweepArguments& arguments, std::uint64_t words) {
@@ -60,7 +119,7 @@ __device__ std::uint64_t note_word(Tally& tally, BlockErrors& block, bool presen
 }
 
 // The slow way, for a tile that has an error or is cut short. All threads of the block come here together.
-__device__ void account_for_tile(const SweepArguments& arguments, const WordPair (&actual)[pairs_per_thread]) {
+__device__ void account_for_tile(const SweepArguments& arguments, const Share& share, const Pairs& actual) {
   __shared__ BlockErrors block;
   if (threadIdx.x < 64) block.by_bit[threadIdx.x] = 0;
   if (threadIdx.x == 0) block.bad_words = block.verified_words = 0;
@@ -68,18 +127,17 @@ __device__ void account_for_tile(const SweepArguments& arguments, const WordPair
 
 #pragma unroll
   for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
-    const std::uint64_t offset = offset_of_pair(arguments, pair);
-    const std::uint64_t word = arguments.first_word + offset;
+    const std::uint64_t word = share.word(pair);
     const WordPair expected = pair_at(arguments.sweep.pattern, word);
-    const bool present = offset < arguments.word_count;
+    const bool present = share.has(pair);
     const std::uint64_t first_slot =
         note_word(*arguments.tally, block, present, {word, expected.first, actual[pair].first});
     const std::uint64_t second_slot =
         note_word(*arguments.tally, block, present, {word + 1, expected.second, actual[pair].second});
     // The complement of what should be there, so that one upset is counted once.
     if (present && !(actual[pair] == expected) && inverts(arguments.sweep.action, arguments.sweep, word)) {
-      if (first_slot >= arguments.kept) arguments.words[offset] = ~expected.first;
-      if (second_slot >= arguments.kept) arguments.words[offset + 1] = ~expected.second;
+      if (first_slot >= arguments.kept) share.address(pair)[0] = ~expected.first;
+      if (second_slot >= arguments.kept) share.address(pair)[1] = ~expected.second;
     }
   }
   __syncthreads();
@@ -90,35 +148,19 @@ __device__ void account_for_tile(const SweepArguments& arguments, const WordPair
   if (threadIdx.x != 0) return;
   count_verified(arguments, block.verified_words);
   add_to(&counts.bad_words, block.bad_words);
-  add_to(&counts.by_region[(arguments.first_word + tile_start(arguments)) / arguments.words_per_region],
-         block.bad_words);
+  add_to(&counts.by_region[share.first_word / arguments.words_per_region], block.bad_words);
 }
 
 template <Action action>
 __device__ void verify_tile(const SweepArguments& arguments) {
-  WordPair actual[pairs_per_thread] = {};
-#pragma unroll
-  for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
-    const std::uint64_t offset = offset_of_pair(arguments, pair);
-    if (offset < arguments.word_count) actual[pair] = load_streaming(arguments.words + offset);
-  }
-
-  bool clean = true;
-#pragma unroll
-  for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
-    const std::uint64_t offset = offset_of_pair(arguments, pair);
-    const std::uint64_t word = arguments.first_word + offset;
-    const WordPair expected = pair_at(arguments.sweep.pattern, word);
-    const bool right = offset < arguments.word_count && actual[pair] == expected;
-    clean &= right;
-    if (right && inverts(action, arguments.sweep, word)) {
-      store_streaming(arguments.words + offset, {~expected.first, ~expected.second});
-    }
-  }
-
+  const Share share{arguments};
+  Pairs actual;
+  const bool clean = is_usual<action>(arguments.sweep.pattern, share)
+                         ? verify_share<action, Tile::usual>(arguments.sweep, share, actual)
+                         : verify_share<action, Tile::any>(arguments.sweep, share, actual);
   const unsigned clean_threads = __syncthreads_count(clean);
   if (clean_threads != sweep_threads) {
-    account_for_tile(arguments, actual);
+    account_for_tile(arguments, share, actual);
   } else if (threadIdx.x == 0) {
     count_verified(arguments, clean_threads * pairs_per_thread * 2);
   }
@@ -129,27 +171,27 @@ __device__ void verify_tile(const SweepArguments& arguments) {
 #define GPUINFO_SWEEP_KERNEL extern "C" __global__ __launch_bounds__(sweep_threads) void
 
 GPUINFO_SWEEP_KERNEL gpuinfo_write(const WriteSweep arguments) {
-#pragma unroll
-  for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
-    const std::uint64_t offset = offset_of_pair(arguments, pair);
-    if (offset >= arguments.word_count) return;
-    store_streaming(arguments.words + offset, pair_at(arguments.sweep.pattern, arguments.first_word + offset));
+  const Share share{arguments};
+  if (is_usual<Action::write>(arguments.sweep.pattern, share)) {
+    write_share<Tile::usual>(arguments.sweep.pattern, share);
+  } else {
+    write_share<Tile::any>(arguments.sweep.pattern, share);
   }
 }
 
 GPUINFO_SWEEP_KERNEL gpuinfo_disturb(const DisturbSweep arguments) {
+  const Share share{arguments};
+  const Pattern& pattern = arguments.sweep.pattern;
 #pragma unroll
   for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
-    const std::uint64_t offset = offset_of_pair(arguments, pair);
-    if (offset >= arguments.word_count) return;
-    const std::uint64_t word = arguments.first_word + offset;
-    const WordPair value = pair_at(arguments.sweep.pattern, word);
-    if (is_modulo_target(arguments.sweep.pattern, word)) {
-      arguments.words[offset + 1] = value.second;
-    } else if (is_modulo_target(arguments.sweep.pattern, word + 1)) {
-      arguments.words[offset] = value.first;
+    if (!share.has(pair)) return;
+    const WordPair value = pair_at(pattern, share.word(pair));
+    if (is_modulo_target(pattern, share.word(pair))) {
+      share.address(pair)[1] = value.second;
+    } else if (is_modulo_target(pattern, share.word(pair) + 1)) {
+      share.address(pair)[0] = value.first;
     } else {
-      store_streaming(arguments.words + offset, value);
+      store_streaming(share.address(pair), value);
     }
   }
 }
@@ -166,8 +208,8 @@ GPUINFO_SWEEP_KERNEL gpuinfo_half_step(const HalfStepSweep arguments) {
   verify_tile<Action::half_step>(arguments);
 }
 
-GPUINFO_SWEEP_KERNEL gpuinfo_move_words(const MoveWords arguments) {
-  const std::uint64_t offset = 2 * (blockIdx.x * std::uint64_t{sweep_threads} + threadIdx.x);
+extern "C" __global__ void gpuinfo_move_words(const MoveWords arguments) {
+  const std::uint64_t offset = 2 * (blockIdx.x * std::uint64_t{block_threads} + threadIdx.x);
   if (offset < arguments.word_count) store_streaming(arguments.to + offset, load_streaming(arguments.from + offset));
 }
 
@@ -201,11 +243,11 @@ extern "C" __global__ void gpuinfo_flip_bits(const FlipBits arguments) {
 }
 
 // Ordinary loads: streaming ones would only displace each other.
-GPUINFO_SWEEP_KERNEL gpuinfo_evict_cache(const EvictCache arguments) {
+extern "C" __global__ void gpuinfo_evict_cache(const EvictCache arguments) {
   WordPair pair;
   asm volatile("ld.global.cg.v2.u64 {%0, %1}, [%2];"
                : "=l"(pair.first), "=l"(pair.second)
-               : "l"(arguments.pairs + blockIdx.x * std::uint64_t{sweep_threads} + threadIdx.x));
+               : "l"(arguments.pairs + blockIdx.x * std::uint64_t{block_threads} + threadIdx.x));
   // The buffer holds zeros. Without a use, the assembler would drop the load.
   if ((pair.first & pair.second) == ~std::uint64_t{0}) arguments.pairs->first = 0;
 }

@@ -19,7 +19,7 @@ enum class Data : std::uint8_t {
 struct Pattern {
   std::uint64_t key = 0;
   Data data = Data::unique;
-  std::uint8_t stride = 0;
+  std::uint8_t stride = 0;  // under 8 for toggling data
   bool inverted = false;
 
   // A pseudo-random half of the groups of 2^group_shift words is inverted: those whose hash has this bit, if any.
@@ -50,15 +50,21 @@ GPUINFO_SHARED bool is_modulo_target(const Pattern& pattern, std::uint64_t word)
   return word % modulo_period == pattern.stride;
 }
 
-GPUINFO_SHARED std::uint64_t toggling_word(const Pattern& pattern, std::uint64_t word) {
-  const std::uint64_t twin_bit = std::uint64_t{1} << pattern.stride;
-  return scramble(word & ~twin_bit, pattern.key) ^ all_ones_if((word & twin_bit) != 0);
+GPUINFO_SHARED bool is_hashed(Data data) {
+  return data == Data::unique || data == Data::toggling;
 }
 
-GPUINFO_SHARED WordPair plain_pair(const Pattern& pattern, std::uint64_t word) {
+// The pair at word + further, where `further` is a multiple of 2^(stride + 1).
+GPUINFO_SHARED WordPair hashed_pair(const Pattern& pattern, std::uint64_t word, std::uint64_t further) {
+  const std::uint64_t twin_bit = pattern.data == Data::toggling ? std::uint64_t{1} << pattern.stride : 0;
+  const auto hashed = [&](std::uint64_t index) {
+    return scramble(index & ~twin_bit, pattern.key, further) ^ all_ones_if((index & twin_bit) != 0);
+  };
+  return {hashed(word), hashed(word + 1)};
+}
+
+GPUINFO_SHARED WordPair regular_pair(const Pattern& pattern, std::uint64_t word) {
   const std::uint64_t key = pattern.key;
-  if (pattern.data == Data::unique) return {scramble(word, key), scramble(word + 1, key)};
-  if (pattern.data == Data::toggling) return {toggling_word(pattern, word), toggling_word(pattern, word + 1)};
   if (pattern.data == Data::own_address) return {word * 8, (word + 1) * 8};
   if (pattern.data == Data::solid) return {key, key};
   if (pattern.data == Data::walking)
@@ -66,12 +72,18 @@ GPUINFO_SHARED WordPair plain_pair(const Pattern& pattern, std::uint64_t word) {
   return {key ^ all_ones_if(!is_modulo_target(pattern, word)), key ^ all_ones_if(!is_modulo_target(pattern, word + 1))};
 }
 
+GPUINFO_SHARED bool is_in_half(const Pattern& pattern, std::uint64_t word) {
+  return (group_hash(pattern, word) & pattern.half) != 0;
+}
+
+GPUINFO_SHARED WordPair complemented_if(bool condition, const WordPair& pair) {
+  return {pair.first ^ all_ones_if(condition), pair.second ^ all_ones_if(condition)};
+}
+
 // The two words from an even index on. A group never splits a pair.
 GPUINFO_SHARED WordPair pair_at(const Pattern& pattern, std::uint64_t word) {
-  const bool in_half = pattern.half != 0 && (group_hash(pattern, word) & pattern.half) != 0;
-  const std::uint64_t polarity = all_ones_if(pattern.inverted != in_half);
-  const WordPair plain = plain_pair(pattern, word);
-  return {plain.first ^ polarity, plain.second ^ polarity};
+  return complemented_if(pattern.inverted != (pattern.half != 0 && is_in_half(pattern, word)),
+                         is_hashed(pattern.data) ? hashed_pair(pattern, word, 0) : regular_pair(pattern, word));
 }
 
 }  // namespace gpuinfo::kernels

@@ -65,9 +65,12 @@ struct Tally {
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
-// A block sweeps one tile, each thread taking two 16-byte accesses.
-inline constexpr unsigned sweep_threads = 256;
-inline constexpr unsigned pairs_per_thread = 2;
+// For the kernels that are no sweeps.
+inline constexpr unsigned block_threads = 256;
+
+// A block sweeps one tile, each thread taking four 16-byte accesses: the fastest shape on an H100 and an H200.
+inline constexpr unsigned sweep_threads = 128;
+inline constexpr unsigned pairs_per_thread = 4;
 inline constexpr std::uint64_t tile_words = std::uint64_t{2} * pairs_per_thread * sweep_threads;
 
 // The tile that a block takes. Blocks start roughly in the order of their numbers, but no more than roughly.

@@ -136,4 +136,14 @@ TEST_CASE("unique data names its word, beyond 2^32 too", "[diagnosis]") {
   }
 }
 
+TEST_CASE("the kernels' short cut to a later pair gives that pair", "[diagnosis]") {
+  for (const auto data : {kernels::Data::unique, kernels::Data::toggling}) {
+    for (std::uint8_t stride = 0; stride < 8; ++stride) {
+      const kernels::Pattern pattern{77, data, stride};
+      for (const std::uint64_t word : {0UL, 254UL, (1UL << 32U) - 86})
+        CHECK(kernels::hashed_pair(pattern, word, 768) == kernels::pair_at(pattern, word + 768));
+    }
+  }
+}
+
 }  // namespace gpuinfo::memtest

@@ -99,7 +99,7 @@ void GpuMemory::move(WordRange from, std::uint64_t to, Mover mover) {
     if (mover == Mover::copy_engine) {
       stream_.copy(target, &words_[slice.first], slice.count * word_bytes);
     } else {
-      kernels_.launch(stream_, {divide_up(slice.count / 2, kernels::sweep_threads), kernels::sweep_threads},
+      kernels_.launch(stream_, {divide_up(slice.count / 2, kernels::block_threads), kernels::block_threads},
                       kernels::MoveWords{target, &words_[slice.first], slice.count});
     }
   });
@@ -123,7 +123,7 @@ std::span<const kernels::ProcessorTally> GpuMemory::run_shared_memory_kernel(std
   std::ranges::fill(processor_tallies_on_host_.span(), kernels::ProcessorTally{});
   stream_.fill(processor_tallies_.data(), 0, processor_tallies_.size_bytes());
   kernels_.launch(
-      stream_, {blocks, kernels::sweep_threads, bytes},
+      stream_, {blocks, kernels::block_threads, bytes},
       kernels::TestSharedMemory{key, bytes / unsigned{word_bytes}, planted_mask, processor_tallies_.data()});
   stream_.copy(processor_tallies_on_host_.data(), processor_tallies_.data(), processor_tallies_.size_bytes());
   stream_.synchronize();
