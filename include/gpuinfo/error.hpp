@@ -20,15 +20,20 @@ enum class ErrorKind : std::uint8_t {
   internal,      // anything else: never held against the GPU
 };
 
+// The few causes that a caller may want to tell from others of their kind.
+enum class Cause : std::uint8_t { other, library_absent, system_not_ready, kernel_crash };
+
 // An error as a value: what happened, why, and what to do. The last two may be empty.
 struct Problem {
   ErrorKind kind = ErrorKind::internal;
   std::string what;
   std::string why{};
   std::string remedy{};
+  Cause cause = Cause::other;
 
   [[nodiscard]] std::string summary() const { return why.empty() ? what : what + " " + why; }
   [[nodiscard]] bool blames_gpu() const { return kind == ErrorKind::device_fault || kind == ErrorKind::hang; }
+  [[nodiscard]] bool blames_stack() const { return kind == ErrorKind::no_driver || kind == ErrorKind::no_device; }
 };
 
 class Error : public std::runtime_error {
@@ -46,8 +51,8 @@ class Error : public std::runtime_error {
 template <ErrorKind Kind>
 class ErrorOf : public Error {
  public:
-  explicit ErrorOf(std::string what, std::string why = {}, std::string remedy = {})
-      : Error{{Kind, std::move(what), std::move(why), std::move(remedy)}} {}
+  explicit ErrorOf(std::string what, std::string why = {}, std::string remedy = {}, Cause cause = Cause::other)
+      : Error{{Kind, std::move(what), std::move(why), std::move(remedy), cause}} {}
 };
 
 using UsageError = ErrorOf<ErrorKind::usage>;

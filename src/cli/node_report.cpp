@@ -6,8 +6,6 @@
 
 #include <fmt/format.h>
 
-#include "driver/shared_library.hpp"
-
 namespace gpuinfo::cli {
 namespace {
 
@@ -22,8 +20,7 @@ DeviceReport identify(const Gpu& gpu) {
 }
 
 bool is_unusable(const Problem& problem) {
-  return problem.kind == ErrorKind::no_driver || problem.kind == ErrorKind::no_device ||
-         problem.kind == ErrorKind::unavailable;
+  return problem.blames_stack() || problem.kind == ErrorKind::unavailable;
 }
 
 Check check_for(const Problem& problem) {
@@ -60,7 +57,7 @@ std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus) {
 void add_nvml_check(Report& report, const std::optional<Problem>& nvml_problem) {
   if (!nvml_problem) return;
   const auto& problem = *nvml_problem;
-  if (problem.what == driver::no_driver_found) {
+  if (problem.cause == Cause::library_absent) {
     report.checks.push_back(
         {"driver.nvml", CheckStatus::skip, "NVML is not installed, so only what CUDA knows is shown."});
   } else {
@@ -78,10 +75,6 @@ void add_node(Report& report, const Node& node) {
     report.checks.push_back({"driver.cuda", is_unusable(problem) ? CheckStatus::warn : CheckStatus::incomplete,
                              problem.summary(), problem.remedy});
   }
-}
-
-void add_checks(DeviceReport& device, const std::vector<Check>& checks) {
-  device.checks.insert(device.checks.end(), checks.begin(), checks.end());
 }
 
 Reading<int> index_of(const Gpu& gpu) {

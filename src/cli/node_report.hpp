@@ -41,8 +41,6 @@ void add_node(Report& report, const NodeRun<Result>& run) {
   add_nvml_check(report, run.nvml_problem);
 }
 
-void add_checks(DeviceReport& device, const std::vector<Check>& checks);
-
 Reading<int> index_of(const Gpu& gpu);
 std::string title_of(const Gpu& gpu);
 

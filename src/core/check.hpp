@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace gpuinfo {
 
@@ -14,5 +15,9 @@ struct Check {
   std::string message;
   std::string remedy{};
 };
+
+inline void append(std::vector<Check>& checks, const std::vector<Check>& more) {
+  checks.insert(checks.end(), more.begin(), more.end());
+}
 
 }  // namespace gpuinfo

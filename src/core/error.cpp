@@ -3,19 +3,19 @@
 namespace gpuinfo {
 
 void throw_problem(const Problem& problem) {
-  const auto& [kind, what, why, remedy] = problem;
+  const auto& [kind, what, why, remedy, cause] = problem;
   switch (kind) {
-    case ErrorKind::usage: throw UsageError{what, why, remedy};
-    case ErrorKind::no_driver: throw NoDriverError{what, why, remedy};
-    case ErrorKind::no_device: throw NoDeviceError{what, why, remedy};
-    case ErrorKind::unavailable: throw UnavailableError{what, why, remedy};
-    case ErrorKind::out_of_memory: throw OutOfMemoryError{what, why, remedy};
-    case ErrorKind::device_fault: throw DeviceFaultError{what, why, remedy};
-    case ErrorKind::hang: throw HangError{what, why, remedy};
-    case ErrorKind::stopped: throw StoppedError{what, why, remedy};
+    case ErrorKind::usage: throw UsageError{what, why, remedy, cause};
+    case ErrorKind::no_driver: throw NoDriverError{what, why, remedy, cause};
+    case ErrorKind::no_device: throw NoDeviceError{what, why, remedy, cause};
+    case ErrorKind::unavailable: throw UnavailableError{what, why, remedy, cause};
+    case ErrorKind::out_of_memory: throw OutOfMemoryError{what, why, remedy, cause};
+    case ErrorKind::device_fault: throw DeviceFaultError{what, why, remedy, cause};
+    case ErrorKind::hang: throw HangError{what, why, remedy, cause};
+    case ErrorKind::stopped: throw StoppedError{what, why, remedy, cause};
     case ErrorKind::internal: break;
   }
-  throw InternalError{what, why, remedy};
+  throw InternalError{what, why, remedy, cause};
 }
 
 }  // namespace gpuinfo

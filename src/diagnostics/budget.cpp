@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "diagnostics/ledger.hpp"
+
 namespace gpuinfo {
 namespace {
 
@@ -14,10 +16,8 @@ Neighbour neighbour_of(const Site& site, const MemoryInfo& reported) {
   if (!processes.empty() || site.properties.features.watchdog) return Neighbour::display;
 
   // A container may not be shown the other processes, but it sees their memory. CUDA's figure includes our context.
-  const auto& before = site.gpu.memory;
-  const bool occupied = before.used_bytes && before.reserved_bytes
-                            ? *before.used_bytes > 256 * MiB
-                            : saturating_subtract(reported.total_bytes, reported.free_bytes) > 3 * GiB / 2;
+  const MemoryUse by_cuda{.used_bytes = saturating_subtract(reported.total_bytes, reported.free_bytes)};
+  const bool occupied = is_occupied(site.gpu.memory.reserved_bytes ? site.gpu.memory : by_cuda);
   return occupied ? Neighbour::compute_process : Neighbour::none;
 }
 

@@ -69,6 +69,10 @@ Ledger ledger_of(const Gpu& gpu) {
   return ledger;
 }
 
+bool is_occupied(const MemoryUse& memory) {
+  return memory.used_bytes.value_or(0) > (memory.reserved_bytes ? 256 * MiB : 3 * GiB / 2);
+}
+
 std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace) {
   if (!gpu.memory.free_bytes) {
     if (gpu.problem || !gpu.instances.empty()) return {};

@@ -20,6 +20,9 @@ struct Ledger {
 
 Ledger ledger_of(const Gpu& gpu);
 
+// Whether more is in use than the driver takes on an idle card.
+bool is_occupied(const MemoryUse& memory);
+
 // What is wrong with the ledger; nothing for one that adds up in the ordinary way.
 std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace);
 

@@ -10,10 +10,6 @@
 
 namespace gpuinfo::driver {
 
-// The problems that callers tell apart from others of their kind.
-inline constexpr const char* kernel_crashed = "A kernel crashed.";
-inline constexpr const char* system_not_ready = "The system is not ready for CUDA.";
-
 template <>
 struct ResultTraits<CUresult> {
   static constexpr CUresult missing = CUDA_ERROR_NOT_SUPPORTED;

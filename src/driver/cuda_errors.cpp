@@ -27,8 +27,9 @@ Problem explain_failed_init(CUresult result) {
               fmt::format("It is {}.", cuda_uninitialized().path()),
               "Remove the cuda-compat package, or take its folder out of LD_LIBRARY_PATH."};
     case CUDA_ERROR_SYSTEM_NOT_READY:
-      return {ErrorKind::no_driver, system_not_ready, "",
-              "On a node with NVSwitches, see that nvidia-fabricmanager runs and matches the driver's version."};
+      return {ErrorKind::no_driver, "The system is not ready for CUDA.", "",
+              "On a node with NVSwitches, see that nvidia-fabricmanager runs and matches the driver's version.",
+              Cause::system_not_ready};
     case CUDA_ERROR_OPERATING_SYSTEM:
       return {ErrorKind::no_driver, "The operating system refused a call that CUDA needs.", "",
               "A sandbox, seccomp profile or security module is the usual cause."};
@@ -82,8 +83,9 @@ Problem explain_failed_call(CUresult result) {
     case CUDA_ERROR_INVALID_ADDRESS_SPACE:
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
-      return {ErrorKind::internal, kernel_crashed, "",
-              "Software can cause that too. Look for Xid messages in the kernel log (dmesg), and run again."};
+      return {ErrorKind::internal, "A kernel crashed.", "",
+              "Software can cause that too. Look for Xid messages in the kernel log (dmesg), and run again.",
+              Cause::kernel_crash};
     case CUDA_ERROR_ECC_UNCORRECTABLE:
       return {ErrorKind::device_fault, "The GPU reported an uncorrectable memory error.", "",
               "Reset the GPU and test again. If the error returns, replace the card."};

@@ -22,8 +22,9 @@ void* load(const char* soname) {
 
 SharedLibrary::SharedLibrary(const char* soname) : handle_{load(soname)} {
   if (handle_ != nullptr) return;
-  throw NoDriverError{no_driver_found, fmt::format("{}.", dlerror()),
-                      "Install the NVIDIA driver, or start this container with GPU access (docker run --gpus all)."};
+  throw NoDriverError{"No NVIDIA driver was found.", fmt::format("{}.", dlerror()),
+                      "Install the NVIDIA driver, or start this container with GPU access (docker run --gpus all).",
+                      Cause::library_absent};
 }
 
 std::optional<SharedLibrary> SharedLibrary::if_present(const char* soname) {

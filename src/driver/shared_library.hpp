@@ -5,8 +5,6 @@
 
 namespace gpuinfo::driver {
 
-inline constexpr const char* no_driver_found = "No NVIDIA driver was found.";
-
 // One of NVIDIA's libraries. It is never unloaded, because its threads outlive any owner.
 class SharedLibrary {
  public:

@@ -10,6 +10,9 @@
 
 namespace gpuinfo {
 
+// The step in which the driver hands out memory, where it cannot be asked.
+inline constexpr std::size_t usual_page_bytes = 2 * MiB;
+
 // Pages go back to the driver only in the pieces in which they came, and each piece costs driver calls.
 inline constexpr std::size_t largest_extent = 512 * MiB;
 

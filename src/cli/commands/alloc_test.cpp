@@ -113,7 +113,7 @@ void run_alloc_test(const AllocTestSettings& settings, const Invocation& invocat
       continue;
     }
     device.body = allocation_fields(*result, options, invocation.verbose);
-    add_checks(device, result->checks);
+    append(device.checks, result->checks);
   }
 }
 

@@ -98,7 +98,7 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
   for (const auto& [gpu, result] : run.gpus) {
     auto& device = add_device(report, gpu);
     device.body = benchmark_fields(result.value_or(bench::Result{}), invocation.verbose);
-    add_checks(device, bench::judge(result.value_or(bench::Result{}), settings.requirements));
+    append(device.checks, bench::judge(result.value_or(bench::Result{}), settings.requirements));
     if (!result || result->figures.empty()) continue;
     measured = true;
     device.body.add("conditions", invocation.verbose ? "Conditions" : "", condition_fields(result->conditions, false));

@@ -57,8 +57,7 @@ Record counter_fields(const Gpu& gpu) {
       .add("health", "",
            Record{}
                .add("temperature_celsius", "", health.temperature_celsius)
-               .add("remapped_row_count", "",
-                    health.rows.map([](const RowRemapping& rows) { return rows.correctable + rows.uncorrectable; }))
+               .add("remapped_row_count", "", health.rows.map(&RowRemapping::count))
                .add("retired_page_count", "", health.retired_pages.map(&RetiredPages::count))
                .add("pcie_replay_count", "", health.pcie_replays)
                .add("active_nvlink_count", "", health.nvlinks.map(&NvLinks::active)));
@@ -91,7 +90,7 @@ Record summary_row(const Gpu& gpu, const LoadResult* load) {
 void add_run(Report& report, DeviceReport& device, const GpuRun<LoadResult>& run, const Evidence& evidence,
              const health::Options& options, bool verbose) {
   device.body.append(load_fields(run, options, verbose));
-  add_checks(device, health::judge_load(run, evidence, options));
+  append(device.checks, health::judge_load(run, evidence, options));
   report.overview.rows.push_back(summary_row(run.gpu, run.result ? &*run.result : nullptr));
 }
 
@@ -109,7 +108,7 @@ void add_gpus(Report& report, const Evidence& evidence, const health::Options& o
 
     auto& device = add_device(report, gpu);
     device.body = counter_fields(gpu);
-    add_checks(device, counter_checks[i]);
+    append(device.checks, counter_checks[i]);
     if (loaded) {
       add_run(report, device, *own, evidence, options, invocation.verbose);
     } else {
@@ -176,8 +175,7 @@ void run_check(const CheckSettings& settings, const Invocation& invocation, Repo
   options.seed = random_seed();
   const auto& scope = invocation.scope;
   const bool loads = options.level != health::Level::passive;
-  if (settings.expected_gpus && !scope.selection.is_all())
-    throw UsageError{"--expect-gpus counts all GPUs, so it cannot go with --device."};
+  if (settings.expected_gpus) scope.selection.require_all("--expect-gpus");
   report.success = "Nothing was checked.";  // so that whatever happens, the last line is the verdict
   report.hide_passes = !invocation.verbose;
   report.body.add("level", "", level_names().at(static_cast<std::size_t>(options.level)));

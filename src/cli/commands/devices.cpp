@@ -101,8 +101,7 @@ void run_devices(const DevicesSettings& settings, const Invocation& invocation, 
   }
   if (settings.min_free && !settings.pick) throw UsageError{"--min-free needs --pick."};
   const auto& scope = invocation.scope;
-  if (settings.expected_gpus && !scope.selection.is_all())
-    throw UsageError{"--expect-gpus counts all GPUs, so it cannot go with --device."};
+  if (settings.expected_gpus) scope.selection.require_all("--expect-gpus");
   const bool picking = settings.pick.has_value();
   auto node = survey(scope, {.memory = picking || settings.sort == SortKey::free,
                              .processes = picking,

@@ -10,10 +10,6 @@
 namespace gpuinfo::cli {
 namespace {
 
-bool is_of_the_stack(const Problem& problem) {
-  return problem.kind == ErrorKind::no_driver || problem.kind == ErrorKind::no_device;
-}
-
 Record stack_fields(const doctor::Facts& facts) {
   return Record{}
       .add("kernel_module_version", "", facts.module_version)
@@ -43,7 +39,7 @@ void run_doctor(const Invocation& invocation, Report& report) {
   add_diagnosis(report, scope, trial, gpus_of(run));
   report.success = fmt::format("CUDA works on {}.", format_count(run.gpus.size(), "GPU"));
   for (auto [gpu, launch] : run.gpus) {
-    if (report.error && gpu.problem && is_of_the_stack(*gpu.problem))
+    if (report.error && gpu.problem && gpu.problem->blames_stack())
       gpu.problem.reset();  // the layers have said it better
     const auto listed = std::ranges::find_if(node.gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index; });
     if (listed != node.gpus.end() && listed->problem && !gpu.problem) gpu.problem = listed->problem;
@@ -61,7 +57,7 @@ std::optional<Problem> stack_problem(const std::function<void()>& work) {
     work();
     return std::nullopt;
   } catch (const Error& error) {
-    if (!is_of_the_stack(error.problem())) throw;
+    if (!error.problem().blames_stack()) throw;
     return error.problem();
   }
 }

@@ -156,7 +156,7 @@ void run_kernel(const KernelSettings& settings, const Invocation& invocation, Re
     const auto checks = judge(result.value_or(user_kernel::Result{}), options, gpu.problem);
     auto& device = add_device(report, gpu);
     if (result && result->resources) device.body.add("kernel", untitled, kernel_fields(*result, options));
-    add_checks(device, checks);
+    append(device.checks, checks);
   }
   if (!report.error) report.success = fmt::format("{} ran, and its guard bands are intact.", options.name);
 }

@@ -119,7 +119,7 @@ void take_round(const MemstatSettings& settings, const Scope& scope, Growth* gro
         instances.rows.push_back(instance_identity(*each).append(account));
         device.body.add("", each->id.uuid.value_or({"MIG instance"}).text, account);
       }
-      add_checks(device, checks);
+      append(device.checks, checks);
     }
     device.body.add("mig_instances", "", instances);
   }

@@ -51,7 +51,7 @@ void self_test(const memtest::Options& options, const Invocation& invocation, Re
                         .add("tested_bytes", "Memory used", result->coverage.tested_bytes)
                         .add("injected", "Injected flips", result->injected)
                         .add("seed", "Seed", format_hex(options.run.plan.seed)));
-    add_checks(device, result->checks);
+    append(device.checks, result->checks);
   }
 }
 
@@ -72,8 +72,8 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
   }
   auto options = settings.test;
   options.run.plan.seed = settings.seed.value_or(random_seed());
-  if (options.run.injected > 0 &&
-      (settings.self_test || options.run.plan.tests == std::vector<std::string>{"shared-memory"})) {
+  const bool only_shared = options.run.plan.tests == std::vector<std::string>{"shared-memory"};
+  if (options.run.injected > 0 && (settings.self_test || only_shared)) {
     throw UsageError{"--inject needs a test of global memory to find the flips."};
   }
   if (settings.self_test) {
@@ -83,7 +83,6 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
 
   const auto run = test_with_progress(options, invocation);
   add_node(report, run);
-  const bool only_shared = options.run.plan.tests == std::vector<std::string>{"shared-memory"};
   report.success =
       fmt::format("No {}memory errors on {}.", only_shared ? "shared " : "", format_count(run.gpus.size(), "GPU"));
   for (const auto& [gpu, result] : run.gpus) {
@@ -94,8 +93,8 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
     }
     device.body.add("memtest", untitled, memtest_fields(*result, options, gpu, invocation.verbose))
         .add("conditions", "Conditions", condition_fields(result->conditions, invocation.verbose));
-    add_checks(device, memtest::judge(*result, gpu.id));
-    add_checks(device, check_conditions(result->conditions));
+    append(device.checks, memtest::judge(*result, gpu.id));
+    append(device.checks, check_conditions(result->conditions));
   }
 }
 

@@ -115,8 +115,7 @@ Record counter_fields(const MemoryCounters& counters) {
   return Record{}
       .add("corrected_ecc_count", "Corrected ECC errors", counters.ecc.corrected)
       .add("uncorrected_ecc_count", "Uncorrected ECC errors", counters.ecc.uncorrected)
-      .add("remapped_row_count", "Remapped rows",
-           counters.rows.map([](const RowRemapping& rows) { return rows.correctable + rows.uncorrectable; }));
+      .add("remapped_row_count", "Remapped rows", counters.rows.map(&RowRemapping::count));
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ void run_stream_test(const Invocation& invocation, Report& report) {
     auto& device = add_device(report, gpu);
     if (!result) continue;
     device.body.add("streams", untitled, stream_fields(*result));
-    add_checks(device, result->checks);
+    append(device.checks, result->checks);
   }
 }
 

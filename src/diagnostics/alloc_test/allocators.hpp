@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gpu/native.hpp"
+#include "gpu/virtual_memory.hpp"
 #include "gpuinfo/device.hpp"
 #include "gpuinfo/pool.hpp"
 
@@ -36,12 +37,12 @@ class DriverAllocator {
   void* allocate(std::uint64_t bytes, const Stream& /*stream*/) {
     CUdeviceptr address = 0;
     cuda().allocate(&address, bytes);
-    if (bytes >= page_bytes) {
-      large_bytes_ += large_[address] = round_up(bytes, page_bytes);
+    if (bytes >= usual_page_bytes) {
+      large_bytes_ += large_[address] = round_up(bytes, usual_page_bytes);
     } else {
-      ++small_in_page_[address / page_bytes];
+      ++small_in_page_[address / usual_page_bytes];
     }
-    peak_ = std::max(peak_, large_bytes_ + (small_in_page_.size() * page_bytes));
+    peak_ = std::max(peak_, large_bytes_ + (small_in_page_.size() * usual_page_bytes));
     return pointer_to(address);
   }
 
@@ -50,16 +51,14 @@ class DriverAllocator {
     cuda().free(address);
     if (const auto large = large_.extract(address)) {
       large_bytes_ -= large.mapped();
-    } else if (--small_in_page_[address / page_bytes] == 0) {
-      small_in_page_.erase(address / page_bytes);
+    } else if (--small_in_page_[address / usual_page_bytes] == 0) {
+      small_in_page_.erase(address / usual_page_bytes);
     }
   }
 
   [[nodiscard]] std::uint64_t peak_reserved_bytes() const { return peak_; }
 
  private:
-  static constexpr std::uint64_t page_bytes = 2 * MiB;
-
   std::unordered_map<std::uint64_t, std::uint64_t> large_;
   std::unordered_map<std::uint64_t, std::uint64_t> small_in_page_;
   std::uint64_t large_bytes_ = 0;

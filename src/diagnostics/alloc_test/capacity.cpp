@@ -5,11 +5,10 @@
 #include <fmt/format.h>
 
 #include "core/signals.hpp"
+#include "gpu/virtual_memory.hpp"
 
 namespace gpuinfo::alloc_test {
 namespace {
-
-constexpr std::uint64_t page_bytes = 2 * MiB;
 
 // Separate cuMemAlloc allocations, all freed at the end of the scope.
 class Hoard {
@@ -36,12 +35,12 @@ class Hoard {
 // The answer is nearly always just under the limit, and freeing a large success is slow, so this searches downwards.
 std::uint64_t largest_allocation(std::uint64_t limit_bytes) {
   std::uint64_t fits = 0;
-  std::uint64_t too_many = (limit_bytes / page_bytes) + 1;
+  std::uint64_t too_many = (limit_bytes / usual_page_bytes) + 1;
   for (std::uint64_t stride = 1; too_many - fits > 1; stride *= 2) {
     const auto pages = too_many - std::min(stride, (too_many - fits) / 2);
-    (Hoard{}.take(pages * page_bytes) ? fits : too_many) = pages;
+    (Hoard{}.take(pages * usual_page_bytes) ? fits : too_many) = pages;
   }
-  return fits * page_bytes;
+  return fits * usual_page_bytes;
 }
 
 bool is_refused(Pool& pool, std::uint64_t bytes) {
@@ -74,7 +73,7 @@ Capacity find_capacity(std::uint64_t limit_bytes) {
     if (capacity.obtainable_bytes + piece <= limit_bytes && hoard.take(piece)) {
       capacity.obtainable_bytes += piece;
     } else {
-      piece = round_down(piece / 2, page_bytes);
+      piece = round_down(piece / 2, usual_page_bytes);
     }
   }
   return capacity;
@@ -85,7 +84,7 @@ Check check_capacity(const Capacity& capacity, const Room& room, std::uint64_t l
   const auto figures = fmt::format("{} of the {} that is free could be had, {} of it in one piece",
                                    format_bytes(capacity.obtainable_bytes), format_bytes(room.free_bytes),
                                    format_bytes(capacity.largest_allocation_bytes));
-  if (ratio(capacity.largest_allocation_bytes + page_bytes, limit_bytes) < 0.9) {
+  if (ratio(capacity.largest_allocation_bytes + usual_page_bytes, limit_bytes) < 0.9) {
     return {id, CheckStatus::warn, "Only " + figures + ".",
             "Another process may have been quicker. If not, reset the GPU."};
   }
@@ -119,11 +118,12 @@ Check check_recovery(Workbench& bench, const Room& room, std::uint64_t key) {
   }
 
   // Chunks do not merge, so the large request can be met only by collecting the small ones.
-  const auto cap = std::max(round_down(std::min(polite_budget(room) / 4, 64 * MiB), page_bytes), 2 * page_bytes);
+  const auto cap =
+      std::max(round_down(std::min(polite_budget(room) / 4, 64 * MiB), usual_page_bytes), 2 * usual_page_bytes);
   Pool pool{chunked_device_memory_source(), &default_stream()};
   pool.set_cap_bytes(cap);
   std::vector<Buffer<>> small;
-  while (small.size() < cap / page_bytes) small.emplace_back(pool, page_bytes);
+  while (small.size() < cap / usual_page_bytes) small.emplace_back(pool, usual_page_bytes);
   if (!is_refused(pool, cap) || !is_refused(device_pool(), 2 * room.total_bytes)) {
     return {id, CheckStatus::fail, "A request that cannot be met was granted."};
   }
@@ -141,7 +141,8 @@ Check check_for_leaks(std::uint64_t free_bytes_before, std::uint64_t budget_byte
   if (missing <= tolerance) return {id, CheckStatus::pass, "The driver's free memory is back."};
 
   // Another process may have taken it. A leak would show again in every round of allocating and freeing.
-  const auto probe_bytes = std::max(round_down(std::min(budget_bytes / 16, 256 * MiB), page_bytes), page_bytes);
+  const auto probe_bytes =
+      std::max(round_down(std::min(budget_bytes / 16, 256 * MiB), usual_page_bytes), usual_page_bytes);
   for (int round = 0; round < 5; ++round) {
     const auto before = memory_info().free_bytes;
     if (is_refused(device_pool(), probe_bytes) || !Hoard{}.take(probe_bytes)) break;

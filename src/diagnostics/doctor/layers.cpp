@@ -5,7 +5,6 @@
 
 #include "core/text.hpp"
 #include "diagnostics/doctor/doctor.hpp"
-#include "driver/cuda.hpp"
 
 namespace gpuinfo::doctor {
 namespace {
@@ -162,7 +161,7 @@ Look look_at_fabric(const Facts& /*facts*/, const Trial& trial) {
 }
 
 Look look_at_cuda(const Facts& /*facts*/, const Trial& trial) {
-  if (!trial.problem || (trial.problem->kind != ErrorKind::no_driver && trial.problem->kind != ErrorKind::no_device)) {
+  if (!trial.problem || !trial.problem->blames_stack()) {
     return trial.worked ? Look{"CUDA starts."} : not_seen("See each GPU's result.");
   }
   Look look{trial.problem->summary(), trial.problem->remedy, true, trial.problem->kind};
@@ -170,7 +169,7 @@ Look look_at_cuda(const Facts& /*facts*/, const Trial& trial) {
   const bool fabric_is_up = !trial.gpus.empty() && std::ranges::all_of(trial.gpus, [](const Gpu& gpu) {
     return gpu.health.fabric.is(Fabric::registered);
   });
-  if (trial.problem->what == driver::system_not_ready && fabric_is_up)
+  if (trial.problem->cause == Cause::system_not_ready && fabric_is_up)
     look.fix = "The fabric is up, so the cause lies elsewhere: read the kernel log (dmesg), and reset the GPUs.";
   return look;
 }
@@ -187,8 +186,7 @@ Diagnosis diagnose(const Facts& facts, const Trial& trial) {
                                          {"doctor.variables", look_at_variables},
                                          {"doctor.fabric", look_at_fabric},
                                          {"doctor.cuda", look_at_cuda}}};
-  const bool stack_failed =
-      trial.problem && (trial.problem->kind == ErrorKind::no_driver || trial.problem->kind == ErrorKind::no_device);
+  const bool stack_failed = trial.problem && trial.problem->blames_stack();
 
   Diagnosis diagnosis;
   for (const auto& [id, look_at] : layers) {

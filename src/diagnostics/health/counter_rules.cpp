@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "diagnostics/health/rules.hpp"
+#include "diagnostics/ledger.hpp"
 
 namespace gpuinfo::health {
 namespace {
@@ -45,8 +46,7 @@ Finding judge_rows(const RowRemapping& rows, const Thresholds& thresholds) {
   if (rows.uncorrectable >= thresholds.uncorrectable_remaps)
     return {fail, fmt::format("{} rows were remapped for uncorrectable errors.", rows.uncorrectable), replace};
   if (rows.pending) return {fail, "A bad row awaits remapping.", reset};
-  return {pass,
-          fmt::format("{} remapped, and none pending.", format_count(rows.correctable + rows.uncorrectable, "row"))};
+  return {pass, fmt::format("{} remapped, and none pending.", format_count(rows.count(), "row"))};
 }
 
 Finding judge_pages(const RetiredPages& pages, const Thresholds& thresholds) {
@@ -154,7 +154,7 @@ bool holds_a_job(const Gpu& gpu) {
 // A container is not shown other processes, but it sees their memory.
 bool holds_memory(const Gpu& gpu) {
   const bool explained = gpu.memory.shared_with_host || !gpu.processes.value_or({}).empty();
-  return !explained && gpu.memory.used_bytes.value_or(0) > (gpu.memory.reserved_bytes ? 256 * MiB : 3 * GiB / 2);
+  return !explained && is_occupied(gpu.memory);
 }
 
 }  // namespace

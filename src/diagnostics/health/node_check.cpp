@@ -12,10 +12,6 @@
 namespace gpuinfo::health {
 namespace {
 
-void append(std::vector<Check>& checks, const std::vector<Check>& more) {
-  checks.insert(checks.end(), more.begin(), more.end());
-}
-
 // During the load if there was one, and otherwise since boot.
 Reading<Rise> replays_of(const Gpu& before, const Gpu& after, const Evidence& evidence, const Host& host) {
   if (!before.health.pcie_replays || !after.health.pcie_replays)

@@ -8,7 +8,6 @@
 #include "core/signals.hpp"
 #include "core/text.hpp"
 #include "diagnostics/workbench.hpp"
-#include "driver/cuda.hpp"
 
 namespace gpuinfo::user_kernel {
 namespace {
@@ -112,7 +111,7 @@ std::optional<Check> blame_kernel(Phase phase, const Problem& problem) {
                  "The kernel did not finish in time. That is no fault of the GPU.",
                  "Look for an endless loop or a barrier that some threads miss, or allow more with --timeout."};
   }
-  if (problem.what != driver::kernel_crashed) return std::nullopt;
+  if (problem.cause != Cause::kernel_crash) return std::nullopt;
   return Check{"kernel.finished", CheckStatus::fail,
                fmt::format("The kernel crashed. That is no fault of the GPU. {}", problem.why),
                "Run it under compute-sanitizer to find the line."};

@@ -37,7 +37,7 @@ std::vector<Flip> flips_at_seams(const GpuMemory& memory) {
   add_every(memory.words_per_launch(), 0);
   // The pool starts the buffer in the rest of a page that it had, and adds its pieces from the next page on.
   const auto start = address_of(memory.data());
-  add_every(largest_extent / word_bytes, (round_up(start, 2 * MiB) - start) / word_bytes);
+  add_every(largest_extent / word_bytes, (round_up(start, usual_page_bytes) - start) / word_bytes);
   std::set<std::uint64_t> chosen;
   for (const auto seam : seams) chosen.insert({seam - 1, seam});
   std::vector<Flip> flips;

@@ -85,6 +85,7 @@ struct RowRemapping {
   bool pending = false;  // it takes effect at the next reset
   bool failed = false;
 
+  [[nodiscard]] unsigned count() const { return correctable + uncorrectable; }
   bool operator==(const RowRemapping&) const = default;
 };
 

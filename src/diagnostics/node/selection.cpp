@@ -104,6 +104,11 @@ bool Selection::needs_cuda() const {
   return std::ranges::any_of(selectors_, &Selector::counts_by_cuda);
 }
 
+void Selection::require_all(std::string_view option) const {
+  if (!is_all())
+    throw UsageError{fmt::format("{} counts all GPUs, so it cannot go with --device or GPUINFO_DEVICE.", option)};
+}
+
 bool Selection::may_include(NvmlIndex index, int gpu_count) const {
   return is_all() || std::ranges::any_of(selectors_, [&](const Selector& selector) {
            const auto* wanted = std::get_if<NvmlIndex>(&selector.meaning);

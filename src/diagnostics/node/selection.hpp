@@ -23,6 +23,9 @@ class Selection {
   [[nodiscard]] bool is_all() const { return all_ || selectors_.empty(); }
   [[nodiscard]] bool needs_cuda() const;
 
+  // Throws UsageError unless all are selected.
+  void require_all(std::string_view option) const;
+
   // False only where it is certain before the GPU has been read.
   [[nodiscard]] bool may_include(NvmlIndex index, int gpu_count) const;
 

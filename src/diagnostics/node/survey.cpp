@@ -174,7 +174,7 @@ class Surveyor {
   [[nodiscard]] Problem why_no_gpu() const {
     auto problem = node_.nvml_problem.value_or(Problem{});
     if (node_.cuda_problem &&
-        (problem.what == driver::no_driver_found || node_.cuda_problem->kind == ErrorKind::stopped)) {
+        (problem.cause == Cause::library_absent || node_.cuda_problem->kind == ErrorKind::stopped)) {
       problem = *node_.cuda_problem;
       if (const auto mask = visibility_mask(); mask && problem.kind == ErrorKind::no_device) {
         problem.remedy = "Check " + std::string{visibility_variable} + ", which is \"" + *mask + "\".";

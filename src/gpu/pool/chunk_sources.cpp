@@ -2,18 +2,16 @@
 
 #include <sys/mman.h>
 
-#include "core/units.hpp"
 #include "gpu/native.hpp"
+#include "gpu/virtual_memory.hpp"
 #include "gpuinfo/memory_source.hpp"
 
 namespace gpuinfo {
 namespace {
 
-constexpr std::size_t chunk_granularity = 2 * MiB;
-
 class DeviceChunks final : public MemorySource {
  public:
-  [[nodiscard]] Traits traits() const override { return {.granularity = chunk_granularity}; }
+  [[nodiscard]] Traits traits() const override { return {.granularity = usual_page_bytes}; }
 
   std::vector<Extent> acquire(std::size_t bytes) override {
     const ScopedContext scope{context_};
@@ -33,7 +31,7 @@ class DeviceChunks final : public MemorySource {
 
 class PinnedChunks final : public MemorySource {
  public:
-  [[nodiscard]] Traits traits() const override { return {.granularity = chunk_granularity, .host_writable = true}; }
+  [[nodiscard]] Traits traits() const override { return {.granularity = usual_page_bytes, .host_writable = true}; }
 
   std::vector<Extent> acquire(std::size_t bytes) override {
     const ScopedContext scope{context_};
@@ -55,7 +53,7 @@ class PinnedChunks final : public MemorySource {
 
 class HostChunks final : public MemorySource {
  public:
-  [[nodiscard]] Traits traits() const override { return {.granularity = chunk_granularity, .host_writable = true}; }
+  [[nodiscard]] Traits traits() const override { return {.granularity = usual_page_bytes, .host_writable = true}; }
 
   std::vector<Extent> acquire(std::size_t bytes) override {
     const void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

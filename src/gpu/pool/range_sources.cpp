@@ -90,7 +90,7 @@ class DeviceRange final : public RangeSource {
 
 class ImaginaryRange final : public RangeSource {
  public:
-  ImaginaryRange() : RangeSource{{1024 * GiB, GiB * 16 * 1024}, 2 * MiB} {}
+  ImaginaryRange() : RangeSource{{1024 * GiB, GiB * 16 * 1024}, usual_page_bytes} {}
 
  private:
   bool back(Extent /*extent*/) override { return true; }
