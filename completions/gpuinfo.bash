@@ -30,7 +30,7 @@ _gpuinfo() {
   done
 
   if [[ $current == -* ]]; then
-    _gpuinfo_offer -d --device --format --json -o --output --timeout --hang-timeout --fail-on --color -v --verbose -q --quiet --log-calls --host-root --version -h --help
+    _gpuinfo_offer -d --device --format --json -o --output --timeout --hang-timeout --fail-on --color -v --verbose -q --quiet --log-calls --host-root -V --version -h --help
     case $command in
         devices) _gpuinfo_offer --sort --pick --min-free --expect-gpus --selectors ;;
         memstat) _gpuinfo_offer --require-free --watch --count ;;

@@ -14,8 +14,8 @@ _gpuinfo() {
       '*--device=[GPUs by index, cuda,N, rank,N, UUID or PCI address, split by commas; or all]:SEL:_gpuinfo_devices'
       '--format=[How to write the report]:FORMAT:(table json junit prometheus)'
       '--json[The same as --format json]'
-      '-o+[Write the report to this file, and the table to the terminal]:FILE:_files'
-      '--output=[Write the report to this file, and the table to the terminal]:FILE:_files'
+      '-o+[Write the report to this file, and the table to the terminal; .json, .xml or .prom sets the format]:FILE:_files'
+      '--output=[Write the report to this file, and the table to the terminal; .json, .xml or .prom sets the format]:FILE:_files'
       '--timeout=[Give up after this long, and report what is known]:DURATION: '
       '--hang-timeout=[How long one driver call may take (default 20s, or 2m while a GPU starts)]:DURATION: '
       '--fail-on=[The mildest status that exits 1]:STATUS:(fail warn)'
@@ -26,6 +26,7 @@ _gpuinfo() {
       '--quiet[Show only the one-line verdict]'
       '--log-calls[Log every driver call, then totals, to stderr]'
       '--host-root=[Where the host'\''s /proc, /sys and /dev are mounted]:DIR:_files -/'
+      '-V[Print the version]'
       '--version[Print the version]'
       '-h[Print this help]'
       '--help[Print this help]'
@@ -106,7 +107,7 @@ _gpuinfo() {
       '--seed=[For random arrays (default 0)]:SEED: '
       '*--option=[For NVRTC, as in --option=-DN=4]:OPTION: '
       '--arch=[Compile for this architecture, such as sm_90]:ARCH: '
-      '--compile-only[Only compile, which with --arch needs no GPU]'
+      '--compile-only[Only compile, for --arch, which needs no GPU]'
     ) ;;
     check) own=(
       '--level=[How far to go (default quick)]:LEVEL:(passive quick full)'

@@ -42,7 +42,8 @@ endif()
 
 gpuinfo_test_program(cli standin_machine)
 add_dependencies(cli_tests gpuinfo)
-foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot failures hangs)
+foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot scale
+            endurance failures hangs)
   gpuinfo_test(cli.${tag} cli_tests "[${tag}]")
 endforeach()
 set_tests_properties(cli.hangs PROPERTIES RUN_SERIAL ON)

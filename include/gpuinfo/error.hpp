@@ -68,4 +68,7 @@ using InternalError = ErrorOf<ErrorKind::internal>;
 // Throws the error type that matches the problem's kind.
 [[noreturn]] void throw_problem(const Problem& problem);
 
+// An exception that is not one of these is an internal error.
+Problem problem_of(const std::exception& error);
+
 }  // namespace gpuinfo

@@ -27,15 +27,18 @@ class Parser {
   }
 
   CommandLine parse(const std::vector<std::string>& arguments) {
+    std::string complaint;
     try {
       app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::ParseError& error) {
-      note({ErrorKind::usage, fmt::format("{}.", error.what()), "", "See gpuinfo --help."});
+      complaint = error.what();
     }
     const auto named = std::ranges::find_if(commands_, [&](const Command& each) {
       return std::ranges::count(app_.get_subcommands(), each.name, &CLI::App::get_name) > 0;
     });
     result_.command = named != commands_.end() ? &*named : nullptr;
+    if (complaint.ends_with(" missing")) complaint = complaint.substr(0, complaint.find(':')) + " needs a value";
+    if (!complaint.empty()) note({ErrorKind::usage, complaint + '.', "", where_to_look()});
     if (const auto extras = app_.remaining(true); !extras.empty()) refuse_extras(extras);
     for (const auto& [option, parsed] : declared_) apply(*option, *parsed);
     return result_;
@@ -69,7 +72,7 @@ class Parser {
         option.set(text);
       } catch (const Error& error) {
         auto problem = error.problem();
-        problem.what = fmt::format("{}: {}", name, problem.what);
+        if (!option.is_argument()) problem.what = fmt::format("{}: {}", name, problem.what);
         note(problem);
       }
     }
@@ -91,10 +94,14 @@ class Parser {
       kind = "a command";
       for (const auto& command : commands_) known.push_back(command.name);
     }
-    const auto meant = nearest(word, known);
+    const bool means_a_gpu = to_integer(word) || word == "-i" || word == "--id" || word.starts_with("--gpu");
+    const auto meant = means_a_gpu ? "--device" : nearest(word, known);
     note({ErrorKind::usage, fmt::format("\"{}\" is not {}.", word, kind),
-          meant ? fmt::format("Did you mean {}?", *meant) : "",
-          fmt::format("See gpuinfo {}--help.", result_.command != nullptr ? result_.command->name + " " : "")});
+          meant ? fmt::format("Did you mean {}?", *meant) : "", where_to_look()});
+  }
+
+  [[nodiscard]] std::string where_to_look() const {
+    return fmt::format("See gpuinfo {}--help.", result_.command != nullptr ? result_.command->name + " " : "");
   }
 
   void note(const Problem& problem) {
@@ -112,14 +119,16 @@ class Parser {
 
 std::vector<Option> options_of_every_command(Invocation& invocation, bool& help, bool& version) {
   auto options = common_options(invocation);
-  options.push_back(flag("--version", "Print the version", version));
+  options.push_back(flag("-V,--version", "Print the version", version));
   options.push_back(flag("-h,--help", "Print this help", help));
   return options;
 }
 
-CommandLine parse_command_line(const std::vector<std::string>& arguments, std::span<const Command> commands,
+CommandLine parse_command_line(std::vector<std::string> arguments, std::span<const Command> commands,
                                Invocation& invocation) {
   invocation.scope.host = Host{environment_variable("GPUINFO_HOST_ROOT").value_or("")};
+  if (!arguments.empty() && (arguments.front() == "help" || arguments.front() == "version"))
+    arguments.front().insert(0, "--");
   bool help = false;
   bool version = false;
   const auto common = options_of_every_command(invocation, help, version);

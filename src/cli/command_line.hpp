@@ -16,8 +16,8 @@ struct CommandLine {
   std::optional<Problem> problem;
 };
 
-// Every valid option takes effect even beside a bad one, so that the error comes in the format that was asked for.
-CommandLine parse_command_line(const std::vector<std::string>& arguments, std::span<const Command> commands,
+// Valid options are set even beside a bad one, so that the error comes in the format that was asked for.
+CommandLine parse_command_line(std::vector<std::string> arguments, std::span<const Command> commands,
                                Invocation& invocation);
 
 // The common options, and --help and --version.

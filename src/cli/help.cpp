@@ -12,7 +12,7 @@ constexpr std::size_t page_width = 80;
 
 std::string two_columns(std::string left, std::size_t left_width, std::string_view right) {
   std::string text;
-  if (left.size() + 2 > left_width) text = fmt::format("  {}\n", std::exchange(left, ""));
+  if (!left.empty() && left.size() + 2 > left_width) text = fmt::format("  {}\n", std::exchange(left, ""));
   for (const auto& line : wrap(right, page_width - 2 - left_width)) {
     text += fmt::format("  {:<{}}{}\n", std::exchange(left, ""), left_width, line);
   }
@@ -64,7 +64,10 @@ std::string general_help(std::span<const Command> commands, std::span<const Opti
 
 std::string command_help(const Command& command, std::span<const Option> common) {
   auto text = fmt::format("{}\n\nUsage: {}\n", join(wrap(command.description, page_width), "\n"), synopsis_of(command));
-  text += option_list("Options", command.options) + option_list("Common options", common) + "\nExamples:\n";
+  std::vector<std::string> common_names;
+  for (const auto& option : common) common_names.emplace_back(split(option.names, ',').back());
+  text += option_list("Options", command.options) + "\nCommon options (see gpuinfo --help):\n" +
+          two_columns("", 0, join(common_names, ", ")) + "\nExamples:\n";
   for (const auto& example : command.examples) text += example_text(example);
   return text;
 }

@@ -1,6 +1,16 @@
 #include "cli/invocation.hpp"
 
+#include "core/text.hpp"
+
 namespace gpuinfo::cli {
+
+Format Invocation::format() const {
+  if (named_format) return *named_format;
+  const auto name = lower_case(output_file.value_or(""));
+  if (name.ends_with(".json")) return Format::json;
+  if (name.ends_with(".xml")) return Format::junit;
+  return name.ends_with(".prom") ? Format::prometheus : Format::table;
+}
 
 std::vector<Option> common_options(Invocation& invocation) {
   auto& scope = invocation.scope;
@@ -12,11 +22,13 @@ std::vector<Option> common_options(Invocation& invocation) {
        Takes::devices,
        {},
        true},
-      choice("--format", "FORMAT", "How to write the report", invocation.format,
+      choice("--format", "FORMAT", "How to write the report", invocation.named_format,
              {"table", "json", "junit", "prometheus"}),
-      {"--json", "", "The same as --format json", [&](std::string_view) { invocation.format = Format::json; },
+      {"--json", "", "The same as --format json", [&](std::string_view) { invocation.named_format = Format::json; },
        Takes::nothing},
-      file("-o,--output", "Write the report to this file, and the table to the terminal", invocation.output_file),
+      file("-o,--output",
+           "Write the report to this file, and the table to the terminal; .json, .xml or .prom sets the format",
+           invocation.output_file),
       value("--timeout", "DURATION", "Give up after this long, and report what is known", scope.deadlines.overall,
             parse_duration),
       {"--hang-timeout", "DURATION", "How long one driver call may take (default 20s, or 2m while a GPU starts)",

@@ -18,7 +18,7 @@ enum class FailOn : std::uint8_t { fail, warn };
 // What the options that all commands share have asked for.
 struct Invocation {
   Scope scope;
-  Format format = Format::table;
+  std::optional<Format> named_format;
   std::optional<std::string> output_file;
   Color color = Color::automatic;
   FailOn fail_on = FailOn::fail;
@@ -29,6 +29,9 @@ struct Invocation {
   // For --watch. The command's final report is the last of the rounds.
   std::function<void()> begin_rounds;
   std::function<void(const Report&)> show_round;
+
+  // The one that was named, or else the one that the output file's name suggests.
+  [[nodiscard]] Format format() const;
 };
 
 std::vector<Option> common_options(Invocation& invocation);

@@ -24,6 +24,7 @@ int run(const std::vector<std::string>& arguments) {
   const auto line = parse_command_line(arguments, commands, invocation);
   if (line.text_to_print) return write_all(STDOUT_FILENO, *line.text_to_print) ? 0 : 4;
 
+  if (const auto limit = invocation.scope.deadlines.overall) set_time_limit(*limit);
   Output output{invocation};
   invocation.begin_rounds = [&] { output.begin_rounds(); };
   invocation.show_round = [&](const Report& round) { output.show_round(round); };
@@ -34,15 +35,15 @@ int run(const std::vector<std::string>& arguments) {
     if (line.problem) throw_problem(*line.problem);
     output.open_file();
     line.command->run(invocation, report);
-  } catch (const Error& error) {
-    report.error = error.problem();
   } catch (const std::exception& error) {
-    report.error = Problem{ErrorKind::internal, "gpuinfo met an internal error.", error.what()};
+    report.error = problem_of(error);
   }
   report.signal = interrupting_signal();
 
   if (invocation.log_calls) write_all(STDERR_FILENO, driver::call_totals());
-  return output.show_final(std::move(report));
+  const int exit_code = output.show_final(std::move(report));
+  reap_workers();
+  return exit_code;
 }
 
 }  // namespace

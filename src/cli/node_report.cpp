@@ -23,9 +23,8 @@ bool is_unusable(const Problem& problem) {
   return problem.blames_stack() || problem.kind == ErrorKind::unavailable;
 }
 
-Check check_for(const Problem& problem) {
-  const auto* id = problem.blames_gpu() ? "gpu.responsive" : is_unusable(problem) ? "gpu.usable" : "run.finished";
-  return {id, problem.blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, problem.summary(), problem.remedy};
+const char* check_id_for(const Problem& problem) {
+  return problem.blames_gpu() ? "gpu.responsive" : is_unusable(problem) ? "gpu.usable" : "run.finished";
 }
 
 }  // namespace
@@ -43,7 +42,7 @@ std::string banner(const Versions& versions) {
 
 DeviceReport& add_device(Report& report, const Gpu& gpu) {
   auto& device = report.devices.emplace_back(identify(gpu));
-  if (gpu.problem) device.checks.push_back(check_for(*gpu.problem));
+  if (gpu.problem) device.checks.push_back(check_for(check_id_for(*gpu.problem), *gpu.problem));
   return device;
 }
 
@@ -93,17 +92,19 @@ Record overview_row(const Gpu& gpu) {
   return row;
 }
 
-Record instance_identity(const Gpu& instance) {
-  return Record{}.add("uuid", "UUID", instance.id.uuid.map(&Uuid::text)).add("name", "Name", instance.id.name);
+std::string short_name_of(const Gpu& gpu) {
+  const auto name = gpu.id.name.value_or("-");
+  const auto profile = name.find("MIG ");
+  return gpu.id.is_mig_instance && profile != std::string::npos ? name.substr(profile) : name;
 }
 
-Record memory_fields(const MemoryUse& memory) {
-  return Record{}
-      .add("total_bytes", "Total", memory.total_bytes)
-      .add("reserved_bytes", "Reserved", memory.reserved_bytes)
-      .add("used_bytes", "Used", memory.used_bytes)
-      .add("free_bytes", "Free", memory.free_bytes)
-      .add("shared_with_host", memory.shared_with_host ? "Shared with host" : "", memory.shared_with_host);
+void note_that_nothing_was_tested(Report& report) {
+  report.success = fmt::format("{} answered. No health check was made.", format_count(report.devices.size(), "GPU"));
+  report.ends_with_verdict = false;
+}
+
+Record instance_identity(const Gpu& instance) {
+  return Record{}.add("uuid", "UUID", instance.id.uuid.map(&Uuid::text)).add("name", "Name", instance.id.name);
 }
 
 }  // namespace gpuinfo::cli

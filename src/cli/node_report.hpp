@@ -47,7 +47,12 @@ std::string title_of(const Gpu& gpu);
 // The first cell of a GPU's row in an overview. A MIG instance's row stands under its parent's.
 Record overview_row(const Gpu& gpu);
 
+// A MIG instance's is only its profile.
+std::string short_name_of(const Gpu& gpu);
+
+// For a command that only looks, whose verdict shows only with --quiet.
+void note_that_nothing_was_tested(Report& report);
+
 Record instance_identity(const Gpu& instance);
-Record memory_fields(const MemoryUse& memory);
 
 }  // namespace gpuinfo::cli

@@ -47,7 +47,7 @@ std::string Output::render(const Report& report, Format format, const TerminalSt
 
 void Output::write_stdout(const Report& report) const {
   const auto style = style_for(STDOUT_FILENO, invocation_.color);
-  const auto format = file_ ? Format::table : invocation_.format;
+  const auto format = file_ ? Format::table : invocation_.format();
   const bool only_verdict = format == Format::table && invocation_.quiet && !report.bare_output;
   auto text = only_verdict ? render_verdict(report, style) : render(report, format, style);
   if (in_rounds_ && format == Format::table && !only_verdict && !text.empty()) {
@@ -59,15 +59,15 @@ void Output::write_stdout(const Report& report) const {
 }
 
 void Output::show_round(const Report& report) {
-  if (file_) file_->replace(render(report, invocation_.format, {}));
+  if (file_) file_->replace(render(report, invocation_.format(), {}));
   write_stdout(report);
 }
 
 int Output::show_final(Report report) {
   const auto style = style_for(STDERR_FILENO, invocation_.color);
-  const bool quiet_table = invocation_.quiet && (file_ || invocation_.format == Format::table) && !report.bare_output;
+  const bool quiet_table = invocation_.quiet && (file_ || invocation_.format() == Format::table) && !report.bare_output;
   std::string complaints = report.bare_output ? render_findings(report, style) : "";
-  const bool shown_as_table = file_ || invocation_.format == Format::table;
+  const bool shown_as_table = file_ || invocation_.format() == Format::table;
   if (report.error && !quiet_table && !(report.error_is_among_checks && shown_as_table))
     complaints += render_error(*report.error, style);
 
@@ -82,7 +82,7 @@ int Output::show_final(Report report) {
       if (!report.error) report.error = error.problem();
     }
   };
-  if (file_) attempt([&] { file_->replace(render(report, invocation_.format, {})); });
+  if (file_) attempt([&] { file_->replace(render(report, invocation_.format(), {})); });
   attempt([&] { write_stdout(report); });
   write_all(STDERR_FILENO, complaints);
   return report.exit_code(invocation_.fail_on == FailOn::warn);

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "gpuinfo/error.hpp"
+
 namespace gpuinfo {
 
 // In rising order of weight: a set of checks is as bad as its worst.
@@ -14,7 +16,13 @@ struct Check {
   CheckStatus status = CheckStatus::incomplete;
   std::string message;
   std::string remedy{};
+  bool incidental = false;  // it only follows from another check or from the user's wish, so the verdict prefers others
 };
+
+inline Check check_for(std::string id, const Problem& problem) {
+  return {std::move(id), problem.blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, problem.summary(),
+          problem.remedy};
+}
 
 inline void append(std::vector<Check>& checks, const std::vector<Check>& more) {
   checks.insert(checks.end(), more.begin(), more.end());

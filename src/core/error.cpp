@@ -18,4 +18,9 @@ void throw_problem(const Problem& problem) {
   throw InternalError{what, why, remedy, cause};
 }
 
+Problem problem_of(const std::exception& error) {
+  if (const auto* own = dynamic_cast<const Error*>(&error)) return own->problem();
+  return {ErrorKind::internal, "gpuinfo met an internal error.", error.what()};
+}
+
 }  // namespace gpuinfo

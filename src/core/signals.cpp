@@ -15,6 +15,8 @@ namespace {
 
 std::atomic<int> first_interrupt{0};
 std::atomic<bool> asked_to_stop{false};
+std::atomic<unsigned> times_resumed{0};
+std::optional<std::pair<Stopwatch, Seconds>> time_limit;
 
 void set_action(int signal_number, void (*handler)(int)) {
   struct sigaction action{};
@@ -66,12 +68,21 @@ void sleep_unless_interrupted(Seconds duration) {
   }
 }
 
+void set_time_limit(Seconds limit) {
+  time_limit.emplace(Stopwatch{}, limit);
+}
+
+bool past_time_limit() {
+  return time_limit && time_limit->first.elapsed() > time_limit->second;
+}
+
 void catch_stop_requests() {
   set_action(SIGINT, SIG_IGN);  // the terminal signals the whole group, but the parent decides
   set_action(SIGHUP, SIG_IGN);
   set_action(SIGPIPE, SIG_IGN);
   set_action(SIGALRM, SIG_DFL);
   set_action(SIGTERM, on_stop_request);
+  set_action(SIGCONT, [](int) { ++times_resumed; });
   prctl(PR_SET_PDEATHSIG, SIGTERM);
 
   sigset_t none;
@@ -85,6 +96,10 @@ bool stop_requested() {
 
 void throw_if_stop_requested() {
   if (asked_to_stop) throw StoppedError{"The work was stopped before its end."};
+}
+
+unsigned resumptions() {
+  return times_resumed;
 }
 
 }  // namespace gpuinfo

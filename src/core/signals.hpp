@@ -14,9 +14,16 @@ void catch_interrupts();
 std::optional<int> interrupting_signal();
 void sleep_unless_interrupted(Seconds duration);
 
+// For the parent's own waits, which no supervisor watches.
+void set_time_limit(Seconds limit);
+bool past_time_limit();
+
 // In a worker: TERM, also sent when the parent dies, asks it to stop, and ends it if it then does not.
 void catch_stop_requests();
 bool stop_requested();
 void throw_if_stop_requested();
+
+// In a worker: how often it has been resumed after a suspension. A time taken across one means nothing.
+unsigned resumptions();
 
 }  // namespace gpuinfo

@@ -58,7 +58,7 @@ void Job::advance(Seconds step, const Deadlines& deadlines) {
   silent_ = std::exchange(beats_seen_, beats) == beats ? silent_ + step : Seconds{};
   in_phase_ += step;
 
-  if (worker_.exited()) {
+  if (worker_.finished()) {
     // A worker that ended by itself knows best, unless all it knows is that it was told to stop.
     const auto own = worker_.problem();
     const bool obeyed = phase_ == Phase::stopping && own && own->kind == ErrorKind::stopped;

@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <thread>
 
 #include <fmt/format.h>
 
@@ -54,6 +55,15 @@ bool receive_available(int socket, std::string& bytes) {
   return true;
 }
 
+// A user's kernel can print anything.
+std::string printable_line(std::string_view line) {
+  std::vector<std::string> fields;
+  for (const auto field : split(line, '\t')) fields.push_back(printable(field));
+  return join(fields, "\t") + '\n';
+}
+
+std::vector<pid_t> unreaped;
+
 [[noreturn]] void fail_to_start() {
   throw InternalError{"gpuinfo could not start a worker process.", errno_text(errno) + ".",
                       "Check this user's limits on processes and open files (ulimit -a)."};
@@ -80,10 +90,8 @@ pid_t fork_with_signals_held() {
   std::optional<Problem> problem;
   try {
     work(Channel{socket});
-  } catch (const Error& error) {
-    problem = error.problem();
   } catch (const std::exception& error) {
-    problem = Problem{ErrorKind::internal, "gpuinfo met an internal error.", error.what()};
+    problem = problem_of(error);
   } catch (...) {
     std::abort();  // nothing may unwind into the parent's code
   }
@@ -122,17 +130,31 @@ Worker::Worker(const Work& work, Listener listener)
   run_and_exit(work, child_socket.number());
 }
 
+Worker::~Worker() {
+  if (exited_) return;
+  if (!said_goodbye_) kill();
+  unreaped.push_back(pid_);
+}
+
 void Worker::collect() {
-  // Reaped first, so that whatever it sent before it died is read below.
+  // In this order, so that nothing is missed of what it did before it finished.
   exited_ = exited_ || waitpid(pid_, &wait_status_, WNOHANG) != 0;
-
-  if (output_ && !receive_available(output_.number(), unprinted_)) output_.close();
-  const auto whole_lines = exited_ ? unprinted_.size() : unprinted_.rfind('\n') + 1;
-  write_all(STDERR_FILENO, std::string_view{unprinted_}.substr(0, whole_lines));
-  unprinted_.erase(0, whole_lines);
-
   if (socket_ && !receive_available(socket_.number(), unread_)) socket_.close();
   deliver_messages();
+  pass_output_on();
+}
+
+// In whole lines, so that those of several workers do not mix.
+void Worker::pass_output_on() {
+  if (output_ && !receive_available(output_.number(), unprinted_)) output_.close();
+  const auto ready = finished() || unprinted_.size() > MiB ? unprinted_.size() : unprinted_.rfind('\n') + 1;
+  if (ready == 0) return;
+  std::string text;
+  for (const auto line :
+       split(std::string_view{unprinted_}.substr(0, unprinted_[ready - 1] == '\n' ? ready - 1 : ready), '\n'))
+    text += printable_line(line);
+  write_all(STDERR_FILENO, text);
+  unprinted_.erase(0, ready);
 }
 
 void Worker::deliver_messages() {
@@ -168,6 +190,14 @@ std::optional<Problem> Worker::problem() const {
   const auto where = pulse_->calls_in_flight > 0 ? fmt::format(" in {}", pulse_->last_call.load()) : "";
   return Problem{ErrorKind::internal, fmt::format("The worker process died{} ({}).", where, how),
                  "That is no verdict on the GPU.", "Run again with --log-calls, and read the kernel log (dmesg)."};
+}
+
+bool reap_workers() {
+  for (const Stopwatch waited; waited.elapsed() < stop_grace / 2; std::this_thread::sleep_for(waited.elapsed() / 50)) {
+    std::erase_if(unreaped, [](pid_t pid) { return waitpid(pid, nullptr, WNOHANG) != 0; });
+    if (unreaped.empty()) return true;
+  }
+  return false;
 }
 
 }  // namespace gpuinfo

@@ -42,7 +42,7 @@ class Worker {
   Worker(const Work& work, Listener listener);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
-  ~Worker() { kill(); }
+  ~Worker();
 
   void listen(Listener listener) { listener_ = std::move(listener); }
 
@@ -55,13 +55,16 @@ class Worker {
   [[nodiscard]] const Pulse& pulse() const { return *pulse_; }
   [[nodiscard]] std::vector<int> open_descriptors() const;
   [[nodiscard]] bool exiting() const { return !socket_; }
-  [[nodiscard]] bool exited() const { return exited_; }
 
-  // Once exited: what the work threw, or how the process died. Empty only if the work ran to its end.
+  // Its work is over. The process may still be closing the driver, which takes milliseconds that others can use.
+  [[nodiscard]] bool finished() const { return exited_ || said_goodbye_; }
+
+  // Once finished: what the work threw, or how the process died. Empty only if the work ran to its end.
   [[nodiscard]] std::optional<Problem> problem() const;
 
  private:
   void deliver_messages();
+  void pass_output_on();
 
   std::shared_ptr<Pulse> pulse_;
   Listener listener_;
@@ -75,5 +78,8 @@ class Worker {
   bool said_goodbye_ = false;
   std::optional<Problem> thrown_;
 };
+
+// Waits a moment for the processes of workers that are gone. False if one is stuck in the kernel.
+bool reap_workers();
 
 }  // namespace gpuinfo

@@ -9,15 +9,12 @@ namespace {
 
 Neighbour neighbour_of(const Site& site, const MemoryInfo& reported) {
   if (site.properties.features.integrated) return Neighbour::host;
-  const auto processes = site.gpu.processes.value_or({});
-  if (std::ranges::any_of(processes, [](const GpuProcess& each) { return each.compute || each.mps; })) {
-    return Neighbour::compute_process;
-  }
-  if (!processes.empty() || site.properties.features.watchdog) return Neighbour::display;
+  if (runs_a_job(site.gpu) || hidden_job_bytes(site.gpu) > 0) return Neighbour::compute_process;
+  if (!site.gpu.processes.value_or({}).empty() || site.properties.features.watchdog) return Neighbour::display;
 
-  // A container may not be shown the other processes, but it sees their memory. CUDA's figure includes our context.
-  const MemoryUse by_cuda{.used_bytes = saturating_subtract(reported.total_bytes, reported.free_bytes)};
-  const bool occupied = is_occupied(site.gpu.memory.reserved_bytes ? site.gpu.memory : by_cuda);
+  // Without NVML's figure there is only CUDA's, which includes our own context.
+  const bool occupied = !site.gpu.memory.free_bytes &&
+                        saturating_subtract(reported.total_bytes, reported.free_bytes) > most_overhead_bytes;
   return occupied ? Neighbour::compute_process : Neighbour::none;
 }
 
@@ -40,6 +37,7 @@ Room room_for(const Site& site, const MemoryInfo& reported) {
 }
 
 std::uint64_t greedy_budget(const Room& room) {
+  if (room.neighbour == Neighbour::host) return room.free_bytes - (room.free_bytes / 10);
   return room.free_bytes - std::min(room.free_bytes / 256, 128 * MiB);
 }
 

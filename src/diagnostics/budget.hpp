@@ -20,7 +20,7 @@ struct Room {
 // What CUDA reports once this worker has its context, set against what NVML and the host said before.
 Room room_for(const Site& site, const MemoryInfo& reported);
 
-// All that can be allocated, but for a margin that the driver needs.
+// All that can be allocated, but for a margin that the driver needs, or the host if the memory is its RAM.
 std::uint64_t greedy_budget(const Room& room);
 std::uint64_t polite_budget(const Room& room);
 

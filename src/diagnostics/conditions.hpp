@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "core/check.hpp"
 #include "core/units.hpp"
 #include "diagnostics/node/gpu.hpp"
 
@@ -51,6 +50,9 @@ class ConditionWatch {
   // Cheap to call often: it asks the driver a few times a second. Throws StoppedError if the card is too hot.
   void sample();
 
+  // Besides this worker, and right now.
+  [[nodiscard]] bool sees_another_job() const;
+
   // Reads the counters again. It does not throw, because it also runs after a failure.
   void finish();
 
@@ -67,8 +69,5 @@ class ConditionWatch {
   std::optional<Stopwatch> since_sample_;
   Conditions conditions_;
 };
-
-// ECC hides single-bit faults from any test, so its counters are part of the verdict.
-std::vector<Check> check_conditions(const Conditions& conditions);
 
 }  // namespace gpuinfo

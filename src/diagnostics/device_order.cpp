@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "diagnostics/health/rules.hpp"
 #include "diagnostics/ledger.hpp"
 
 namespace gpuinfo {
@@ -32,6 +33,10 @@ bool accepts_a_job(const Gpu& gpu) {
          std::ranges::none_of(gpu.processes.value_or({}), &GpuProcess::compute);
 }
 
+bool has_a_known_fault(const Gpu& gpu) {
+  return std::ranges::count(health::check_counters(gpu, {}), CheckStatus::fail, &Check::status) > 0;
+}
+
 // nvidia-smi's indices of the visible GPUs, in the given order.
 std::string indices_by(std::vector<Gpu> gpus, SortKey key) {
   sort_gpus(gpus, key);
@@ -55,9 +60,12 @@ void sort_gpus(std::vector<Gpu>& gpus, SortKey key) {
 
 std::vector<Gpu> usable_gpus(const std::vector<Gpu>& gpus, const std::optional<SizeOrShare>& min_free, SortKey key) {
   std::vector<Gpu> usable;
-  for (const auto* gpu : all_with_instances(gpus)) {
-    const bool has_room = !min_free || check_free_memory(gpu->memory, *min_free).status == CheckStatus::pass;
-    if (accepts_a_job(*gpu) && has_room) usable.push_back(*gpu);
+  for (const auto& card : gpus) {
+    if (has_a_known_fault(card)) continue;
+    for (const auto* gpu : with_instances(card)) {
+      const bool has_room = !min_free || check_free_memory(gpu->memory, *min_free).status == CheckStatus::pass;
+      if (accepts_a_job(*gpu) && has_room) usable.push_back(*gpu);
+    }
   }
   sort_gpus(usable, key);
   return usable;
@@ -74,26 +82,6 @@ Check check_device_order(const std::vector<Gpu>& gpus) {
           fmt::format("The orders differ. nvidia-smi's GPUs {} come as {} in CUDA, and as {} by speed.", by_index,
                       by_cuda, by_rank),
           "Name GPUs by UUID in CUDA_VISIBLE_DEVICES, or set CUDA_DEVICE_ORDER=PCI_BUS_ID."};
-}
-
-Check check_gpu_count(const GpuCounts& counts) {
-  const std::string id = "node.gpu_count";
-  const auto* look = "Look for the missing GPU in the kernel log (dmesg) and in lspci, then reboot or reseat it.";
-  const auto listed = fmt::format("The driver lists {}", format_count(counts.in_driver, "GPU"));
-  if (counts.expected && counts.in_driver != *counts.expected) {
-    return {id, CheckStatus::fail, fmt::format("{}, not the {} expected.", listed, *counts.expected),
-            counts.in_driver < *counts.expected ? look : ""};
-  }
-  if (counts.expected) return {id, CheckStatus::pass, listed + ", as expected."};
-  if (!counts.on_bus) return {id, CheckStatus::skip, fmt::format("{}; {}.", listed, counts.on_bus.reason())};
-
-  // One that is bound to another driver is somebody's choice, such as a virtual machine's.
-  const auto on_bus = std::ranges::count_if(
-      *counts.on_bus, [](const PciGpu& gpu) { return gpu.driver.empty() || gpu.driver == "nvidia"; });
-  const auto both = fmt::format("{}, and the PCI bus has {}", listed, on_bus);
-  if (std::cmp_less_equal(on_bus, counts.in_driver)) return {id, CheckStatus::pass, both + "."};
-  if (counts.in_container) return {id, CheckStatus::skip, both + "; this container may have been given only some."};
-  return {id, CheckStatus::warn, both + ". Unless this job was given only some, one is missing.", look};
 }
 
 }  // namespace gpuinfo

@@ -6,7 +6,6 @@
 
 #include "core/check.hpp"
 #include "core/quantities.hpp"
-#include "diagnostics/host/pci_bus.hpp"
 #include "diagnostics/node/gpu.hpp"
 
 namespace gpuinfo {
@@ -21,15 +20,5 @@ std::vector<Gpu> usable_gpus(const std::vector<Gpu>& gpus, const std::optional<S
 
 // Whether nvidia-smi, CUDA and speed put the visible GPUs in the same order.
 Check check_device_order(const std::vector<Gpu>& gpus);
-
-struct GpuCounts {
-  std::size_t in_driver = 0;
-  Reading<std::vector<PciGpu>> on_bus{};
-  bool in_container = false;  // which sees the whole bus, but may have been given only some of its GPUs
-  std::optional<std::uint64_t> expected{};
-};
-
-// A GPU can leave the driver's list without any error being logged.
-Check check_gpu_count(const GpuCounts& counts);
 
 }  // namespace gpuinfo

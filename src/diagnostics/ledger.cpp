@@ -69,8 +69,17 @@ Ledger ledger_of(const Gpu& gpu) {
   return ledger;
 }
 
-bool is_occupied(const MemoryUse& memory) {
-  return memory.used_bytes.value_or(0) > (memory.reserved_bytes ? 256 * MiB : 3 * GiB / 2);
+bool runs_a_job(const Gpu& gpu) {
+  return std::ranges::any_of(gpu.processes.value_or({}),
+                             [](const GpuProcess& each) { return each.compute || each.mps; });
+}
+
+std::uint64_t hidden_job_bytes(const Gpu& gpu) {
+  const auto listed = gpu.processes.value_or({});
+  if (gpu.memory.shared_with_host || std::ranges::any_of(listed, [](const auto& each) { return !each.used_bytes; }))
+    return 0;
+  const auto bytes = ledger_of(gpu).unattributed_bytes.value_or(0);
+  return bytes > (listed.empty() && gpu.memory.reserved_bytes ? 256 * MiB : most_overhead_bytes) ? bytes : 0;
 }
 
 std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "core/check.hpp"
@@ -20,8 +19,13 @@ struct Ledger {
 
 Ledger ledger_of(const Gpu& gpu);
 
-// Whether more is in use than the driver takes on an idle card.
-bool is_occupied(const MemoryUse& memory);
+bool runs_a_job(const Gpu& gpu);
+
+// A container is not shown other processes, but it sees their memory. Zero if the driver or a display explains it.
+std::uint64_t hidden_job_bytes(const Gpu& gpu);
+
+// The most that the driver, a context or a display takes, where it cannot be told from a job's memory.
+inline constexpr std::uint64_t most_overhead_bytes = 3 * GiB / 2;
 
 // What is wrong with the ledger; nothing for one that adds up in the ordinary way.
 std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace);

@@ -16,11 +16,7 @@ void* Cuda::find(const char* name, int version) const {
   }
   void* address = nullptr;
   const CUresult result = get_address(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
-  if (result == CUDA_ERROR_STUB_LIBRARY) {
-    throw NoDriverError{"The CUDA library that was loaded is a stub, not the driver.",
-                        fmt::format("{} comes from a toolkit's stubs folder, which is only for linking.", path()),
-                        "Take the stubs folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d."};
-  }
+  if (result == CUDA_ERROR_STUB_LIBRARY) throw_problem(stub_problem(path()));
   return result == CUDA_SUCCESS ? address : nullptr;
 }
 

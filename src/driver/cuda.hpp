@@ -7,8 +7,11 @@
 
 #include "driver/function.hpp"
 #include "driver/shared_library.hpp"
+#include "gpuinfo/error.hpp"
 
 namespace gpuinfo::driver {
+
+Problem stub_problem(const std::string& path);
 
 template <>
 struct ResultTraits<CUresult> {

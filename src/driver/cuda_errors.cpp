@@ -14,10 +14,7 @@ Problem explain_failed_init(CUresult result) {
   switch (result) {
     case CUDA_ERROR_NO_DEVICE:
     case CUDA_ERROR_INVALID_DEVICE: return {ErrorKind::no_device, "CUDA sees no GPU."};
-    case CUDA_ERROR_STUB_LIBRARY:
-      return {ErrorKind::no_driver, "The CUDA library that was loaded is a stub, not the driver.",
-              fmt::format("It is {}.", cuda_uninitialized().path()),
-              "Take the toolkit's stubs folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d."};
+    case CUDA_ERROR_STUB_LIBRARY: return stub_problem(cuda_uninitialized().path());
     case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
       return {ErrorKind::no_driver, "The CUDA library does not match the kernel module.",
               fmt::format("The library is {}.", cuda_uninitialized().path()),
@@ -58,10 +55,11 @@ Problem explain_failed_call(CUresult result) {
       return {ErrorKind::out_of_memory, "The GPU is out of memory.", "", "See what holds it with gpuinfo memstat."};
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
     case CUDA_ERROR_CONTEXT_ALREADY_IN_USE:
-    case CUDA_ERROR_NOT_PERMITTED:
       return {ErrorKind::unavailable, "The GPU does not accept this process.",
               "Its compute mode is prohibited, or exclusive while another process has it.",
               "Wait for that process, or ask an administrator to change the compute mode."};
+    case CUDA_ERROR_NOT_PERMITTED:
+      return {ErrorKind::unavailable, "The driver does not permit this.", "", "Run gpuinfo doctor."};
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
     case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
@@ -99,6 +97,12 @@ Problem explain_failed_call(CUresult result) {
 }
 
 }  // namespace
+
+Problem stub_problem(const std::string& path) {
+  return {ErrorKind::no_driver, "The CUDA library that was loaded is a stub, not the driver.",
+          fmt::format("{} comes from a toolkit's stubs folder, which is only for linking.", path),
+          "Take the stubs folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d."};
+}
 
 void ResultTraits<CUresult>::fail(const char* call, CUresult result) {
   auto problem = std::string_view{call} == "cuInit" ? explain_failed_init(result) : explain_failed_call(result);

@@ -19,7 +19,6 @@ class Function<Result (*)(Arguments...)> {
   Function(const char* name, void* address, CallKind kind = CallKind::ordinary)
       : name_{name}, address_{reinterpret_cast<Result (*)(Arguments...)>(address)}, kind_{kind} {}
 
-  explicit operator bool() const { return address_ != nullptr; }
   [[nodiscard]] const char* name() const { return name_; }
 
   // Throws the typed error for any result but success.

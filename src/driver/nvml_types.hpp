@@ -13,7 +13,6 @@ using Device = OpaqueDevice*;
 
 enum class Result : int {
   success = 0,
-  uninitialized = 1,
   invalid_argument = 2,
   not_supported = 3,
   no_permission = 4,
@@ -35,10 +34,10 @@ enum class Result : int {
 enum class Clock : int { multiprocessor = 1, memory = 2 };
 enum class Sensor : int { gpu = 0 };
 enum class Threshold : int { shutdown = 0, slowdown = 1 };
-enum class ComputeMode : int { shared = 0, exclusive_thread = 1, prohibited = 2, exclusive_process = 3 };
-enum class Virtualization : int { none = 0, passthrough = 1, vgpu = 2, host_vgpu = 3, host_vsga = 4 };
+enum class ComputeMode : int { shared = 0, prohibited = 2, exclusive_process = 3 };
+enum class Virtualization : int { none = 0, passthrough = 1, vgpu = 2 };
 enum class EccError : int { corrected = 0, uncorrected = 1 };
-enum class EccPeriod : int { since_driver_load = 0, lifetime = 1 };
+enum class EccPeriod : int { since_driver_load = 0 };
 
 inline constexpr std::uint64_t value_not_available = ~std::uint64_t{0};
 inline constexpr unsigned text_capacity = 96;
@@ -83,7 +82,7 @@ struct Process {
 };
 
 enum class Field : unsigned { nvlink_recoveries = 59, recovery_action = 230 };
-enum class ValueType : int { unsigned_int = 1, unsigned_long_long = 3 };
+enum class ValueType : int { unsigned_int = 1 };
 
 struct FieldValue {
   Field field{};

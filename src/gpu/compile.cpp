@@ -99,6 +99,13 @@ Image compile(std::string_view source, const CompileOptions& options) {
 
   const auto log = program.fetch(nvrtc.log_size, nvrtc.log);
   Image image{.bytes = {}, .log = std::string{trim(split(log, '\0').front())}};
+  // NVRTC looks the exported names up in a file of its own making, after the source.
+  const auto first_error = image.log.find(": error");
+  if (result == nvrtc::Result::compilation_failed &&
+      image.log.rfind("__nv_name_map(", first_error) != std::string::npos) {
+    throw CompileError{fmt::format("{} has no kernel {}.", options.file_name, join(options.exports, " or ")),
+                       image.log};
+  }
   if (result == nvrtc::Result::compilation_failed || result == nvrtc::Result::invalid_option) {
     throw CompileError{fmt::format("{} does not compile.", options.file_name), image.log};
   }

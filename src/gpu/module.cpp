@@ -61,6 +61,11 @@ bool confirm_signature(CUfunction function, const std::vector<Parameter>& parame
     if (result == CUDA_ERROR_INVALID_VALUE) break;
     if (result != CUDA_SUCCESS) return false;
   }
+  if (parameters.empty() && !sizes.empty()) {
+    throw UsageError{
+        fmt::format("The kernel has {}, but no signature was given.", format_count(sizes.size(), "parameter")), "",
+        "Give them as in the source, such as \"const float* x, int n\"."};
+  }
   const auto* mismatch = "The signature does not match the kernel.";
   if (sizes.size() != parameters.size()) {
     throw UsageError{mismatch, fmt::format("The kernel has {}, and the signature {}.",

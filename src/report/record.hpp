@@ -87,7 +87,7 @@ struct Table {
   std::vector<std::string> identified_by{};  // the keys that tell its rows apart; without them it gives no metrics
   std::string when_empty{};                  // shown in place of no rows
   std::size_t shown_rows = std::numeric_limits<std::size_t>::max();  // JSON has them all
-  std::size_t max_width = std::numeric_limits<std::size_t>::max();
+  std::size_t width_in_a_pipe = std::numeric_limits<std::size_t>::max();
 };
 
 struct Entry {

@@ -119,7 +119,8 @@ std::string Report::verdict() const {
   const auto heading = upper_case(name_of(status()));
   const auto placed = all_checks();
   const auto weight = [](const PlacedCheck& each) { return status_of(each.check->status); };
-  const auto worst = std::ranges::max_element(placed, {}, weight);
+  const auto worst = std::ranges::max_element(
+      placed, {}, [&](const PlacedCheck& each) { return std::pair{weight(each), !each.check->incidental}; });
   const Status worst_status = worst == placed.end() ? Status::pass : weight(*worst);
 
   if (error && status_of(*error) >= worst_status) return fmt::format("{}: {}", heading, error->summary());
@@ -127,7 +128,9 @@ std::string Report::verdict() const {
     if (signal) return fmt::format("{}: Stopped by signal {}.", heading, *signal);
     return success.empty() ? heading : fmt::format("{}: {}", heading, success);
   }
-  const auto others = std::ranges::count(placed, worst_status, weight) - 1;
+  const auto others = std::ranges::count_if(placed, [&](const PlacedCheck& each) {
+    return each.check != worst->check && weight(each) == worst_status && !each.check->incidental;
+  });
   return fmt::format("{}: {}{}{}", heading, worst->device == nullptr ? "" : worst->device->title() + ": ",
                      worst->check->message, others == 0 ? "" : fmt::format(" (and {} more)", others));
 }

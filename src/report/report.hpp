@@ -66,10 +66,11 @@ struct Report {
   // For the terminal only.
   std::string banner;
   bool checks_first = false;
-  bool hide_passes = false;
+  bool only_findings = false;  // no line for a check that passed or was skipped
   bool error_is_among_checks = false;
   Table overview;
-  std::string success;                     // the verdict's reason for a pass; with one, the verdict is always shown
+  std::string success;  // the verdict's reason for a pass
+  bool ends_with_verdict = true;
   std::optional<std::string> bare_output;  // stands in place of everything else, for a shell to capture
 };
 

@@ -55,8 +55,9 @@ class Page {
 
   void table(const Table& table, std::size_t indent) {
     if (table.rows.empty() && !table.when_empty.empty()) line(indent, printable(table.when_empty));
+    const bool in_a_pipe = style_.width == TerminalStyle{}.width;
     bool heading = true;
-    for (const auto& row : lay_out(table, room_after(indent))) {
+    for (const auto& row : lay_out(table, in_a_pipe ? table.width_in_a_pipe : room_after(indent))) {
       line(indent, std::exchange(heading, false) ? paint(Ink::bold, row) : row);
     }
   }
@@ -144,7 +145,7 @@ std::string device_heading(const DeviceReport& device) {
 std::string render_table(const Report& report, const TerminalStyle& style) {
   Page page{style};
   if (!report.banner.empty()) page.paragraph("", 0, report.banner);
-  const auto shown = [&](CheckStatus status) { return status != CheckStatus::pass || !report.hide_passes; };
+  const auto shown = [&](CheckStatus status) { return status > CheckStatus::pass || !report.only_findings; };
   page.gap();
   if (report.checks_first) page.checks(report, shown);
   page.gap();
@@ -160,7 +161,7 @@ std::string render_table(const Report& report, const TerminalStyle& style) {
   page.gap();
   if (!report.checks_first) page.checks(report, shown);
   page.gap();
-  if (!report.success.empty()) page.line(0, trim(render_verdict(report, style)));
+  if (report.ends_with_verdict && !report.success.empty()) page.line(0, trim(render_verdict(report, style)));
   return std::move(page).text();
 }
 
@@ -172,13 +173,13 @@ std::string render_findings(const Report& report, const TerminalStyle& style) {
 
 std::string render_verdict(const Report& report, const TerminalStyle& style) {
   const auto status = name_of(report.status());
-  const auto verdict = printable(report.verdict());
+  const auto verdict = join(wrap(report.verdict(), style.width), "\n");
   return Page{style}.paint(ink_for(status), verdict.substr(0, status.size())) + verdict.substr(status.size()) + '\n';
 }
 
 std::string render_error(const Problem& problem, const TerminalStyle& style) {
   Page page{style};
-  page.line(0, fmt::format("{} {}", page.paint(Ink::red, "error:"), printable(problem.what)));
+  page.paragraph(page.paint(Ink::red, "error:") + ' ', std::string_view{"error: "}.size(), problem.what);
   for (const auto& part : {problem.why, problem.remedy}) {
     if (!part.empty()) page.paragraph("  ", 2, part);
   }

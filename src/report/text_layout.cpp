@@ -145,7 +145,7 @@ std::string cell_text(const Entry& entry) {
 std::vector<std::string> lay_out(const Table& table, std::size_t width) {
   auto columns = columns_of(table);
   if (columns.empty()) return {};
-  const auto gap = fit(columns, std::min(width, table.max_width));
+  const auto gap = fit(columns, width);
 
   std::vector<std::string> lines(1 + std::min(table.rows.size(), table.shown_rows));
   for (std::size_t line = 0; line < lines.size(); ++line) {

@@ -93,4 +93,10 @@ TEST_CASE("the peer matrix says which pairs are direct, and verifies them", "[be
              has("GPU 1 to GPU 0"));
 }
 
+TEST_CASE("a figure that was not judged is not called normal, nor a requirement met", "[bench]") {
+  const Simulated node{"healthy"};
+  CHECK_THAT(node.table("bench -q memory --size 64K").out, has("These figures have no norm."));
+  CHECK(node.json("bench --size 8K --min peer.copy=1GB/s").status("bench.required") == "incomplete");
+}
+
 }  // namespace testing

@@ -154,4 +154,57 @@ TEST_CASE("a GPU 10% behind its like is a warning, and a card listed twice a fau
   CHECK_THAT(tampered.message("health.power_limit"), has("350 W, and the default 700 W"));
 }
 
+TEST_CASE("a reading that fails is neither a pass nor a fault", "[check]") {
+  const std::string brief = "check --skip memtest,bench,stream";
+  CHECK(Simulated{with_fault(R"("call": "nvmlDeviceGetTotalEccErrors", "nth": 4, "result": 10)")}
+            .json("memtest --size 1M")
+            .status("load.ecc") == "incomplete");
+  CHECK(Simulated{with_fault(R"("call": "nvmlEventSetWait_v2", "result": 999)")}.json(brief).status("load.xid") ==
+        "incomplete");
+  for (const std::string result : {"4", "10"}) {
+    const Simulated node{with_fault(R"("call": "nvmlDeviceGetNvLinkState", "nth": 3, "result": )" + result,
+                                    R"("nvlinks": 18, "active_nvlinks": 18)")};
+    CHECK(node.json("check --level passive --expect-nvlinks 18").status("health.nvlink") == "incomplete");
+  }
+  CHECK(Simulated{one_gpu(R"("refuses": {"Temperature": 4})")}
+            .json("check --level passive --max-temperature 80")
+            .exit_code == 4);
+  CHECK(Simulated{R"({"nvml": "absent", "gpus": [{"count": 2}]})"}
+            .json("devices --expect-gpus 2", {{"CUDA_VISIBLE_DEVICES", "0"}})
+            .exit_code == 4);
+}
+
+TEST_CASE("a reading that fails erases nothing that was found", "[check]") {
+  const Simulated slowed{with_fault(R"("call": "nvmlDeviceGetCurrentClocksThrottleReasons", "nth": 3, "result": 10},
+                                      {"call": "nvmlDeviceGetCurrentClocksThrottleReasons", "nth": 4, "result": 10},
+                                      {"call": "nvmlDeviceGetCurrentClocksThrottleReasons", "nth": 5, "result": 10)",
+                                    R"("under_load": {"slowdown_reasons": 8})")};
+  CHECK(slowed.json("memtest --size 1M --duration 1s").status("load.slowdown") == "fail");
+
+  // Time runs out after the counters are read, before the load begins.
+  const Simulated late{with_fault(R"("call": "nvmlInit_v2", "delay_milliseconds": 2000)", R"("remap_failed": true)")};
+  const auto run = late.json("check --timeout 3500ms");
+  CHECK(run.exit_code == 1);
+  CHECK(run.status("health.row_remapping") == "fail");
+}
+
+TEST_CASE("the verdict claims no more than was checked", "[check]") {
+  CHECK(Simulated{R"({"nvml": "minimal", "gpus": [{}]})"}.json("check --level passive").exit_code == 4);
+  CHECK(Simulated{"healthy"}.json("check --level passive --skip health,pcie").exit_code == 4);
+  const auto hidden = Simulated{"faulty-memory"}.table("check --skip bench,stream", {{"CUDA_VISIBLE_DEVICES", "0"}});
+  CHECK_THAT(hidden.out, has("on 1 GPU at level quick"));
+  CHECK_THAT(hidden.out, has("Of 1 more GPU hidden from CUDA, only the counters were read."));
+}
+
+TEST_CASE("a display does not hide an unlisted job", "[check]") {
+  const auto beside_display = [](const std::string& unattributed) {
+    return Simulated{
+        one_gpu(R"("processes": [{"pid": 9, "bytes": 4000000, "lists": ["graphics"]}], "unattributed_bytes": )" +
+                unattributed)};
+  };
+  CHECK(beside_display("60000000000").json("check --level passive --require-idle").status("health.idle") == "fail");
+  CHECK(beside_display("60000000000").json("memtest").status("memtest.coverage") == "warn");
+  CHECK(beside_display("600000000").json("check --level passive --require-idle").status("health.idle") == "pass");
+}
+
 }  // namespace testing

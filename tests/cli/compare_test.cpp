@@ -111,4 +111,11 @@ TEST_CASE("a damaged, foreign or newer file is named with the cause", "[compare]
   }
 }
 
+TEST_CASE("reports that share no figure do not pass for a comparison", "[compare]") {
+  auto other = saved_report("memstat");
+  other["devices"][0]["uuid"] = saved_report("bench")["devices"][0]["uuid"];
+  CHECK(compare(saved_report("bench").dump() + other.dump()).exit_code == 4);
+  CHECK(compare(other.dump()).json().at("verdict") == "PASS: 1 report passed. No figure was compared.");
+}
+
 }  // namespace testing

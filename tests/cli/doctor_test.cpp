@@ -96,4 +96,8 @@ TEST_CASE("doctor does not blame the card for its mode or for this build", "[doc
   CHECK_THAT(unsupported.message("gpu.usable"), has("no fault of the GPU"));
 }
 
+TEST_CASE("a GPU that is on the bus but not in the driver is named", "[doctor]") {
+  CHECK(Simulated{"missing-gpu"}.json("doctor").status("node.gpu_count") == "warn");
+}
+
 }  // namespace testing

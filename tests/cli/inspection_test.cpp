@@ -216,14 +216,17 @@ TEST_CASE("a GPU that left the driver's list is missed", "[inspection]") {
   CHECK(node.json("devices --expect-gpus 3").exit_code == 1);
 }
 
-TEST_CASE("80 GPUs and 1,000 processes all show", "[inspection]") {
-  auto processes = Json::array();
-  for (int pid = 2; pid < 1002; ++pid) processes.push_back({{"pid", pid}, {"bytes", MiB}});
-  const Simulated node{Json{{"gpus", {{{"processes", processes}}, {{"count", 79}}}}}.dump()};
-  const auto report = node.json("memstat").json();
-  CHECK(report.at("status") == "pass");
-  CHECK(report.at("devices").size() == 80);
-  CHECK(report.at("devices").at(0).at("processes").size() == 1000);
+TEST_CASE("pick passes over a GPU that needs a reset", "[inspection]") {
+  const Simulated node{"needs-reset"};
+  CHECK(node.json("devices --pick 2").exit_code == 1);
+  CHECK(node.json("devices --pick 1").json().at("picked").at(0) == node.json("").device(0).at("uuid"));
+  CHECK(node.table("-q").out == "PASS: 2 GPUs answered. No health check was made.\n");
+}
+
+TEST_CASE("the ledgers of eight GPUs fit a screen", "[inspection]") {
+  const Simulated node{"eight-gpus"};
+  CHECK(lines_of(node.table("memstat").out).size() <= 24);
+  CHECK(lines_of(node.table("memstat -v").out).size() > 64);
 }
 
 }  // namespace testing

@@ -48,6 +48,7 @@ TEST_CASE("a hang in a test leaves the other GPU's pass, and gives none of its o
   CHECK(run.status("memtest.data", 0) == "pass");
   CHECK(run.status("memtest.data", 1) == "absent");
   CHECK(run.status("gpu.responsive", 1) == "fail");
+  CHECK_THAT(run.message("memtest.verification", 1), has("ended early, in "));
 }
 
 TEST_CASE("a cold GPU that outlasts the deadline is not blamed", "[isolation]") {
@@ -63,7 +64,8 @@ TEST_CASE("a cold GPU that outlasts the deadline is not blamed", "[isolation]") 
 }
 
 TEST_CASE("a crash or an unknown error is no verdict on the GPU, unless it is then lost", "[isolation]") {
-  for (const auto* fault : {R"("crash": true)", R"("result": 719)", R"("result": 999)"}) {
+  for (const auto* fault :
+       {R"("crash": true)", R"("result": 226)", R"("result": 702)", R"("result": 719)", R"("result": 999)"}) {
     CHECK(Simulated{with_fault(std::string{R"("call": "cuLaunchKernel", "nth": 9, )"} + fault)}
               .json("memtest")
               .exit_code == 4);
@@ -105,19 +107,25 @@ TEST_CASE("a second signal ends it at once, and a killed parent takes even a hun
   CHECK_FALSE(killed.finish().left_processes);
 }
 
-TEST_CASE("neither a suspension nor a stalled reader is taken for a hang", "[isolation]") {
+TEST_CASE("neither a suspension nor a stalled reader is taken for a hang, or for test time", "[isolation]") {
   const Simulated node{with_fault(R"("call": "cuLaunchKernel", "delay_milliseconds": 5)")};
   auto stalled = std::async([&] {
     return node.shell(
         "($GPUINFO memtest -q --size 1M --passes 3 --log-calls --hang-timeout 2s 2>&1 >/dev/null; echo $? >&3) 3>&2 | "
         "(sleep 5; cat)");
   });
+  const auto started_at = std::chrono::steady_clock::now();
   auto suspended = node.start("memtest --json --size 1M --passes 3 --hang-timeout 2s --log-calls");
   suspended.await_stderr("gpuinfo_invert");
   suspended.signal_all(SIGSTOP);
+  const auto stopped_at = std::chrono::steady_clock::now();
   std::this_thread::sleep_for(std::chrono::seconds{3});
+  const std::chrono::duration<double> pause = std::chrono::steady_clock::now() - stopped_at;
   suspended.signal_all(SIGCONT);
-  CHECK(suspended.finish().exit_code == 0);
+  const auto resumed = suspended.finish();
+  const std::chrono::duration<double> lifetime = std::chrono::steady_clock::now() - started_at;
+  CHECK(resumed.exit_code == 0);
+  CHECK(resumed.device().at("memtest").at("seconds") < (lifetime - pause).count());
   CHECK(stalled.get().err == "0\n");
 }
 
@@ -132,6 +140,14 @@ TEST_CASE("it runs twice at once, with closed stdin, and as nobody", "[isolation
   const auto run = node.shell(copy + " && setpriv --reuid=65534 --regid=65534 --clear-groups " + folder / "gpuinfo" +
                               " check -q --skip bench");
   CHECK_THAT(run.out, has("PASS"));
+}
+
+TEST_CASE("a silent pipe does not outlast the deadline", "[isolation]") {
+  const Folder folder;
+  const auto fifo = folder / "silent";
+  const auto run = Simulated{"healthy"}.shell("mkfifo " + fifo + "; $GPUINFO compare - --timeout 200ms <>" + fifo);
+  CHECK(run.exit_code == 4);
+  CHECK_THAT(run.err, has("Out of time"));
 }
 
 }  // namespace testing

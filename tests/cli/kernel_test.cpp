@@ -100,4 +100,10 @@ TEST_CASE("compiling needs no GPU, takes files as editors save them, and shows t
   CHECK_THAT(without.err, has("NVRTC"));
 }
 
+TEST_CASE("a wrong name or a missing signature is not blamed on the file", "[kernel]") {
+  const Simulated node{"healthy"};
+  CHECK_THAT(node.table("kernel examples/saxpy.cu --name sapxy").err, has("has no kernel sapxy"));
+  CHECK_THAT(node.table("kernel examples/saxpy.cu --name saxpy").err, has("no signature was given"));
+}
+
 }  // namespace testing

@@ -169,4 +169,41 @@ TEST_CASE("the self-test passes only if the faults are found", "[memtest]") {
   CHECK(blind.status("selftest.aliasing") == "fail");
 }
 
+TEST_CASE("the verdict has the amount, and puts real faults before injected and earlier ones", "[memtest]") {
+  CHECK(Simulated{"healthy"}.table("memtest -q --size 4").out == "PASS: No errors in 32 B on 1 GPU.\n");
+  CHECK_THAT(Simulated{"faulty-memory"}.table("memtest -q --inject 3").out, has("FAIL: GPU 1: "));
+  CHECK_THAT(Simulated{"faulty-memory"}.table("memtest -q").out, has("bit 13 at offset"));
+  const auto scarred = Simulated{"needs-reset"}.json("memtest --size 1M");
+  CHECK(scarred.status("memtest.earlier_faults", 0) == "absent");
+  CHECK(scarred.status("memtest.earlier_faults", 1) == "warn");
+}
+
+TEST_CASE("unified memory keeps a margin for the host, whatever is asked", "[memtest]") {
+  const Simulated node{one_gpu(R"("features": ["integrated", "virtual_memory"], "offered_bytes": 67108864)",
+                               R"("host_files": {"/proc/meminfo": "MemTotal: 65536 kB\nMemAvailable: 49152 kB\n"})")};
+  const auto run = node.json("memtest --size 100% --tests own-address");
+  CHECK(run.device().at("memtest").at("free_coverage_ratio") <= 0.9);
+  CHECK_THAT(run.message("memtest.coverage"), has("the host's RAM"));
+  CHECK(node.json("alloc-test --size 85%").status("alloc.fits") == "pass");
+  CHECK(node.json("alloc-test --size 95%").status("alloc.fits") == "fail");
+}
+
+TEST_CASE("an MPS client is a neighbour, and a server that cannot be joined no fault", "[memtest]") {
+  CHECK(Simulated{one_gpu(R"("processes": [{"pid": 9, "lists": ["mps"]}])")}.json("memtest").status(
+            "memtest.coverage") == "warn");
+  const auto run = Simulated{with_fault(R"("call": "cuInit", "result": 805)")}.json("memtest");
+  CHECK(run.exit_code == 3);
+  CHECK_THAT(run.err, has("MPS server"));
+}
+
+TEST_CASE("heat ends every long load as incomplete, and fails a stated limit", "[memtest]") {
+  const Simulated node{"overheating"};
+  for (const auto* command : {"memtest", "bench memory --size 64K", "check"}) {
+    const auto run = node.json(command);
+    CHECK(run.exit_code == 4);
+    CHECK_THAT(run.message("run.finished"), has("It reached 91 C, and the limit is 89 C."));
+  }
+  CHECK(node.json("check --max-temperature 90").status("health.temperature") == "fail");
+}
+
 }  // namespace testing

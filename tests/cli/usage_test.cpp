@@ -4,30 +4,35 @@ namespace testing {
 
 TEST_CASE("bad usage exits 2 and names the cause, also in JSON", "[usage]") {
   const Simulated node{"healthy"};
-  const std::vector<std::pair<std::string, std::string>> cases{{"memtst", "Did you mean memtest?"},
-                                                               {"memtest --sise 1", "Did you mean --size?"},
-                                                               {"info extra", "extra"},
-                                                               {"memtest --size 1,5G", "ambiguous"},
-                                                               {"memtest --size=-1", "negative"},
-                                                               {"memtest --size 0", "no memory"},
-                                                               {"memtest --size 99999999999T", "too large"},
-                                                               {"memtest --inject=-1", "negative"},
-                                                               {"memtest --inject 4097", "0 to 4096"},
-                                                               {"memtest --level quik", "Did you mean quick?"},
-                                                               {"memtest --tests none", "march"},
-                                                               {"--timeout 5x", "unknown unit"},
-                                                               {"memstat --count 3", "needs --watch"},
-                                                               {"devices --min-free 1G", "needs --pick"},
-                                                               {"snapshot", "FILE is missing"},
-                                                               {"compare", "FILE is missing"},
-                                                               {"bench nothing", "memory.read"},
-                                                               {"bench --min memory.read=3000", "no unit"},
-                                                               {"bench --min latency.l1=1us", "--max"},
-                                                               {"check --skip run.finished", "choices"},
-                                                               {"-d 7", "Choose from: 0, GPU-"},
-                                                               {"-d nonsense", "0000:18:00.0"},
-                                                               {"-d ''", "No GPU matches"},
-                                                               {"-o /no/such/folder/x", "No such file"}};
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"memtst", "Did you mean memtest?"},
+      {"memtest --sise 1", "Did you mean --size?"},
+      {"info extra", "extra"},
+      {"memtest 0", "Did you mean --device?"},
+      {"-i 0", "Did you mean --device?"},
+      {"memstat --watch", "--watch needs a value. See gpuinfo memstat --help."},
+      {"memtest --self-test --passes 2", "plan of its own"},
+      {"memtest --size 1,5G", "ambiguous"},
+      {"memtest --size=-1", "negative"},
+      {"memtest --size 0", "no memory"},
+      {"memtest --size 99999999999T", "too large"},
+      {"memtest --inject=-1", "negative"},
+      {"memtest --inject 4097", "0 to 4096"},
+      {"memtest --level quik", "Did you mean quick?"},
+      {"memtest --tests none", "march"},
+      {"--timeout 5x", "unknown unit"},
+      {"memstat --count 3", "needs --watch"},
+      {"devices --min-free 1G", "needs --pick"},
+      {"snapshot", "FILE is missing"},
+      {"compare", "FILE is missing"},
+      {"bench nothing", "memory.read"},
+      {"bench --min memory.read=3000", "no unit"},
+      {"bench --min latency.l1=1us", "--max"},
+      {"check --skip run.finished", "choices"},
+      {"-d 7", "Choose from: 0, GPU-"},
+      {"-d nonsense", "0000:18:00.0"},
+      {"-d ''", "No GPU matches"},
+      {"-o /no/such/folder/x", "No such file"}};
   for (const auto& [arguments, cause] : cases) {
     INFO(arguments);
     const auto run = node.json(arguments);
@@ -53,7 +58,9 @@ TEST_CASE("every help ends with examples and fits 80 columns", "[usage]") {
     CHECK_THAT(run.out.substr(run.out.rfind("\n\n")), has("Examples:\n"));
     for (const auto& line : lines_of(run.out)) CHECK(line.size() <= 80);
   }
-  CHECK_THAT(run_gpuinfo("--version", {}).out, has("gpuinfo 0."));
+  for (const auto* spelling : {"--version", "-V", "version"})
+    CHECK_THAT(run_gpuinfo(spelling, {}).out, has("gpuinfo 0."));
+  CHECK(run_gpuinfo("help memtest", {}).out == run_gpuinfo("memtest --help", {}).out);
 }
 
 TEST_CASE("every kind of selector finds its GPU", "[usage]") {
@@ -120,6 +127,19 @@ TEST_CASE("the call log has each call, then totals", "[usage]") {
   CHECK(run.json().at("status") == "pass");
   CHECK_THAT(run.err, has("nvmlDeviceGetCount_v2(&8) = 0 in "));
   CHECK_THAT(unwrapped(run.err.substr(run.err.find("Function"))), has("nvmlDeviceGetPowerUsage 8 "));
+}
+
+TEST_CASE("an output file's name gives the format, unless one is named", "[usage]") {
+  const Folder folder;
+  const auto written = [&](const std::string& name, const std::string& options = "") {
+    CHECK(Simulated{"healthy"}.table("-o " + folder / name + options).exit_code == 0);
+    return read_file(folder / name);
+  };
+  CHECK(Json::parse(written("a.JSON")).at("command") == "info");
+  CHECK_THAT(written("a.xml"), has("<testsuite"));
+  CHECK_THAT(written("a.prom"), has("gpuinfo_status"));
+  CHECK_THAT(written("a.txt"), has("GPU  Name"));
+  CHECK_THAT(written("b.json", " --format table"), has("GPU  Name"));
 }
 
 }  // namespace testing

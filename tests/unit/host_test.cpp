@@ -16,6 +16,14 @@ TEST_CASE("available host memory respects the tightest cgroup", "[host]") {
   root.write("sys/fs/cgroup/job/memory.max", "3000\n");
   root.write("sys/fs/cgroup/job/memory.current", "1000\n");
   CHECK(available() == 2000);
+  root.write("sys/fs/cgroup/job/memory.stat", "active_file 1\ninactive_file 900\n");
+  CHECK(available() == 2900);
+
+  root.write("proc/self/cgroup", "5:cpu:/other\n4:memory:/slurm/job\n");
+  root.write("sys/fs/cgroup/memory/slurm/job/memory.limit_in_bytes", "700\n");
+  root.write("sys/fs/cgroup/memory/slurm/job/memory.usage_in_bytes", "600\n");
+  root.write("sys/fs/cgroup/memory/slurm/job/memory.stat", "inactive_file 1\ntotal_inactive_file 400\n");
+  CHECK(available() == 500);
 }
 
 TEST_CASE("a device file that cannot be opened is explained by its errno", "[host]") {

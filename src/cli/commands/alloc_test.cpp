@@ -73,7 +73,7 @@ Record allocation_fields(const alloc_test::Result& result, const alloc_test::Opt
   fields.add("free_bytes", "Free, says the driver", result.room.free_bytes)
       .add("largest_allocation_bytes", if_known("Largest allocation"),
            result.capacity.map(&alloc_test::Capacity::largest_allocation_bytes))
-      .add("obtainable_bytes", if_known("All that could be had"),
+      .add("obtainable_bytes", if_known("Total, in pieces"),
            result.capacity.map(&alloc_test::Capacity::obtainable_bytes))
       .add("search_limited", "", result.room.neighbour != Neighbour::none)
       .add("seed", if_known("Seed"), format_hex(options.seed))
@@ -89,6 +89,11 @@ Record allocation_fields(const alloc_test::Result& result, const alloc_test::Opt
   return fields;
 }
 
+std::string fits_text(const SizeOrShare& size) {
+  const auto bytes = size.bytes_of(0);  // none for a share
+  return bytes > 0 ? format_bytes(bytes) + " fits" : "That share fits";
+}
+
 void run_alloc_test(const AllocTestSettings& settings, const Invocation& invocation, Report& report) {
   auto options = settings.test;
   options.seed = settings.seed.value_or(random_seed());
@@ -102,7 +107,7 @@ void run_alloc_test(const AllocTestSettings& settings, const Invocation& invocat
                                           });
   add_node(report, run);
   report.success = fmt::format("{} on {}.",
-                               options.size    ? "It fits"
+                               options.size    ? fits_text(*options.size)
                                : options.trace ? "The trace was replayed"
                                                : "Allocation works",
                                format_count(run.gpus.size(), "GPU"));

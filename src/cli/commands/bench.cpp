@@ -6,10 +6,11 @@
 
 #include "cli/commands.hpp"
 #include "cli/commands/bench_report.hpp"
-#include "cli/commands/memtest_report.hpp"
 #include "cli/node_report.hpp"
 #include "cli/progress.hpp"
+#include "cli/readings.hpp"
 #include "core/text.hpp"
+#include "diagnostics/health/rules.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -92,25 +93,32 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
   const auto options = options_of(settings);
   const auto run = measure_with_progress(options, invocation);
   add_node(report, run);
-  report.success = fmt::format("No figure is abnormal on {}.", format_count(run.gpus.size(), "GPU"));
 
   bool measured = false;
+  bool judged = false;
   for (const auto& [gpu, result] : run.gpus) {
     auto& device = add_device(report, gpu);
     device.body = benchmark_fields(result.value_or(bench::Result{}), invocation.verbose);
     append(device.checks, bench::judge(result.value_or(bench::Result{}), settings.requirements));
     if (!result || result->figures.empty()) continue;
     measured = true;
+    judged = judged || std::ranges::any_of(result->figures, &bench::Figure::has_norm);
     device.body.add("conditions", invocation.verbose ? "Conditions" : "", condition_fields(result->conditions, false));
-    std::ranges::copy_if(check_conditions(result->conditions), std::back_inserter(device.checks),
+    std::ranges::copy_if(health::check_conditions(result->conditions), std::back_inserter(device.checks),
                          [](const Check& check) { return check.status > CheckStatus::pass; });
   }
-  if (options.wants("peer.copy"))
-    add_peer_matrix(report, invocation.scope, gpus_of(run), options, settings.requirements);
-  if (!measured && std::ranges::count(report.checks, CheckStatus::pass, &Check::status) == 0 &&
-      report.status() == Status::pass) {
-    throw UnavailableError{"Nothing was measured.", "Copies between GPUs need two of them."};
+  const auto peers = bench::peers_among(gpus_of(run));
+  if (options.wants("peer.copy") && peers.size() > 1) {
+    add_peer_matrix(report, bench::measure_peers(invocation.scope, peers, options), peers, settings.requirements);
+  } else if (!measured && settings.requirements.empty() && report.status() == Status::pass) {
+    throw UnavailableError{"Nothing was measured.", "Copies between GPUs need two whole GPUs."};
+  } else if (options.wants("peer.copy") && !(options.names.empty() && settings.requirements.empty())) {
+    add_peer_matrix(report, {}, peers, settings.requirements);
   }
+  const auto gpus = format_count(run.gpus.size(), "GPU");
+  report.success = !settings.requirements.empty() ? fmt::format("Every requirement is met on {}.", gpus)
+                   : judged                       ? fmt::format("No figure is abnormal on {}.", gpus)
+                            : fmt::format("The data was right on {}. These figures have no norm.", gpus);
 }
 
 }  // namespace
@@ -120,7 +128,8 @@ Command bench_command() {
   return {"bench",
           "Measure bandwidth, latency and compute, and say if they are normal",
           "Measures the groups memory, transfer, peer, latency and compute on verified data, and judges each figure "
-          "against the card's own physical limit. GB/s are decimal, and count bytes read plus bytes written.",
+          "against the card's own physical limit. GB/s are decimal, and within the GPU count bytes read plus bytes "
+          "written.",
           {some_of("name", "NAME", "A group or a benchmark; the default is all", settings->chosen, benchmark_choices()),
            value("--size", "SIZE", "The size of each buffer", settings->options.size_bytes, parse_positive_size),
            flag("--sweep", "Also measure each smaller power of two, and draw the curve", settings->options.sweep),

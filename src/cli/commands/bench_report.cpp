@@ -5,10 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/commands/info_details.hpp"
 #include "cli/node_report.hpp"
-#include "core/text.hpp"
-#include "diagnostics/bench/peer.hpp"
+#include "cli/readings.hpp"
 #include "report/text_layout.hpp"
 
 namespace gpuinfo::cli {
@@ -74,7 +72,7 @@ Record benchmark_fields(const bench::Result& result, bool verbose) {
   Table table{.identified_by = {"name"}};
   for (const auto& figure : result.figures) table.rows.push_back(figure_row(figure, verbose));
   Record fields;
-  fields.add("benchmarks", untitled, table);
+  fields.add("benchmarks", table.rows.empty() ? "" : untitled, table);
   for (const auto& figure : result.figures) {
     if (!figure.curve.empty() && figure.data.intact())
       fields.draw(figure.name + " by size", curve_drawing(figure.curve));
@@ -86,12 +84,8 @@ Record benchmark_fields(const bench::Result& result, bool verbose) {
   return fields;
 }
 
-void add_peer_matrix(Report& report, const Scope& scope, std::vector<Gpu> gpus, const bench::Options& options,
+void add_peer_matrix(Report& report, const bench::PeerMatrix& matrix, const std::vector<Gpu>& gpus,
                      const std::vector<bench::Requirement>& requirements) {
-  std::erase_if(gpus, [](const Gpu& gpu) { return gpu.problem || gpu.id.is_mig_instance; });
-  if (gpus.size() < 2 && options.names.empty()) return;
-  const auto matrix = gpus.size() < 2 ? bench::PeerMatrix{} : bench::measure_peers(scope, gpus, options);
-
   std::vector<std::string> titles;
   titles.reserve(gpus.size());
   for (const auto& gpu : gpus) titles.push_back(title_of(gpu));

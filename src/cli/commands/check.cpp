@@ -5,12 +5,11 @@
 #include "cli/commands.hpp"
 #include "cli/commands/bench_report.hpp"
 #include "cli/commands/doctor_report.hpp"
-#include "cli/commands/info_details.hpp"
 #include "cli/commands/memtest_report.hpp"
 #include "cli/node_report.hpp"
 #include "cli/progress.hpp"
+#include "cli/readings.hpp"
 #include "core/signals.hpp"
-#include "diagnostics/device_order.hpp"
 #include "diagnostics/health/node_check.hpp"
 
 namespace gpuinfo::cli {
@@ -75,14 +74,13 @@ Record load_fields(const GpuRun<LoadResult>& run, const health::Options& options
 }
 
 Record summary_row(const Gpu& gpu, const LoadResult* load) {
-  auto row = overview_row(gpu).add("name", "Name", gpu.id.name).shortenable();
+  auto row = overview_row(gpu).add("name", "Name", short_name_of(gpu)).shortenable();
   if (load == nullptr) return row.add("temperature_celsius", "Temp", gpu.health.temperature_celsius);
   row.add("temperature_celsius", "Temp", load->conditions.peak_celsius);
   if (load->memory) row.add("tested_bytes", "Tested", load->memory->coverage.tested_bytes);
   for (const auto& figure : load->benchmarks ? load->benchmarks->figures : std::vector<bench::Figure>{}) {
-    if (figure.valid() && figure.name == "memory.copy") row.add("bytes_per_second", "Memory", figure.value);
-    if (figure.valid() && figure.name == "host_to_device.pinned")
-      row.add("bytes_per_second", "From host", figure.value);
+    if (figure.valid() && figure.name == "memory.copy") row.add("bytes_per_second", "Copy rate", figure.value);
+    if (figure.valid() && figure.name == "host_to_device.pinned") row.add("bytes_per_second", "Upload", figure.value);
   }
   return row;
 }
@@ -127,47 +125,70 @@ void add_gpus(Report& report, const Evidence& evidence, const health::Options& o
 
 void add_node_checks(Report& report, const Node& node, const CheckSettings& settings, const Scope& scope) {
   const bool driver_gave_no_count = node.gpus.empty() && report.error && report.error->kind == ErrorKind::no_driver;
+  const bool counted = !node.gpus.empty() || (report.error && report.error->kind == ErrorKind::no_device);
   if (settings.expected_gpus && driver_gave_no_count) {
     report.checks.push_back({"node.gpu_count", CheckStatus::fail,
                              "The expected GPUs cannot be counted. " + report.error->summary(), report.error->remedy});
-  } else if (settings.expected_gpus || (scope.selection.is_all() && !node.gpus.empty() && !node.nvml_problem)) {
-    report.checks.push_back(check_gpu_count(
-        {node.gpus.size(), read_pci_gpus(scope.host), scope.host.in_own_pid_namespace(), settings.expected_gpus}));
+  } else if ((settings.expected_gpus && counted) ||
+             (scope.selection.is_all() && !node.gpus.empty() && !node.nvml_problem)) {
+    report.checks.push_back(health::check_gpu_count(health::count_gpus(node, scope.host, settings.expected_gpus)));
   }
   if (auto distinct = health::check_distinct(node.gpus)) report.checks.push_back(*std::move(distinct));
   add_nvml_check(report, node.nvml_problem);
-  if (node.nvml_problem && settings.options.level == health::Level::passive) {
-    report.checks.push_back({"run.finished", CheckStatus::incomplete, "Without NVML there are no counters to judge.",
-                             node.nvml_problem->remedy});
+}
+
+void skip_as_asked(std::vector<Check>& checks, const health::Options& options) {
+  for (auto& check : checks) {
+    if (options.skips(check.id)) check = {check.id, CheckStatus::skip, "Not checked: --skip."};
   }
 }
 
-// Skips what the user asked to, and then writes each GPU's status into its row.
-void conclude(Report& report, const health::Options& options) {
-  const auto skip = [&](std::vector<Check>& checks) {
-    for (auto& check : checks) {
-      if (options.skips(check.id)) check = {check.id, CheckStatus::skip, "Not checked: --skip."};
-    }
-  };
-  skip(report.checks);
-  for (const auto* stage : {"memtest", "stream", "bench"}) {
-    if (options.level != health::Level::passive && options.skips(stage))
-      report.checks.push_back({stage, CheckStatus::skip, "Not run: --skip."});
-  }
-  for (std::size_t i = 0; auto& device : report.devices) {
-    skip(device.checks);
-    const auto worst = std::ranges::max_element(device.checks, {}, &Check::status);
-    report.overview.rows.at(i++).add("status", "Status", worst == device.checks.end() ? "-" : name_of(worst->status));
-  }
+bool has_check(const DeviceReport& device, std::string_view id) {
+  return std::ranges::count(device.checks, id, &Check::id) > 0;
+}
+
+std::string status_cell(const DeviceReport& device, const std::optional<Problem>& error) {
+  auto worst = error && !has_check(device, "doctor.launch") ? CheckStatus::incomplete : CheckStatus::skip;
+  for (const auto& check : device.checks) worst = std::max(worst, check.status);
+  return std::string{worst == CheckStatus::pass && has_check(device, "devices.visible") ? "hidden" : name_of(worst)};
+}
+
+std::string success_of(const Report& report, const Evidence& evidence, const health::Options& options) {
   const auto checks = report.all_checks();
   const auto count = [&](CheckStatus status) {
     return static_cast<std::uint64_t>(
         std::ranges::count(checks, status, [](const PlacedCheck& each) { return each.check->status; }));
   };
-  report.success =
-      fmt::format("{} passed on {} at level {}; {} did not apply.", format_count(count(CheckStatus::pass), "check"),
-                  format_count(report.devices.size(), "GPU"), level_names().at(static_cast<std::size_t>(options.level)),
-                  count(CheckStatus::skip));
+  const auto tested = options.level == health::Level::passive ? report.devices.size() : evidence.load.gpus.size();
+  const auto hidden = static_cast<std::uint64_t>(
+      std::ranges::count_if(report.devices, [](const auto& device) { return has_check(device, "devices.visible"); }));
+  return fmt::format("{} passed on {} at level {}, and {} skipped.{}", format_count(count(CheckStatus::pass), "check"),
+                     format_count(tested, "GPU"), level_names().at(static_cast<std::size_t>(options.level)),
+                     count(CheckStatus::skip) == 1 ? "1 was" : fmt::format("{} were", count(CheckStatus::skip)),
+                     hidden == 0 ? ""
+                                 : fmt::format(" Of {} hidden from CUDA, only the counters were read.",
+                                               format_count(hidden, "more GPU")));
+}
+
+void conclude(Report& report, const Evidence& evidence, const health::Options& options) {
+  const bool passive = options.level == health::Level::passive;
+  skip_as_asked(report.checks, options);
+  for (const auto* stage : {"memtest", "stream", "bench"}) {
+    if (!passive && options.skips(stage)) report.checks.push_back({stage, CheckStatus::skip, "Not run: --skip."});
+  }
+  for (std::size_t i = 0; auto& device : report.devices) {
+    skip_as_asked(device.checks, options);
+    // A silent kernel log alone is no evidence of health.
+    const auto is_evidence = [](const Check& check) {
+      return check.status > (check.id == "health.xid" ? CheckStatus::pass : CheckStatus::skip);
+    };
+    if (passive && std::ranges::none_of(device.checks, is_evidence)) {
+      device.checks.push_back({"run.finished", CheckStatus::incomplete, "None of its counters was judged.",
+                               "They need NVML (libnvidia-ml.so.1), and -v says why each was skipped."});
+    }
+    report.overview.rows.at(i++).add("status", "Status", status_cell(device, report.error));
+  }
+  report.success = success_of(report, evidence, options);
 }
 
 void run_check(const CheckSettings& settings, const Invocation& invocation, Report& report) {
@@ -177,26 +198,33 @@ void run_check(const CheckSettings& settings, const Invocation& invocation, Repo
   const bool loads = options.level != health::Level::passive;
   if (settings.expected_gpus) scope.selection.require_all("--expect-gpus");
   report.success = "Nothing was checked.";  // so that whatever happens, the last line is the verdict
-  report.hide_passes = !invocation.verbose;
+  report.only_findings = !invocation.verbose;
   report.body.add("level", "", level_names().at(static_cast<std::size_t>(options.level)));
 
   Evidence evidence;
   doctor::Trial trial;
-  trial.problem = stack_problem([&] {
+  std::optional<Problem> cut_short;  // what the counters have shown until then still counts
+  try {
     evidence.before = health::read_counters(scope, options.require_idle);
     if (loads) load_gpus(options, invocation, evidence);
-  });
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::usage) throw;
+    (error.problem().blames_stack() ? trial.problem : cut_short) = error.problem();
+  }
   trial.gpus = evidence.before.gpus;
   trial.worked =
       std::ranges::any_of(evidence.load.gpus, [](const auto& run) { return run.result && run.result->launch; });
 
   add_versions(report, evidence.before.versions);
-  if (loads || trial.problem) add_diagnosis(report, scope, trial, gpus_of(evidence.load));
+  report.error = cut_short;
+  if (!cut_short && (loads || trial.problem)) add_diagnosis(report, scope, trial, gpus_of(evidence.load));
   add_gpus(report, evidence, options, invocation);
   add_node_checks(report, evidence.before, settings, scope);
-  if (options.level == health::Level::full && !options.skips("bench.peer") && !interrupting_signal())
-    add_peer_matrix(report, scope, gpus_of(evidence.load), {}, {});
-  conclude(report, options);
+  if (options.level == health::Level::full && !options.skips("bench.peer") && !interrupting_signal()) {
+    if (const auto gpus = bench::peers_among(gpus_of(evidence.load)); gpus.size() > 1)
+      add_peer_matrix(report, bench::measure_peers(scope, gpus, {}), gpus, {});
+  }
+  conclude(report, evidence, options);
 }
 
 }  // namespace
@@ -225,7 +253,7 @@ Command check_command() {
              limits.uncorrectable_remaps, 1, 1'000'000),
        count("--max-replays", "Warn above N PCIe replays a minute (default: by the link)", limits.replays_per_minute, 0,
              1'000'000'000),
-       value("--max-gap", "SHARE", "Warn of a GPU this far behind identical ones (default 10%)", limits.peer_gap,
+       value("--max-gap", "SHARE", "Warn of a GPU this far behind identical ones (default 10%)", limits.sibling_gap,
              parse_share)},
       {{"check -q --expect-gpus 8", "Gate a node, with a one-line reason"},
        {"check --level passive --format prometheus -o gpuinfo.prom", "Export health beside running jobs"},

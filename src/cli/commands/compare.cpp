@@ -1,5 +1,7 @@
 #include "diagnostics/compare/compare.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
@@ -47,7 +49,8 @@ void add_changes(Report& report, const compare::Changes& changes) {
         Record{}.add("what", "What", what).add("before", "Before", before).add("after", "After", after));
   report.body.add("mode", "", "runs").add("changes", untitled, figures).add("other_changes", "Other changes", texts);
   report.checks = changes.checks;
-  report.success = "Nothing regressed.";
+  const bool judged = std::ranges::count(report.checks, CheckStatus::pass, &Check::status) > 0;
+  report.success = judged ? "Nothing regressed." : "No GPU is missing. The reports have no figure to compare.";
 }
 
 void add_fleet(Report& report, const compare::Fleet& fleet, std::size_t report_count, bool verbose) {
@@ -90,7 +93,9 @@ void add_fleet(Report& report, const compare::Fleet& fleet, std::size_t report_c
       .add("outliers", "Outliers", outliers)
       .add("odd_versions", "Odd versions", versions);
   report.checks = fleet.checks;
-  report.success = fmt::format("Nothing stands out among {}.", format_count(fleet.gpu_count, "GPU"));
+  const bool judged = std::ranges::count(report.checks, CheckStatus::skip, &Check::status) == 0;
+  report.success = judged ? fmt::format("Nothing stands out among {}.", format_count(fleet.gpu_count, "GPU"))
+                          : fmt::format("{} passed. No figure was compared.", format_count(report_count, "report"));
 }
 
 void run_compare(const CompareSettings& settings, const Invocation& invocation, Report& report) {

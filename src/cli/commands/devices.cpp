@@ -5,6 +5,7 @@
 #include "cli/node_report.hpp"
 #include "core/text.hpp"
 #include "diagnostics/device_order.hpp"
+#include "diagnostics/health/rules.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -77,7 +78,7 @@ void pick(const DevicesSettings& settings, std::uint64_t wanted, const Node& nod
                            fmt::format("{} can be used{}, and {} wanted.", format_count(usable.size(), "GPU"),
                                        settings.min_free ? " with that much memory free" : "",
                                        wanted == 1 ? "1 is" : fmt::format("{} are", wanted)),
-                           uuids.empty() ? "See why with gpuinfo devices and gpuinfo memstat." : ""});
+                           uuids.empty() ? "See why with gpuinfo devices, memstat and check --level passive." : ""});
 }
 
 // For shell completion, so nothing that a shell could take for more than a word gets through.
@@ -107,19 +108,20 @@ void run_devices(const DevicesSettings& settings, const Invocation& invocation, 
                              .processes = picking,
                              .placement = true,
                              .modes = picking,
+                             .health = picking,
                              .cuda = true});
   sort_gpus(node.gpus, settings.sort.value_or(SortKey::index));
 
   add_node(report, node);
   for (const auto& gpu : node.gpus) add_numbering(report, gpu, node);
+  note_that_nothing_was_tested(report);
   if (settings.pick) {
     pick(settings, *settings.pick, node, report);
   } else if (node.gpus.size() > 1 && !node.nvml_problem) {
     report.checks.push_back(check_device_order(node.gpus));
   }
   if (settings.expected_gpus || (scope.selection.is_all() && !node.nvml_problem && !picking)) {
-    const auto count = check_gpu_count(
-        {node.gpus.size(), read_pci_gpus(scope.host), scope.host.in_own_pid_namespace(), settings.expected_gpus});
+    const auto count = health::check_gpu_count(health::count_gpus(node, scope.host, settings.expected_gpus));
     if (settings.expected_gpus || count.status > CheckStatus::pass) report.checks.push_back(count);
   }
 }

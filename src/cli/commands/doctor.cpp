@@ -6,37 +6,35 @@
 #include "cli/commands/doctor_report.hpp"
 #include "cli/invocation.hpp"
 #include "cli/node_report.hpp"
+#include "diagnostics/health/rules.hpp"
 
 namespace gpuinfo::cli {
 namespace {
-
-Record stack_fields(const doctor::Facts& facts) {
-  return Record{}
-      .add("kernel_module_version", "", facts.module_version)
-      .add("cuda_library", "", facts.cuda_library.map(&doctor::Library::path))
-      .add("nvml_library", "", facts.nvml_library.map(&doctor::Library::path))
-      .add("in_container", "", facts.in_container)
-      .add("in_wsl", "", facts.in_wsl)
-      .add("variables", "", List{{facts.variables.begin(), facts.variables.end()}});
-}
 
 void run_doctor(const Invocation& invocation, Report& report) {
   const auto& scope = invocation.scope;
   Node node;
   NodeRun<Check> run;
   doctor::Trial trial;
-  trial.problem = stack_problem([&] {
+  try {
     node = survey(scope, {.modes = true, .fabric = true});
     run = run_on_each_gpu<Check>(scope, find_targets(scope), [](const Site& site, const Publish<Check>& publish) {
       publish(doctor::try_launch(site));
     });
-  });
+  } catch (const Error& error) {
+    if (!error.problem().blames_stack()) throw;
+    trial.problem = error.problem();
+  }
   trial.gpus = node.gpus;
   trial.worked = std::ranges::any_of(run.gpus, [](const auto& each) { return each.result.has_value(); });
 
   add_versions(report, node.versions);
   add_nvml_check(report, node.nvml_problem);
   add_diagnosis(report, scope, trial, gpus_of(run));
+  if (!report.error && !node.nvml_problem && scope.selection.is_all()) {
+    const auto count = health::check_gpu_count(health::count_gpus(node, scope.host, {}));
+    if (count.status > CheckStatus::pass) report.checks.push_back(count);
+  }
   report.success = fmt::format("CUDA works on {}.", format_count(run.gpus.size(), "GPU"));
   for (auto [gpu, launch] : run.gpus) {
     if (report.error && gpu.problem && gpu.problem->blames_stack())
@@ -51,26 +49,6 @@ void run_doctor(const Invocation& invocation, Report& report) {
 }
 
 }  // namespace
-
-std::optional<Problem> stack_problem(const std::function<void()>& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const Error& error) {
-    if (!error.problem().blames_stack()) throw;
-    return error.problem();
-  }
-}
-
-void add_diagnosis(Report& report, const Scope& scope, doctor::Trial trial, const std::vector<Gpu>& targets) {
-  if (!trial.problem) trial.problem = problem_of_all(targets);
-  const auto facts = doctor::gather_facts(scope);
-  const auto diagnosis = doctor::diagnose(facts, trial);
-  report.body.add("stack", "", stack_fields(facts));
-  report.checks.insert(report.checks.begin(), diagnosis.layers.begin(), diagnosis.layers.end());
-  report.error = diagnosis.first_broken ? diagnosis.first_broken : trial.problem;
-  report.error_is_among_checks = true;
-}
 
 Command doctor_command() {
   return {"doctor",

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <vector>
 
 #include "diagnostics/doctor/doctor.hpp"
 #include "report/report.hpp"
 
 namespace gpuinfo::cli {
-
-// What `work` threw, if that was the lack of a driver or a GPU.
-std::optional<Problem> stack_problem(const std::function<void()>& work);
 
 // Adds the layers' checks, and makes the first broken one the report's error. The targets are the GPUs that CUDA was
 // tried on, each with its problem.

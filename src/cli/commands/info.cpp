@@ -4,6 +4,7 @@
 #include "cli/commands/info_details.hpp"
 #include "cli/invocation.hpp"
 #include "cli/node_report.hpp"
+#include "cli/readings.hpp"
 #include "report/text_layout.hpp"
 
 namespace gpuinfo::cli {
@@ -21,14 +22,16 @@ std::string memory_cell(const MemoryUse& memory) {
                      figure(total), unit);
 }
 
+std::string fault_cell(const Problem& problem) {
+  return problem.kind == ErrorKind::hang ? "hung" : "lost";
+}
+
 Record row_for(const Gpu& gpu) {
-  auto name = gpu.id.name.value_or("-");
-  if (const auto profile = name.find("MIG "); gpu.id.is_mig_instance && profile != std::string::npos)
-    name.erase(0, profile);
   return overview_row(gpu)
-      .add("name", "Name", name)
+      .add("name", "Name", short_name_of(gpu))
       .shortenable()
-      .add("memory", "Memory", gpu.problem && gpu.problem->blames_gpu() ? "lost" : memory_cell(gpu.memory))
+      .add("memory", "Memory",
+           gpu.problem && gpu.problem->blames_gpu() ? fault_cell(*gpu.problem) : memory_cell(gpu.memory))
       .add("utilization_ratio", "Util", gpu.load.utilization_ratio)
       .add("temperature_celsius", "Temp", gpu.load.temperature_celsius)
       .add("power_watts", "Power", gpu.load.power_watts)
@@ -54,7 +57,7 @@ void run_info(const Invocation& invocation, Report& report) {
       survey(invocation.scope, {.memory = true, .load = true, .modes = verbose, .details = verbose, .cuda = verbose});
   add_node(report, node);
   report.banner = banner(node.versions);
-  report.overview.max_width = 80;
+  report.overview.width_in_a_pipe = 80;
 
   for (const auto& gpu : node.gpus) {
     for (const auto* each : with_instances(gpu)) report.overview.rows.push_back(row_for(*each));
@@ -71,6 +74,7 @@ void run_info(const Invocation& invocation, Report& report) {
     }
     body.add("mig_instances", verbose ? "MIG instances" : "", instances);
   }
+  note_that_nothing_was_tested(report);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <array>
 #include <span>
 
+#include "cli/readings.hpp"
+
 namespace gpuinfo::cli {
 namespace {
 
@@ -27,9 +29,9 @@ Record clock_fields(const Gpu& gpu) {
   const auto& clocks = gpu.details.clocks;
   return Record{}
       .add("processor_hertz", "Multiprocessors", clocks.processor_hertz)
-      .add("max_processor_hertz", "Multiprocessors, most", clocks.max_processor_hertz)
+      .add("max_processor_hertz", "Multiprocessors, max", clocks.max_processor_hertz)
       .add("memory_hertz", "Memory", clocks.memory_hertz)
-      .add("max_memory_hertz", "Memory, most", clocks.max_memory_hertz)
+      .add("max_memory_hertz", "Memory, max", clocks.max_memory_hertz)
       .add("memory_bus_width", "Memory bus, bits", clocks.memory_bus_bits)
       .add("theoretical_bytes_per_second", "Theoretical bandwidth", theoretical_bandwidth(gpu));
 }
@@ -41,7 +43,7 @@ Record mode_fields(const Gpu& gpu) {
       .add("", "MIG", gpu.id.mig_enabled)
       .add("display_active", "Display", gpu.modes.display_active)
       .add("virtualization", "Virtualisation", gpu.modes.virtualization)
-      .add("vbios_version", "VBIOS", gpu.details.vbios_version);
+      .add("vbios_version", "VBIOS version", gpu.details.vbios_version);
 }
 
 Reading<double> unless_zero(double value) {
@@ -73,7 +75,7 @@ Record limit_fields(const DeviceProperties& device) {
       .add("threads_per_block", "Threads in a block", limits.threads_per_block)
       .add("registers_per_block", "Registers in a block", limits.registers_per_block)
       .add("block_shared_memory_bytes", "Shared memory in a block", limits.shared_bytes_per_block)
-      .add("block_opt_in_shared_memory_bytes", "The same, on request", limits.opt_in_shared_bytes_per_block)
+      .add("block_opt_in_shared_memory_bytes", "The same, opted in", limits.opt_in_shared_bytes_per_block)
       .add("block", "Block", dimensions(limits.block))
       .add("grid", "Grid", dimensions(limits.grid))
       .add("texture_1d", "1D texture", dimensions(limits.texture_1d))
@@ -106,37 +108,13 @@ Record feature_fields(const DeviceProperties& device) {
 
 }  // namespace
 
-Record power_fields(const PowerAndCooling& power) {
-  return Record{}
-      .add("limit_watts", "Power limit", power.limit_watts)
-      .add("default_limit_watts", "Default limit", power.default_limit_watts)
-      .add("slowdown_celsius", "Slows down at", power.slowdown_celsius)
-      .add("shutdown_celsius", "Shuts down at", power.shutdown_celsius)
-      .add("fan_ratio", "Fan", power.fan_ratio);
-}
-
-Record ecc_fields(const Ecc& ecc) {
-  return Record{}
-      .add("enabled", "Enabled", ecc.enabled)
-      .add("corrected_count", "Corrected since driver load", ecc.corrected)
-      .add("uncorrected_count", "Uncorrected since driver load", ecc.uncorrected);
-}
-
-Record link_fields(const PcieLink& link) {
-  return Record{}
-      .add("generation", "Generation", link.generation)
-      .add("max_generation", "Generation, most", link.max_generation)
-      .add("width", "Lanes", link.width)
-      .add("max_width", "Lanes, most", link.max_width);
-}
-
 Record hardware_details(const Gpu& gpu) {
   return Record{}
       .add("clocks", "Clocks", clock_fields(gpu))
       .add("power", "Power and cooling", power_fields(gpu.details.power))
       .add("ecc", "ECC", ecc_fields(gpu.details.ecc))
       .add("pcie", "PCIe link", link_fields(gpu.details.link))
-      .add("modes", "Modes", mode_fields(gpu));
+      .add("modes", "Modes and firmware", mode_fields(gpu));
 }
 
 Record cuda_details(const Gpu& gpu) {

@@ -82,8 +82,8 @@ Table array_table(const std::vector<user_kernel::ArrayReport>& arrays) {
                     .add("const", "", parameter.is_const)
                     .add("elements", "Elements", count)
                     .add("changed_elements", "Changed", inside.count)
-                    .add("minimum", "Least", summary.least)
-                    .add("maximum", "Most", summary.most)
+                    .add("minimum", "Min", summary.least)
+                    .add("maximum", "Max", summary.most)
                     .add("mean", "Mean", summary.mean)
                     .add("not_finite_elements", summary.not_finite > 0 ? "NaN/Inf" : "", summary.not_finite)
                     .add("first_values", "First", List{{summary.first_values.begin(), summary.first_values.end()}})
@@ -186,7 +186,7 @@ Command kernel_command() {
        repeated("--option", "OPTION", "For NVRTC, as in --option=-DN=4", settings->compiler_options),
        value("--arch", "ARCH", "Compile for this architecture, such as sm_90", settings->architecture,
              parse_architecture),
-       flag("--compile-only", "Only compile, which with --arch needs no GPU", settings->compile_only)},
+       flag("--compile-only", "Only compile, for --arch, which needs no GPU", settings->compile_only)},
       {{"kernel saxpy.cu --compile-only --arch sm_90", "Does it compile?"},
        {"kernel saxpy.cu --name saxpy --grid 3907 --block 256 \\\n    --signature \"const float* x, float* y, float a, "
         "int n\" \\\n"

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
@@ -5,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/node_report.hpp"
+#include "cli/readings.hpp"
 #include "core/signals.hpp"
 #include "diagnostics/ledger.hpp"
 #include "report/text_layout.hpp"
@@ -56,7 +58,7 @@ Table process_table(const Gpu& gpu, Growth* growth) {
     }
     auto row =
         process_identity(process.host).add("kinds", "Type", kinds).add("used_bytes", "Memory", process.used_bytes);
-    if (growth != nullptr) row.add("growth_bytes", "Growth", growth->of(gpu, process));
+    if (growth != nullptr) row.add("growth_bytes", "Since start", growth->of(gpu, process));
     table.rows.push_back(add_command(row, process.host));
   }
   return table;
@@ -80,6 +82,30 @@ Table ledger_table(const MemoryUse& memory, const Ledger& ledger) {
   return table;
 }
 
+// With several GPUs, a row for each and one table of all processes fit a screen.
+struct Summary {
+  Table ledgers;
+  Table processes{.when_empty = "No process uses these GPUs."};
+
+  void add(const Gpu& gpu, Growth* growth) {
+    const auto& memory = gpu.memory;
+    const auto ledger = ledger_of(gpu);
+    const auto in_use = memory.free_bytes.and_then([&](std::uint64_t free) {
+      return memory.total_bytes.map([&](std::uint64_t total) { return bar(1 - ratio(free, total), 12); });
+    });
+    ledgers.rows.push_back(overview_row(gpu)
+                               .add("bytes", "Total", memory.total_bytes)
+                               .add("bytes", "Reserved", memory.reserved_bytes)
+                               .add("bytes", "Processes", ledger.process_bytes)
+                               .add("bytes", "Unattributed", ledger.unattributed_bytes)
+                               .add("bytes", "Free", memory.free_bytes)
+                               .add("", "In use", in_use));
+    if (!gpu.processes) processes.when_empty = fmt::format("Processes are not listed: {}.", gpu.processes.reason());
+    if (!gpu.processes) return;
+    for (const auto& row : process_table(gpu, growth).rows) processes.rows.push_back(overview_row(gpu).append(row));
+  }
+};
+
 Record account_of(const Gpu& gpu, Growth* growth) {
   const auto ledger = ledger_of(gpu);
   Record account;
@@ -101,12 +127,15 @@ Record account_of(const Gpu& gpu, Growth* growth) {
   return account.add("device_file_holders", "Others that hold the device file", holders);
 }
 
-void take_round(const MemstatSettings& settings, const Scope& scope, Growth* growth, Report& report) {
+void take_round(const MemstatSettings& settings, const Scope& scope, bool verbose, Growth* growth, Report& report) {
   const auto node = survey(scope, {.memory = true, .processes = true});
   add_node(report, node);
+  const bool in_brief = !verbose && node.gpus.size() > 1 && all_with_instances(node.gpus).size() == node.gpus.size();
+  Summary summary;
   for (const auto& gpu : node.gpus) {
+    if (in_brief) summary.add(gpu, growth);
     auto& device = add_device(report, gpu);
-    device.body = account_of(gpu, growth);
+    device.body.append(account_of(gpu, growth), !in_brief);
     Table instances{.identified_by = {"uuid"}};
     for (const auto* each : with_instances(gpu)) {
       auto checks = check_ledger(*each, scope.host.in_own_pid_namespace());
@@ -123,12 +152,21 @@ void take_round(const MemstatSettings& settings, const Scope& scope, Growth* gro
     }
     device.body.add("mig_instances", "", instances);
   }
+  report.overview = summary.ledgers;
+  if (in_brief) report.body.add("", untitled, summary.processes);
+  note_that_nothing_was_tested(report);
+  if (settings.required_free) {
+    const auto checks = report.all_checks();
+    const auto gate =
+        std::ranges::find(checks, "memory.required_free", [](const auto& each) { return each.check->id; });
+    if (gate != checks.end()) report.success = gate->check->message;
+  }
 }
 
 void run_memstat(const MemstatSettings& settings, const Invocation& invocation, Report& report) {
   if (!settings.watch_interval) {
     if (settings.rounds) throw UsageError{"--count needs --watch."};
-    take_round(settings, invocation.scope, nullptr, report);
+    take_round(settings, invocation.scope, invocation.verbose, nullptr, report);
     return;
   }
   invocation.begin_rounds();
@@ -139,9 +177,10 @@ void run_memstat(const MemstatSettings& settings, const Invocation& invocation, 
     report = Report{report.command};
     report.banner =
         fmt::format("{} at {}, every {}", report.host, report.time, format_duration(*settings.watch_interval));
-    take_round(settings, scope, &growth, report);
+    take_round(settings, scope, invocation.verbose, &growth, report);
     growth.end_round();
-    if (round == settings.rounds || interrupting_signal()) return;
+    // Each further round would leave one more process stuck in the driver.
+    if (round == settings.rounds || interrupting_signal() || !reap_workers()) return;
     invocation.show_round(report);
     sleep_unless_interrupted(*settings.watch_interval - scope.deadlines.since_start.elapsed());
   }

@@ -1,11 +1,15 @@
 #include "diagnostics/memtest/memtest.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "cli/commands/memtest_report.hpp"
 #include "cli/node_report.hpp"
 #include "cli/progress.hpp"
+#include "cli/readings.hpp"
+#include "diagnostics/health/rules.hpp"
 #include "diagnostics/memtest/self_test.hpp"
 
 namespace gpuinfo::cli {
@@ -77,25 +81,34 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
     throw UsageError{"--inject needs a test of global memory to find the flips."};
   }
   if (settings.self_test) {
+    if (options.run.passes || options.run.duration || options.stop_celsius || !options.run.plan.tests.empty())
+      throw UsageError{"--self-test has a short plan of its own.",
+                       "It takes no --tests, --passes, --duration or --max-temperature."};
     self_test(options, invocation, report);
     return;
   }
 
   const auto run = test_with_progress(options, invocation);
   add_node(report, run);
-  report.success =
-      fmt::format("No {}memory errors on {}.", only_shared ? "shared " : "", format_count(run.gpus.size(), "GPU"));
+  std::uint64_t tested_bytes = 0;
   for (const auto& [gpu, result] : run.gpus) {
     auto& device = add_device(report, gpu);
     if (!result) {
       device.body.add("memtest", "", untested_fields(options));
       continue;
     }
-    device.body.add("memtest", untitled, memtest_fields(*result, options, gpu, invocation.verbose))
-        .add("conditions", "Conditions", condition_fields(result->conditions, invocation.verbose));
+    const bool began = !result->outcome.tests.empty();
+    device.body.add("memtest", began ? untitled : "", memtest_fields(*result, options, gpu, invocation.verbose))
+        .add("conditions", began ? "Conditions" : "", condition_fields(result->conditions, invocation.verbose));
     append(device.checks, memtest::judge(*result, gpu.id));
-    append(device.checks, check_conditions(result->conditions));
+    if (auto earlier = health::check_earlier_faults(result->conditions.before))
+      device.checks.push_back(*std::move(earlier));
+    std::ranges::copy_if(health::check_conditions(result->conditions), std::back_inserter(device.checks),
+                         [&](const Check& check) { return began || check.status > CheckStatus::pass; });
+    tested_bytes += result->coverage.tested_bytes;
   }
+  report.success = fmt::format("No errors in {} on {}.", only_shared ? "shared memory" : format_bytes(tested_bytes),
+                               format_count(run.gpus.size(), "GPU"));
 }
 
 }  // namespace
@@ -107,7 +120,8 @@ Command memtest_command() {
       "memtest",
       "Test the memory for faults, at full speed",
       "Writes and verifies nearly all free memory of an idle GPU, or half of it beside other jobs, on all visible "
-      "GPUs at once. On an H100 the quick level takes 2 seconds, standard a minute, and thorough 15 minutes.",
+      "GPUs at once. On an H100 the quick level takes 2 seconds and standard a minute; thorough is standard 15 times "
+      "over.",
       {choice("--level", "LEVEL", "How much to test", run.plan.level, {"quick", "standard", "thorough"}),
        value("--size", "SIZE", "Test this much, or this share of the free memory", settings->test.size,
              parse_positive_size_or_share),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -17,8 +18,8 @@ std::string offset_text(std::uint64_t word) {
   return fmt::format("{:#x}", word * word_bytes);
 }
 
-Table error_table(const std::vector<memtest::WordError>& errors, bool verbose) {
-  Table table{.shown_rows = verbose ? errors.size() : 10};
+Table error_table(const std::vector<memtest::WordError>& errors) {
+  Table table;
   for (const auto& error : errors) {
     Record row;
     row.add("offset", "Offset", offset_text(error.mismatch.word))
@@ -34,17 +35,30 @@ Table error_table(const std::vector<memtest::WordError>& errors, bool verbose) {
   return table;
 }
 
+// A bad cell fails again and again, and should not crowd the others out.
+Table bad_word_table(const std::vector<memtest::WordError>& errors) {
+  std::map<std::uint64_t, unsigned> times;
+  for (const auto& error : errors) ++times[error.mismatch.word];
+  Table table{.shown_rows = 10};
+  for (const auto& error : errors) {
+    const auto first = times.extract(error.mismatch.word);
+    if (!first) continue;
+    table.rows.push_back(error_table({error}).rows.front().add("", "Times", first.mapped()));
+  }
+  return table;
+}
+
 Table test_table(const memtest::Result& result) {
   Table table{.identified_by = {"name"}};
   for (const auto& test : result.outcome.tests) {
-    const auto bytes = test.sweeps * static_cast<double>(result.coverage.tested_bytes);
-    table.rows.push_back(
-        Record{}
-            .add("name", "Test", test.name)
-            .add("sweeps", "Sweeps", std::llround(test.sweeps))
-            .add("bytes_per_second", "Rate",
-                 bytes > 0 ? Value{bytes / test.sweeping.count()} : Value{Unknown{"it sweeps no global memory"}})
-            .add("error_count", "Errors", test.error_count));
+    const auto bytes = test.timed_sweeps * static_cast<double>(result.coverage.tested_bytes);
+    table.rows.push_back(Record{}
+                             .add("name", "Test", test.name)
+                             .add("sweeps", "Sweeps", std::llround(test.sweeps))
+                             .add("bytes_per_second", "Rate",
+                                  bytes > 0 ? Value{bytes / test.sweeping.count()}
+                                            : Value{Unknown{"no sweep of global memory was timed"}})
+                             .add("error_count", "Errors", test.error_count));
   }
   return table;
 }
@@ -91,7 +105,8 @@ Record diagnosis_fields(const memtest::Result& result, bool verbose) {
       .draw("Errors by bit", histogram(from_top_bit, "63", "0"))
       .draw(fmt::format("Errors by region of {}", format_bytes(region_words * word_bytes)),
             histogram(outcome.by_region, "0", format_bytes(kernels::region_count * region_words * word_bytes)))
-      .add("errors", "First errors", error_table(outcome.errors, verbose));
+      .add("", verbose ? "" : "First bad words", bad_word_table(outcome.errors))
+      .add("errors", verbose ? "First errors" : "", error_table(outcome.errors));
 }
 
 Record shared_memory_fields(const memtest::SharedMemoryFindings& found) {
@@ -109,13 +124,6 @@ Record shared_memory_fields(const memtest::SharedMemoryFindings& found) {
       .add("tested_bytes", "", found.bytes_each)
       .add("error_count", "", found.bad_words)
       .add("errors", "Errors in shared memory", errors);
-}
-
-Record counter_fields(const MemoryCounters& counters) {
-  return Record{}
-      .add("corrected_ecc_count", "Corrected ECC errors", counters.ecc.corrected)
-      .add("uncorrected_ecc_count", "Uncorrected ECC errors", counters.ecc.uncorrected)
-      .add("remapped_row_count", "Remapped rows", counters.rows.map(&RowRemapping::count));
 }
 
 }  // namespace
@@ -167,26 +175,14 @@ Record untested_fields(const memtest::Options& options) {
       .add("errors", "", Table{});
 }
 
-Record condition_fields(const Conditions& conditions, bool verbose) {
-  Record fields;
-  fields.add("peak_celsius", "Peak temperature", conditions.peak_celsius);
-  if (conditions.slowdowns) {
-    const auto names = conditions.slowdowns->names();
-    fields.add("slowdowns", "Slowdowns", List{{names.begin(), names.end()}});
-  } else {
-    fields.add("slowdowns", "Slowdowns", conditions.slowdowns.unknown());
-  }
-  return fields.add("before", verbose ? "Before" : "", counter_fields(conditions.before))
-      .add("after", verbose ? "After" : "", counter_fields(conditions.after));
-}
-
 std::string progress_text(const memtest::Result& result) {
   const auto& progress = result.outcome.progress;
   if (!progress.left) return "allocating";
-  return fmt::format("{} {:<17} {:>9}  {}  {} left", bar(progress.done_ratio, 12), progress.test,
-                     format_rate(result.bytes_per_second().value_or(0)),
+  // The least needed comes last, where a narrow terminal cuts it off.
+  return fmt::format("{} {:>6} left  {}  {:>9}  {}", bar(progress.done_ratio, 10),
+                     format_duration(Seconds{std::ceil(progress.left->count())}),
                      format_count(result.outcome.error_count, "error"),
-                     format_duration(Seconds{std::ceil(progress.left->count())}));
+                     format_rate(result.bytes_per_second().value_or(0)), progress.test);
 }
 
 }  // namespace gpuinfo::cli

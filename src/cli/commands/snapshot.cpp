@@ -1,7 +1,5 @@
 #include <array>
 
-#include <fmt/format.h>
-
 #include "cli/commands.hpp"
 #include "cli/commands/snapshot_drawings.hpp"
 #include "cli/invocation.hpp"
@@ -19,13 +17,14 @@ struct SnapshotSettings {
   std::optional<std::uint64_t> max_peak;
 };
 
-Record site_fields(const Sites& sites, snapshot::SiteId site, const std::string& label) {
+Record site_fields(const Sites& sites, snapshot::SiteId site, const std::string& label, const std::string& shown) {
   const auto* frame = sites.frame(site);
   const auto known = frame != nullptr
                          ? Reading{*frame}
                          : Reading<snapshot::Frame>{Unknown{"no stack was recorded, as in the backward pass"}};
   return Record{}
       .add("site", label, sites.name(site))
+      .shown_as(shown)
       .shortenable()
       .add("file", "", known.map(&snapshot::Frame::file))
       .add("line", "", known.map(&snapshot::Frame::line))
@@ -35,6 +34,8 @@ Record site_fields(const Sites& sites, snapshot::SiteId site, const std::string&
 Table failure_table(const Analysis& analysis, const Sites& sites) {
   Table table{.shown_rows = 10};
   for (const auto& failure : analysis.out_of_memory) {
+    const auto site = sites.of(failure.stack);
+    const auto file_and_line = sites.name(site).substr(0, sites.name(site).rfind(" ("));
     auto& row = table.rows.emplace_back()
                     .add("requested_bytes", "Request", failure.requested_bytes)
                     .add("live_bytes", "Live", failure.live_bytes)
@@ -45,7 +46,7 @@ Table failure_table(const Analysis& analysis, const Sites& sites) {
                       return std::string{cause == snapshot::Cause::demand ? "demand" : "fragmentation"};
                     }))
                     .add("process_limit", "", failure.process_limit)
-                    .append(site_fields(sites, sites.of(failure.stack), "At"));
+                    .append(site_fields(sites, site, "At", file_and_line));
     if (failure.growth) row.add("growing_site", "", sites.name(failure.growth->site));
   }
   return table;
@@ -61,7 +62,7 @@ void add_sites(Record& body, const Analysis& analysis, const snapshot::Recording
     if (has_peak) row.add("peak_bytes", "At the peak", use.bytes_at_peak).add("peak_blocks", "", use.blocks_at_peak);
     row.add("end_bytes", "At the end", use.bytes_at_end)
         .add("end_blocks", "", use.blocks_at_end)
-        .append(site_fields(sites, use.site, "Allocated by"));
+        .append(site_fields(sites, use.site, "Allocated by", sites.name(use.site)));
     if (!verbose || use.stack == snapshot::no_stack) continue;
     List frames;
     stacks.lines.push_back(sites.name(use.site));
@@ -93,7 +94,7 @@ Record totals(const Analysis& analysis, const Sites& sites) {
       .add("peak_requested_bytes", "Peak requested", analysis.peak_requested_bytes)
       .add("peak_reserved_bytes", "Peak reserved", analysis.peak_reserved_bytes)
       .add("pool_peak_reserved_bytes", "The same in gpuinfo's pool", analysis.pool_peak_reserved_bytes)
-      .add("fragmentation_cost_bytes", "Lost to fragmentation", cost)
+      .add("fragmentation_cost_bytes", "What that would save", cost)
       .add("out_of_memory_count", "", analysis.out_of_memory_count);
   if (analysis.growth) fields.add("growing_site", "Keeps growing", sites.name(analysis.growth->site));
   return fields;

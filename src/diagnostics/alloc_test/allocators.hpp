@@ -1,7 +1,6 @@
 #pragma once
 
 #include <unordered_map>
-#include <vector>
 
 #include "gpu/native.hpp"
 #include "gpu/virtual_memory.hpp"

@@ -81,7 +81,7 @@ Capacity find_capacity(std::uint64_t limit_bytes) {
 
 Check check_capacity(const Capacity& capacity, const Room& room, std::uint64_t limit_bytes) {
   const std::string id = "alloc.capacity";
-  const auto figures = fmt::format("{} of the {} that is free could be had, {} of it in one piece",
+  const auto figures = fmt::format("{} of the {} that is free could be allocated, {} of it in one piece",
                                    format_bytes(capacity.obtainable_bytes), format_bytes(room.free_bytes),
                                    format_bytes(capacity.largest_allocation_bytes));
   if (ratio(capacity.largest_allocation_bytes + usual_page_bytes, limit_bytes) < 0.9) {
@@ -97,7 +97,7 @@ Check check_fits(Workbench& bench, std::uint64_t bytes, const Room& room, std::u
   Check refused{id, CheckStatus::fail,
                 fmt::format("{} does not fit: {} is free.", format_bytes(bytes), format_bytes(room.free_bytes)),
                 "See what holds the memory with gpuinfo memstat."};
-  if (bytes > room.free_bytes) return refused;
+  if (bytes > (room.neighbour == Neighbour::host ? greedy_budget(room) : room.free_bytes)) return refused;
   try {
     const Buffer<std::uint64_t> buffer{device_pool(), divide_up(bytes, sizeof(std::uint64_t))};
     write_and_read_back(bench, buffer.span(), key);
@@ -110,8 +110,9 @@ Check check_fits(Workbench& bench, std::uint64_t bytes, const Room& room, std::u
 
 Check check_recovery(Workbench& bench, const Room& room, std::uint64_t key) {
   const std::string id = "alloc.recovery";
-  // Twice the card fails at once, so this takes nothing from a neighbour.
-  if (Hoard{}.take(2 * room.total_bytes)) {
+  // Twice the card fails at once, and takes nothing from a neighbour. The host's RAM could fill up first.
+  const bool may_overask = room.neighbour != Neighbour::host;
+  if (may_overask && Hoard{}.take(2 * room.total_bytes)) {
     return {id, CheckStatus::warn,
             "The driver granted twice the card's memory. It spills into host memory, as under WSL.",
             "A job that outgrows the card will slow down in place of failing."};
@@ -124,7 +125,7 @@ Check check_recovery(Workbench& bench, const Room& room, std::uint64_t key) {
   pool.set_cap_bytes(cap);
   std::vector<Buffer<>> small;
   while (small.size() < cap / usual_page_bytes) small.emplace_back(pool, usual_page_bytes);
-  if (!is_refused(pool, cap) || !is_refused(device_pool(), 2 * room.total_bytes)) {
+  if (!is_refused(pool, cap) || (may_overask && !is_refused(device_pool(), 2 * room.total_bytes))) {
     return {id, CheckStatus::fail, "A request that cannot be met was granted."};
   }
   small.clear();

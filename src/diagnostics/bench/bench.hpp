@@ -60,6 +60,9 @@ struct Figure {
 
   [[nodiscard]] Reading<double> peak_ratio() const;
 
+  // Whether too low a value would be noticed.
+  [[nodiscard]] bool has_norm() const;
+
   // Not if its data was wrong or unverified, or it is above the physical limit.
   [[nodiscard]] bool valid() const;
 };

@@ -78,6 +78,11 @@ void measure_all_pairs(const std::vector<Gpu>& gpus, const Options& options, con
 
 }  // namespace
 
+std::vector<Gpu> peers_among(std::vector<Gpu> gpus) {
+  std::erase_if(gpus, [](const Gpu& gpu) { return gpu.problem || gpu.id.is_mig_instance; });
+  return gpus;
+}
+
 PeerMatrix measure_peers(const Scope& scope, const std::vector<Gpu>& gpus, const Options& options) {
   PeerMatrix matrix;
   Supervisor supervisor{scope.deadlines};

@@ -20,6 +20,9 @@ struct PeerMatrix {
   std::optional<Problem> problem{};
 };
 
+// Those that are whole and sound.
+std::vector<Gpu> peers_among(std::vector<Gpu> gpus);
+
 // Copies between each two of the GPUs, one pair at a time, in one worker.
 PeerMatrix measure_peers(const Scope& scope, const std::vector<Gpu>& gpus, const Options& options);
 

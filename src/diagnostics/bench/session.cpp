@@ -62,9 +62,7 @@ void Session::run(std::string_view name, std::uint64_t size_bytes,
   figure.curve = std::move(curve);
   figure.data = bench.take_verdict();
   figure.disturbances = slowdowns_.names();
-  const bool newcomer = watch.device() != nullptr &&
-                        std::ranges::count_if(watch.device()->processes().value_or({}), &GpuProcess::compute) > 1;
-  if ((room_.shared && room_.neighbour != Neighbour::display) || newcomer)
+  if ((room_.shared && room_.neighbour != Neighbour::display) || watch.sees_another_job())
     figure.disturbances.emplace_back(another_process);
   result_.figures.push_back(std::move(figure));
   result_.conditions = watch.conditions();

@@ -68,11 +68,11 @@ std::optional<Check> check_group(std::string_view group, const std::vector<Figur
   for (const auto& figure : figures) {
     if (benchmark_named(figure.name).group != group) continue;
     if (auto check = check_figure(id, figure); !worst || check.status > worst->status) worst = std::move(check);
-    if (figure.peak && lowest_normal_share(figure) > 0) shares.push_back(*figure.peak_ratio());
+    if (figure.has_norm()) shares.push_back(*figure.peak_ratio());
     disturbed = disturbed || !figure.disturbances.empty();
   }
   if (!worst || worst->status != CheckStatus::pass) return worst;
-  worst->message = shares.empty() ? "Verified, with no limit to judge the figures by."
+  worst->message = shares.empty() ? "The data was right. There is no norm for these figures, at this size on this GPU."
                                   : fmt::format("Verified, and normal: at least {} of the limit.",
                                                 format_percent(std::ranges::min(shares)));
   if (disturbed) worst->message += " Some figures were disturbed.";
@@ -114,6 +114,10 @@ Reading<double> Figure::peak_ratio() const {
   return peak.map([&](double limit) { return value / limit; });
 }
 
+bool Figure::has_norm() const {
+  return peak && lowest_normal_share(*this) > 0;
+}
+
 bool Figure::valid() const {
   return data.intact() && std::isfinite(value) && value > 0 &&
          peak_ratio().value_or(0) <= highest_possible_share(*this);
@@ -151,8 +155,7 @@ std::vector<Check> judge(const PeerMatrix& matrix, const std::vector<std::string
     }
   }
   if (const auto& problem = matrix.problem) {
-    checks.push_back(
-        {id, problem->blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, problem->summary(), problem->remedy});
+    checks.push_back(check_for(id, *problem));
   } else if (matrix.pairs.empty()) {
     checks.push_back({id, CheckStatus::skip, "Copies between GPUs need two whole GPUs."});
   } else if (checks.empty()) {

@@ -42,11 +42,13 @@ class RunComparison {
                 fmt::format("The second run: {}", after.verdict));
     }
     if (std::ranges::none_of(changes_.figures, &Change::regressed)) {
-      const auto judged = judged_ > 0 ? CheckStatus::pass : CheckStatus::skip;
+      const auto unjudged = before.command == after.command ? CheckStatus::skip : CheckStatus::incomplete;
+      const auto judged = judged_ > 0 ? CheckStatus::pass : unjudged;
       add_check("compare.regression", judged,
                 judged_ > 0 ? fmt::format("None of {} got worse by more than {}.", format_count(judged_, "figure"),
                                           format_percent(tolerance_))
-                            : "The two reports share no figure that could regress.");
+                            : fmt::format("The two reports, of {} and {}, share no figure that could regress.",
+                                          before.command, after.command));
     }
     return std::move(changes_);
   }
@@ -86,8 +88,10 @@ class RunComparison {
     if (is_figure || after.value != before.value)
       changes_.figures.push_back({label, *after.name, before.value, after.value, regressed});
     if (!regressed) return;
-    const auto how = is_figure ? fmt::format("is {} worse", format_percent(shortfall(after, before.value)))
-                               : fmt::format("rose from {} to {}", before.value, after.value);
+    const bool is_count = !is_figure || after.name->starts_with("pcie");
+    const auto how = is_count ? fmt::format("{} from {} to {}", after.value > before.value ? "rose" : "fell",
+                                            before.value, after.value)
+                              : fmt::format("is {} worse", format_percent(shortfall(after, before.value)));
     add_check("compare.regression", CheckStatus::fail,
               fmt::format("{}: {} {}{}.", label, *after.name, how,
                           after.disturbed          ? ", measured beside another process"

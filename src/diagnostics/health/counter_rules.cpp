@@ -1,37 +1,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <set>
 
-#include <fmt/format.h>
-
+#include "diagnostics/health/finding.hpp"
 #include "diagnostics/health/rules.hpp"
-#include "diagnostics/ledger.hpp"
 
 namespace gpuinfo::health {
 namespace {
-
-using enum CheckStatus;
-
-constexpr const char* reset = "Reset the GPU (nvidia-smi -r) or reboot, and check again.";
-constexpr const char* replace = "Replace the card.";
-constexpr const char* cool = "Check the fans and the air flow.";
-
-struct Finding {
-  CheckStatus status;
-  std::string message;
-  std::string remedy{};
-};
-
-// What this card lacks is skipped. What it has, but the driver failed to read, forbids a pass.
-template <class T, class Rule>
-Check apply(std::string id, const Reading<T>& reading, const Rule& rule) {
-  if (!reading)
-    return {std::move(id), reading.unknown().failed ? incomplete : skip,
-            fmt::format("Not checked: {}.", reading.reason())};
-  Finding finding = rule(*reading);
-  return {std::move(id), finding.status, std::move(finding.message), std::move(finding.remedy)};
-}
 
 Finding judge_ecc(std::uint64_t uncorrected, const Ecc& ecc) {
   if (uncorrected > 0)
@@ -87,9 +62,12 @@ Finding judge_slowdowns(const Slowdowns& now) {
 
 Check check_temperature(const Gpu& gpu, const Thresholds& thresholds) {
   const auto limit = thresholds.celsius ? Reading{*thresholds.celsius} : gpu.details.power.slowdown_celsius;
-  return apply("health.temperature", gpu.health.temperature_celsius, [&](double celsius) -> Finding {
-    if (limit.value_or(0) <= 0) return {skip, fmt::format("It is {:.0f} C, but the card names no limit.", celsius)};
-    const auto figures = fmt::format("It is {:.0f} C, and the limit is {:.0f} C.", celsius, *limit);
+  const auto& reading = gpu.health.temperature_celsius;
+  if (!reading && thresholds.celsius) return not_checked("health.temperature", {reading.reason(), true});
+  return apply("health.temperature", reading, [&](double celsius) -> Finding {
+    if (limit.value_or(0) <= 0)
+      return {skip, fmt::format("It reached {:.0f} C, but the card names no limit.", celsius)};
+    const auto figures = fmt::format("It reached {:.0f} C, and the limit is {:.0f} C.", celsius, *limit);
     if (celsius < *limit) return {pass, figures};
     return {thresholds.celsius ? fail : warn, figures, cool};
   });
@@ -117,44 +95,6 @@ Finding judge_fabric(Fabric state) {
     case Fabric::failed: break;
   }
   return {fail, "The GPU failed to register with the NVSwitch fabric.", remedy};
-}
-
-Finding judge_xid(unsigned xid) {
-  const auto is = [&](CheckStatus status, std::string_view meaning, const char* remedy = "") {
-    return Finding{status, fmt::format("Xid {} ({})", xid, meaning), remedy};
-  };
-  switch (xid) {
-    case 48: return is(fail, "double-bit ECC error", reset);
-    case 64: return is(fail, "a row or page could not be retired", replace);
-    case 74: return is(fail, "NVLink error", "Reset the GPU. If it returns, have the link inspected.");
-    case 79:
-      return is(fail, "the GPU fell off the bus", "Reboot. If it returns, reseat the card and its power cables.");
-    case 95: return is(fail, "uncontained memory error", reset);
-    case 119:
-    case 120: return is(fail, "GSP firmware error", reset);
-    case 140: return is(fail, "unrecovered ECC error", reset);
-    case 63: return is(warn, "a row or page was retired", reset);
-    case 92: return is(warn, "many single-bit errors", "Run gpuinfo memtest --level standard.");
-    case 94: return is(warn, "contained memory error", reset);
-    case 13:
-    case 31:
-    case 43:
-    case 45:
-    case 68:
-    case 109: return is(pass, "an application's fault");
-    default: return is(warn, "not one that gpuinfo knows", "Look it up in NVIDIA's Xid catalog.");
-  }
-}
-
-bool holds_a_job(const Gpu& gpu) {
-  return std::ranges::any_of(gpu.processes.value_or({}),
-                             [](const GpuProcess& each) { return each.compute || each.mps; });
-}
-
-// A container is not shown other processes, but it sees their memory.
-bool holds_memory(const Gpu& gpu) {
-  const bool explained = gpu.memory.shared_with_host || !gpu.processes.value_or({}).empty();
-  return !explained && is_occupied(gpu.memory);
 }
 
 }  // namespace
@@ -193,39 +133,6 @@ Check check_replays(const Reading<Rise>& replays, const PcieLink& link, const Th
     if (per_minute <= limit) return {pass, figures};
     return {warn, figures, "Reseat the card and its riser."};
   });
-}
-
-Check check_xids(std::string id, const Reading<std::vector<unsigned>>& xids, const std::string& where) {
-  return apply(std::move(id), xids, [&](const std::vector<unsigned>& numbers) -> Finding {
-    if (numbers.empty()) return {pass, fmt::format("No Xid {}.", where)};
-    std::vector<Finding> findings;
-    for (const unsigned xid : std::set(numbers.begin(), numbers.end())) findings.push_back(judge_xid(xid));
-    auto worst = std::ranges::max(findings, {}, &Finding::status);
-    worst.message += fmt::format(
-        "{} {}.", findings.size() > 1 ? fmt::format(" and {}", format_count(findings.size() - 1, "other kind")) : "",
-        where);
-    return worst;
-  });
-}
-
-bool is_settling(const Gpu& gpu) {
-  return gpu.load.utilization_ratio.value_or(0) > 0.1 && gpu.processes.value_or({}).empty() && !holds_memory(gpu);
-}
-
-Check check_idle(const Gpu& gpu) {
-  const std::string id = "health.idle";
-  const auto* remedy = "See what runs there with gpuinfo memstat.";
-  if (holds_a_job(gpu))
-    return {id, fail, fmt::format("The GPU is in use by {}.", format_count(gpu.processes->size(), "process")), remedy};
-  if (holds_memory(gpu))
-    return {id, fail, fmt::format("{} is in use, by no listed process.", format_bytes(*gpu.memory.used_bytes)), remedy};
-  if (is_settling(gpu))
-    return {id, fail,
-            fmt::format("The GPU stays {} busy, with no listed process.", format_percent(*gpu.load.utilization_ratio)),
-            reset};
-  if (!gpu.processes && !gpu.memory.used_bytes)
-    return {id, incomplete, fmt::format("Its use cannot be read: {}.", gpu.processes.reason())};
-  return {id, pass, "No job was using the GPU."};
 }
 
 }  // namespace gpuinfo::health

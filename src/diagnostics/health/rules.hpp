@@ -6,6 +6,8 @@
 #include "core/check.hpp"
 #include "core/units.hpp"
 #include "diagnostics/bench/bench.hpp"
+#include "diagnostics/conditions.hpp"
+#include "diagnostics/host/pci_bus.hpp"
 #include "diagnostics/node/gpu.hpp"
 
 // Pure rules from readings to checks. docs/checks.md has them in words.
@@ -17,7 +19,7 @@ struct Thresholds {
   std::optional<double> celsius{};                    // if not given, the card's own slowdown threshold
   std::optional<std::uint64_t> replays_per_minute{};  // if not given, by the link's generation and width
   std::optional<std::uint64_t> nvlinks{};
-  double peer_gap = 0.10;
+  double sibling_gap = 0.10;
 };
 
 // A counter's rise, and how long that took.
@@ -41,8 +43,28 @@ bool is_settling(const Gpu& gpu);
 
 // These compare a GPU with the others of its model on the node.
 Check check_nvlinks(const Gpu& gpu, const std::vector<const Gpu*>& identical, const Thresholds& thresholds);
-std::optional<Check> check_against_peers(const bench::Result& own, const std::vector<const bench::Result*>& identical,
-                                         const Thresholds& thresholds);
+std::optional<Check> check_against_siblings(const bench::Result& own,
+                                            const std::vector<const bench::Result*>& identical,
+                                            const Thresholds& thresholds);
+
+// ECC hides single-bit faults from any test, so its counters are part of the verdict on a load.
+std::vector<Check> check_conditions(const Conditions& conditions);
+
+// A memory test cannot reach a page that the driver has put aside.
+std::optional<Check> check_earlier_faults(const MemoryCounters& before);
+
+struct GpuCounts {
+  std::size_t in_driver = 0;
+  Reading<std::vector<PciGpu>> on_bus{};
+  bool in_container = false;  // which sees the whole bus, but may have been given only some of its GPUs
+  std::optional<std::uint64_t> expected{};
+  bool only_visible = false;  // counted by CUDA, under CUDA_VISIBLE_DEVICES
+};
+
+GpuCounts count_gpus(const Node& node, const Host& host, std::optional<std::uint64_t> expected);
+
+// A GPU can leave the driver's list without any error being logged.
+Check check_gpu_count(const GpuCounts& counts);
 
 // A tampered NVML can list one card several times.
 std::optional<Check> check_distinct(const std::vector<Gpu>& gpus);

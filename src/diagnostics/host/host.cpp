@@ -3,41 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <limits>
 #include <sstream>
 
 #include "core/text.hpp"
 #include "core/units.hpp"
 
 namespace gpuinfo {
-namespace {
-
-std::optional<std::uint64_t> meminfo_bytes(const Host& host, std::string_view key) {
-  const auto field = host.read_field("/proc/meminfo", key).value_or("");
-  const auto kibibytes = to_integer(split(field, ' ').front());
-  return kibibytes ? std::optional{*kibibytes * KiB} : std::nullopt;
-}
-
-// The tightest of the limits on this process's cgroup and those above it.
-std::uint64_t cgroup_room(const Host& host) {
-  auto room = std::numeric_limits<std::uint64_t>::max();
-  const auto narrow_by = [&](const std::string& limit_file, const std::string& use_file) {
-    const auto limit = to_integer(trim(host.read(limit_file).value_or("")));
-    const auto use = to_integer(trim(host.read(use_file).value_or("")));
-    if (limit) room = std::min(room, saturating_subtract(*limit, use.value_or(0)));
-  };
-  narrow_by("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.usage_in_bytes");
-
-  const auto group = host.read_field("/proc/self/cgroup", "0:").value_or("");
-  std::string directory = "/sys/fs/cgroup";
-  for (const auto name : split(group, '/')) {
-    directory.append(name).append("/");
-    narrow_by(directory + "memory.max", directory + "memory.current");
-  }
-  return room;
-}
-
-}  // namespace
 
 bool Host::exists(std::string_view path) const {
   std::error_code ignored;
@@ -87,13 +58,6 @@ std::optional<Seconds> Host::uptime() const {
 bool Host::in_own_pid_namespace() const {
   const std::string initial = "pid:[4026531836]";  // a constant of the kernel's
   return read_link("/proc/self/ns/pid").value_or(initial) != initial;
-}
-
-std::optional<HostMemory> read_host_memory(const Host& host) {
-  const auto total = meminfo_bytes(host, "MemTotal");
-  const auto available = meminfo_bytes(host, "MemAvailable");
-  if (!total || !available) return std::nullopt;
-  return HostMemory{*total, std::min(*available, cgroup_room(host))};
 }
 
 }  // namespace gpuinfo

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <array>
+#include <ctime>
 
 #include "core/file_descriptor.hpp"
 #include "core/text.hpp"
@@ -30,6 +31,17 @@ std::optional<LoggedXid> parse_record(std::string_view record, std::uint64_t not
   return address && number ? std::optional{LoggedXid{*address, *number}} : std::nullopt;
 }
 
+// The uptime counts it, and the log's stamps do not.
+Seconds time_suspended() {
+  const auto now_on = [](clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+  };
+  const auto awake = now_on(CLOCK_MONOTONIC);
+  return now_on(CLOCK_BOOTTIME) - awake;
+}
+
 }  // namespace
 
 Reading<std::vector<LoggedXid>> read_logged_xids(const Host& host, Seconds window) {
@@ -37,7 +49,8 @@ Reading<std::vector<LoggedXid>> read_logged_xids(const Host& host, Seconds windo
   if (!log) return Unknown{"the kernel log cannot be read: " + errno_text(errno)};
   const auto uptime = host.uptime();
   if (!uptime) return Unknown{"the time since boot cannot be read"};
-  const auto not_before = static_cast<std::uint64_t>(std::max(*uptime - window, Seconds{}).count() * 1e6);
+  const auto not_before =
+      static_cast<std::uint64_t>(std::max(*uptime - time_suspended() - window, Seconds{}).count() * 1e6);
 
   // Each read gives one record. EPIPE only says that old ones were overwritten meanwhile.
   std::string text;

@@ -52,11 +52,11 @@ Reading<std::string> read_text(const Host& host, std::uint32_t pid, std::string_
 }
 
 HostProcess describe(const Host& host, std::uint32_t pid) {
-  return {pid, Presence::here, read_text(host, pid, "comm"), read_user(host, pid), read_text(host, pid, "cmdline")};
+  return {pid, read_text(host, pid, "comm"), read_user(host, pid), read_text(host, pid, "cmdline")};
 }
 
-HostProcess absent(std::uint32_t pid, Presence presence, const char* reason) {
-  return {pid, presence, Unknown{reason}, Unknown{reason}, Unknown{reason}};
+HostProcess absent(std::uint32_t pid, const char* reason) {
+  return {pid, Unknown{reason}, Unknown{reason}, Unknown{reason}};
 }
 
 }  // namespace
@@ -66,12 +66,12 @@ HostProcess identify_process(const Host& host, std::uint32_t pid) {
   if (host.in_own_pid_namespace()) {
     // Some drivers translate PIDs and some do not. One that uses a GPU here is taken to be the same process.
     if (has_open(host, pid, is_gpu_file) && !is_fellow_worker(host, pid)) return describe(host, pid);
-    return absent(pid, Presence::elsewhere, "outside this PID namespace");
+    return absent(pid, "outside this PID namespace");
   }
   if (host.exists(proc_file(pid, ""))) return describe(host, pid);
   // With hidepid, other users' processes are missing from /proc, and so is init.
-  if (!host.exists("/proc/1")) return absent(pid, Presence::elsewhere, "hidden from this user");
-  return absent(pid, Presence::gone, "no longer exists");
+  if (!host.exists("/proc/1")) return absent(pid, "hidden from this user");
+  return absent(pid, "no longer exists");
 }
 
 std::vector<HostProcess> find_holders(const Host& host, const std::string& device_file) {

@@ -9,15 +9,8 @@
 
 namespace gpuinfo {
 
-enum class Presence : std::uint8_t {
-  here,
-  elsewhere,  // its PID belongs to another namespace
-  gone,
-};
-
 struct HostProcess {
   std::uint32_t pid = 0;
-  Presence presence = Presence::here;
   Reading<std::string> name{};
   Reading<std::string> user{};
   Reading<std::string> command{};

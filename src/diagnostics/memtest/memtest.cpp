@@ -23,8 +23,9 @@ std::optional<Buffer<std::uint64_t>> try_to_allocate(std::uint64_t bytes) {
 }  // namespace
 
 Reading<double> Result::bytes_per_second() const {
-  if (outcome.sweeps() == 0) return Unknown{"no memory was swept"};
-  return outcome.sweeps() * static_cast<double>(coverage.tested_bytes) / outcome.sweeping().count();
+  const auto time = outcome.time_per_sweep();
+  if (!time) return Unknown{"no sweep was timed"};
+  return static_cast<double>(coverage.tested_bytes) / time->count();
 }
 
 FaultKind Result::likely_kind() const {
@@ -70,20 +71,23 @@ void test_memory(const Site& site, const Options& options, ConditionWatch& watch
 
   Stopwatch since_published;
   std::uint64_t errors_published = 0;
+  std::string test_published;
   const auto publish_now = [&] {
     result.conditions = watch.conditions();
     publish(result);
     since_published = {};
     errors_published = result.outcome.error_count;
+    test_published = result.outcome.progress.test;
   };
   try {
     GpuMemory memory{site.properties};
     const auto buffer = claim_memory(options.size, result.coverage);
     memory.attach(buffer.span());
     run_plan(memory, options.run, result.outcome, [&] {
-      // The first error goes out at once: the next call may never return.
+      // The first error and a new test's name go out at once: the next call may never return.
       const bool first_error = errors_published == 0 && result.outcome.error_count > 0;
-      if (first_error || since_published.elapsed() > publish_interval) publish_now();
+      if (first_error || result.outcome.progress.test != test_published || since_published.elapsed() > publish_interval)
+        publish_now();
       watch.sample();
     });
     watch.finish();

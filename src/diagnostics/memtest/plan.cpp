@@ -160,7 +160,7 @@ Steps shared_memory(std::uint64_t key, int /*round*/, Level /*level*/, std::uint
 }
 
 constexpr std::array<TestKind, 13> kinds{{
-    {"march", "stuck bits, failed transitions, aliasing and far coupling", 1, 8, march},
+    {"march", "stuck bits, bad transitions, aliasing, far coupling", 1, 8, march},
     {"coupling", "cells that disturb their near neighbours", 1, 6, coupling},
     {"bus-toggle", "data lines that fail when all swing at once", 1, 8, bus_toggle},
     {"shared-memory", "bad cells in each multiprocessor's shared memory", 1, 8, shared_memory},

@@ -4,6 +4,8 @@
 #include <limits>
 #include <set>
 
+#include "core/signals.hpp"
+
 namespace gpuinfo::memtest {
 namespace {
 
@@ -31,13 +33,30 @@ Workload workload_of(std::span<const Round> rounds) {
   return workload;
 }
 
+// Leaves out every lap in which the process was suspended.
+class LapClock {
+ public:
+  std::optional<Seconds> lap() {
+    const auto time = std::exchange(since_lap_, {}).elapsed();
+    if (const auto now = resumptions(); std::exchange(resumptions_, now) != now) return std::nullopt;
+    total_ += time;
+    return time;
+  }
+  [[nodiscard]] Seconds total() const { return total_; }
+
+ private:
+  Stopwatch since_lap_;
+  unsigned resumptions_ = resumptions();
+  Seconds total_{};
+};
+
 class Runner {
  public:
-  Runner(TestedMemory& memory, const RunRequest& request, Outcome& outcome, const std::function<void()>& after_step)
+  Runner(TestedMemory& memory, const RunRequest& request, Outcome& outcome, const std::function<void()>& on_progress)
       : memory_{memory},
         request_{request},
         outcome_{outcome},
-        after_step_{after_step},
+        on_progress_{on_progress},
         passes_{request.passes.value_or(request.duration ? std::numeric_limits<std::uint64_t>::max() : 1)} {}
 
   void run() {
@@ -55,7 +74,7 @@ class Runner {
  private:
   // The first round always runs to its end, so that even the shortest duration verifies something.
   [[nodiscard]] bool out_of_time(Seconds still_needed = {}) const {
-    return request_.duration && rounds_done_ > 0 && since_start_.elapsed() + still_needed >= *request_.duration;
+    return request_.duration && rounds_done_ > 0 && clock_.total() + still_needed >= *request_.duration;
   }
 
   void run_round(const Round& round) {
@@ -65,16 +84,20 @@ class Runner {
       if (out_of_time() || request_.plan.tests.size() == 1) outcome_.ending = Ending::time_up;
       return;
     }
+    on_progress_();
     for (const auto& step : round.steps) {
-      const Stopwatch stopwatch;
+      clock_.lap();
       std::visit([&](const auto& each) { run_step(each); }, step);
       record().sweeps += sweeps_in(step);
-      if (sweeps_in(step) > 0) record().sweeping += stopwatch.elapsed();
+      if (const auto time = clock_.lap(); time && sweeps_in(step) > 0) {
+        record().timed_sweeps += sweeps_in(step);
+        record().sweeping += *time;
+      }
       const auto* hold = std::get_if<HoldStep>(&step);
       after_long_hold_ = hold != nullptr && hold->duration >= long_hold;
 
       note_progress(step);
-      after_step_();
+      on_progress_();
       if (request_.stop_on_error && record().error_count > 0) outcome_.ending = Ending::error_found;
       if (outcome_.ending == Ending::not_yet && out_of_time() && !injection_pending())
         outcome_.ending = Ending::time_up;
@@ -190,9 +213,9 @@ class Runner {
   void note_progress(const Step& done) {
     left_in_pass_.add(done, -1);
     auto& progress = outcome_.progress;
-    progress.elapsed = since_start_.elapsed();
+    progress.elapsed = clock_.total();
     const auto later_passes = static_cast<double>(passes_ - progress.passes_done - 1);
-    const auto per_sweep = outcome_.sweeping() / std::max(outcome_.sweeps(), 1.0);
+    const auto per_sweep = outcome_.time_per_sweep().value_or(Seconds{});
     const auto time_for = [&](const Workload& work) { return (work.sweeps * per_sweep) + work.holding; };
     auto left = time_for(left_in_pass_) + (later_passes * time_for(whole_pass_));
     if (request_.duration) left = std::min(left, *request_.duration - progress.elapsed);
@@ -203,9 +226,9 @@ class Runner {
   TestedMemory& memory_;
   const RunRequest& request_;
   Outcome& outcome_;
-  const std::function<void()>& after_step_;
+  const std::function<void()>& on_progress_;
   std::uint64_t passes_;
-  Stopwatch since_start_;
+  LapClock clock_;
   Workload whole_pass_;
   Workload left_in_pass_;
   std::uint64_t rounds_done_ = 0;
@@ -220,10 +243,13 @@ double Outcome::sweeps() const {
   return sum;
 }
 
-Seconds Outcome::sweeping() const {
-  Seconds sum{};
-  for (const auto& test : tests) sum += test.sweeping;
-  return sum;
+std::optional<Seconds> Outcome::time_per_sweep() const {
+  TestRecord all;
+  for (const auto& test : tests) {
+    all.timed_sweeps += test.timed_sweeps;
+    all.sweeping += test.sweeping;
+  }
+  return all.timed_sweeps > 0 ? std::optional{all.sweeping / all.timed_sweeps} : std::nullopt;
 }
 
 std::vector<Flip> choose_flips(std::uint64_t count, std::uint64_t seed, std::uint64_t word_count) {
@@ -237,8 +263,8 @@ std::vector<Flip> choose_flips(std::uint64_t count, std::uint64_t seed, std::uin
 }
 
 void run_plan(TestedMemory& memory, const RunRequest& request, Outcome& outcome,
-              const std::function<void()>& after_step) {
-  Runner{memory, request, outcome, after_step}.run();
+              const std::function<void()>& on_progress) {
+  Runner{memory, request, outcome, on_progress}.run();
   if (outcome.ending == Ending::error_found) return;
   std::ranges::copy_if(request.plan.tests, std::back_inserter(outcome.never_run), [&](const std::string& name) {
     return std::ranges::count(outcome.tests, name, &TestRecord::name) == 0;

@@ -22,7 +22,8 @@ struct RunRequest {
 struct TestRecord {
   std::string name;
   double sweeps = 0;
-  Seconds sweeping{};  // without holds
+  double timed_sweeps = 0;  // those that no suspension fell into
+  Seconds sweeping{};       // their time, without holds
   std::uint64_t error_count = 0;
 };
 
@@ -59,14 +60,14 @@ struct Outcome {
   Ending ending = Ending::not_yet;
 
   [[nodiscard]] double sweeps() const;
-  [[nodiscard]] Seconds sweeping() const;
+  [[nodiscard]] std::optional<Seconds> time_per_sweep() const;
 };
 
 // Single bits in distinct words, chosen by the seed.
 std::vector<Flip> choose_flips(std::uint64_t count, std::uint64_t seed, std::uint64_t word_count);
 
-// Runs a plan, and calls back after each step. If it throws, the outcome still has all that was found.
+// Runs a plan, and calls back before each test and after each step. If it throws, the outcome keeps all that was found.
 void run_plan(TestedMemory& memory, const RunRequest& request, Outcome& outcome,
-              const std::function<void()>& after_step);
+              const std::function<void()>& on_progress);
 
 }  // namespace gpuinfo::memtest

@@ -1,6 +1,7 @@
 // The rules that turn a memory test's result into checks.
 
 #include <algorithm>
+#include <bit>
 
 #include <fmt/format.h>
 
@@ -17,7 +18,7 @@ constexpr double least_share_of_intent = 0.9;
 constexpr double implausible_share_of_peak = 1.25;
 
 constexpr const char* test_again =
-    "Reset the GPU and test again with --level standard. If errors return, replace the card.";
+    "Reset the GPU and run gpuinfo memtest --level standard. If errors return, replace the card.";
 
 std::string describe_likely_kind(const Result& result) {
   const auto kind = result.likely_kind();
@@ -28,7 +29,9 @@ std::string describe_likely_kind(const Result& result) {
     case FaultKind::aliasing:
       return fmt::format(" Likely aliasing: {} held the data of offset {:#x}.", offset,
                          error.partner_word.value_or(0) * word_bytes);
-    case FaultKind::stuck_bit: return fmt::format(" Likely a stuck bit: {} stays wrong when written again.", offset);
+    case FaultKind::stuck_bit:
+      return fmt::format(" Likely a stuck bit: bit {} at {} stays wrong when written again.",
+                         std::countr_zero(error.mismatch.expected ^ error.mismatch.actual), offset);
     case FaultKind::retention: return fmt::format(" Likely weak retention: {} lost its value while idle.", offset);
     case FaultKind::transfer:
       return fmt::format(" Likely a bad transfer, not a bad cell: {} was right when read again.", offset);
@@ -50,7 +53,8 @@ std::optional<Check> check_data(const Result& result, bool verified) {
   if (outcome.error_count == injected) {
     return Check{id, CheckStatus::fail,
                  fmt::format("{}, all of them injected on purpose. They say nothing against the card.",
-                             format_count(injected, "error"))};
+                             format_count(injected, "error")),
+                 "", true};
   }
   return Check{
       id, CheckStatus::fail,
@@ -92,10 +96,13 @@ Check check_coverage(const Result& result, bool in_mig_instance) {
     return {id, CheckStatus::incomplete, fmt::format("Only {} could be allocated.", shares),
             "Test again when nothing else uses the GPU."};
   }
-  if (chosen_by_user || room.neighbour == Neighbour::none) return {id, CheckStatus::pass, shares + "."};
+  if (chosen_by_user || room.neighbour == Neighbour::none)
+    return {
+        id, CheckStatus::pass,
+        fmt::format("It covered {}{}.", shares, room.neighbour == Neighbour::host ? ", which is the host's RAM" : "")};
   const bool avoidable = room.neighbour == Neighbour::compute_process;
   return {id, avoidable ? CheckStatus::warn : CheckStatus::pass,
-          fmt::format("Only {}, because {}.", shares, describe(room.neighbour)),
+          fmt::format("It covered only {}, because {}.", shares, describe(room.neighbour)),
           avoidable ? "Test again when the GPU is idle, or take more with --size." : ""};
 }
 
@@ -128,7 +135,7 @@ std::vector<Check> judge(const Result& result, const Identity& gpu) {
   if (outcome.shared_memory) {
     if (auto shared = check_shared_memory(*outcome.shared_memory)) checks.push_back(*std::move(shared));
   }
-  if (outcome.verification.planned_words > 0) checks.push_back(check_coverage(result, gpu.is_mig_instance));
+  if (finished && outcome.verification.planned_words > 0) checks.push_back(check_coverage(result, gpu.is_mig_instance));
 
   const std::string id = "memtest.verification";
   if (reason_to_doubt) {
@@ -139,8 +146,12 @@ std::vector<Check> judge(const Result& result, const Identity& gpu) {
                       fmt::format("There was no time for {}.", join(outcome.never_run, ", ")),
                       "Allow more with --duration."});
   } else if (!finished) {
-    checks.push_back(
-        {id, CheckStatus::incomplete, fmt::format("The test ended early, after {:.0f} sweeps.", outcome.sweeps())});
+    checks.push_back({id, CheckStatus::incomplete,
+                      outcome.progress.test.empty()
+                          ? "The test did not begin."
+                          : fmt::format("The test ended early, in {}, after {}.", outcome.progress.test,
+                                        format_count(static_cast<std::uint64_t>(outcome.sweeps()), "sweep")),
+                      "", true});
   } else if (outcome.verification.planned_words > 0) {
     checks.push_back({id, CheckStatus::pass, "Every planned word was compared, and a planted flip was seen."});
   }

@@ -103,7 +103,6 @@ struct RetiredPages {
 };
 
 struct NvLinks {
-  unsigned present = 0;
   unsigned active = 0;
   Reading<std::uint64_t> recoveries{};
 };

@@ -1,7 +1,6 @@
 #include "diagnostics/node/nvml_device.hpp"
 
 #include "core/signals.hpp"
-#include "core/text.hpp"
 #include "driver/cuda.hpp"
 
 namespace gpuinfo {
@@ -42,13 +41,18 @@ std::string virtualization_name(nvml::Virtualization mode) {
 
 }  // namespace
 
+Unknown unknown_for(nvml::Result result) {
+  return {driver::describe(result),
+          result == nvml::Result::unknown || result == nvml::Result::timeout || result == nvml::Result::gpu_is_lost};
+}
+
 std::optional<Unknown> refusal(const char* call, nvml::Result result) {
   if (result == nvml::Result::gpu_is_lost || result == nvml::Result::reset_required) {
     driver::ResultTraits<nvml::Result>::fail(call, result);
   }
   throw_if_stop_requested();
   if (result == nvml::Result::success) return std::nullopt;
-  return Unknown{driver::describe(result), result == nvml::Result::unknown || result == nvml::Result::timeout};
+  return unknown_for(result);
 }
 
 Versions read_versions(const driver::Nvml& nvml) {

@@ -10,6 +10,8 @@
 
 namespace gpuinfo {
 
+Unknown unknown_for(nvml::Result result);
+
 // Nothing for success, and the reason for a query that cannot be answered. Throws if the GPU itself is lost, or the
 // worker has been asked to stop.
 std::optional<Unknown> refusal(const char* call, nvml::Result result);

@@ -31,11 +31,13 @@ Reading<RetiredPages> read_retired_pages(const NvmlDevice& device) {
 Reading<NvLinks> read_nvlinks(const NvmlDevice& device) {
   NvLinks links;
   for (unsigned link = 0; link < nvml::max_nvlinks; ++link) {
-    const auto active = ask<unsigned>(device.nvml().nvlink_state, device.handle(), link);
-    links.present += active ? 1 : 0;
-    links.active += active.value_or(0) != 0 ? 1 : 0;
+    unsigned active = 0;
+    const auto& function = device.nvml().nvlink_state;
+    const auto result = function.attempt(device.handle(), link, &active);
+    if (result == nvml::Result::not_supported || result == nvml::Result::invalid_argument) continue;  // no such link
+    if (auto unknown = refusal(function.name(), result)) return *std::move(unknown);
+    links.active += active != 0 ? 1 : 0;
   }
-  if (links.present == 0) return Unknown{"this GPU reports no NVLink"};
   links.recoveries = read_field(device, nvml::Field::nvlink_recoveries);
   return links;
 }
@@ -83,11 +85,14 @@ XidListener::~XidListener() {
 
 Reading<std::vector<unsigned>> XidListener::take() const {
   if (!events_) return events_.unknown();
-  if (refused_ != nvml::Result::success) return Unknown{driver::describe(refused_)};
+  if (refused_ != nvml::Result::success) return unknown_for(refused_);
   std::vector<unsigned> xids;
-  for (nvml::EventData event{};
-       xids.size() < 64 && nvml_->wait_for_event.attempt(*events_, &event, 0) == nvml::Result::success;) {
-    xids.push_back(static_cast<unsigned>(event.data));
+  for (nvml::EventData event{}; xids.size() < 64; xids.push_back(static_cast<unsigned>(event.data))) {
+    const auto result = nvml_->wait_for_event.attempt(*events_, &event, 0);
+    if (result == nvml::Result::success) continue;
+    // Only a time-out says that there is no more.
+    if (result != nvml::Result::timeout && xids.empty()) return unknown_for(result);
+    break;
   }
   return xids;
 }

@@ -81,7 +81,7 @@ Cache cache_between(const std::vector<const Allocation*>& live, const Reservatio
 
 OutOfMemory examine(const TraceEvent& event, Moment moment, const History& history, const Reservations& reserved,
                     const DeviceRecording& device, Source source) {
-  OutOfMemory failure{.moment = moment, .requested_bytes = event.bytes, .stack = event.stack};
+  OutOfMemory failure{.requested_bytes = event.bytes, .stack = event.stack};
   std::vector<const Allocation*> live;
   for (const auto& allocation : history.allocations) {
     if (!allocation.alive_at(moment)) continue;

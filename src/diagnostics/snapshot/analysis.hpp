@@ -12,7 +12,6 @@ namespace gpuinfo::snapshot {
 enum class Cause : std::uint8_t { fragmentation, demand };
 
 struct OutOfMemory {
-  Moment moment = 0;
   std::uint64_t requested_bytes = 0;
   std::uint64_t live_bytes = 0;
   Reading<std::uint64_t> cached_bytes{};

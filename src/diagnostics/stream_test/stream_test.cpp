@@ -1,6 +1,9 @@
 #include "diagnostics/stream_test/stream_test.hpp"
 
+#include <algorithm>
+
 #include "core/signals.hpp"
+#include "diagnostics/conditions.hpp"
 #include "diagnostics/stream_test/checks.hpp"
 
 namespace gpuinfo::stream_test {
@@ -27,7 +30,7 @@ std::vector<Latency> measure_latencies(Workbench& bench) {
 
 void test_streams(const Site& site, Depth depth, const Publish<Result>& publish) {
   Workbench bench{site.properties};
-  const auto room = room_for(site, memory_info());
+  auto room = room_for(site, memory_info());
   Result result{site.properties.processors.copy_engines};
   const auto add = [&](Check check) {
     result.checks.push_back(std::move(check));
@@ -39,8 +42,20 @@ void test_streams(const Site& site, Depth depth, const Publish<Result>& publish)
                            check_graph, check_pool_reuse}) {
     add(check(bench));
   }
-  for (const auto check : {check_non_blocking, check_concurrent_kernels, check_priorities}) add(check(bench, room));
-  for (const auto& check : check_overlap(bench, room, result.overlap)) add(check);
+  const auto check_concurrency = [&] {
+    std::vector checks{check_non_blocking(bench, room), check_concurrent_kernels(bench, room),
+                       check_priorities(bench, room)};
+    append(checks, check_overlap(bench, room, result.overlap));
+    return checks;
+  };
+  auto checks = check_concurrency();
+  // A job that has arrived meanwhile would explain a lack of concurrency.
+  const auto failed = [](const Check& check) { return check.status == CheckStatus::fail; };
+  if (std::ranges::any_of(checks, failed) && !room.shared && ConditionWatch{site.gpu}.sees_another_job()) {
+    room.shared = true;
+    checks = check_concurrency();
+  }
+  for (const auto& check : checks) add(check);
   if (depth == Depth::checks_only) return;
   result.latencies = measure_latencies(bench);
   publish(result);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/statistics.hpp"
+#include "diagnostics/health/finding.hpp"
 #include "diagnostics/health/rules.hpp"
 
 namespace gpuinfo::health {
@@ -21,12 +22,12 @@ Check check_nvlinks(const Gpu& gpu, const std::vector<const Gpu*>& identical, co
   const std::string id = "health.nvlink";
   const auto* remedy = "Reset the GPUs. If the links stay down, have the bridge or the board inspected.";
   const auto& links = gpu.health.nvlinks;
-  if (gpu.id.mig_enabled.is(true)) return {id, CheckStatus::skip, "Not checked: MIG turns NVLink off."};
-  const auto active = links ? links->active : 0;
+  if (gpu.id.mig_enabled.is(true)) return {id, skip, "Not checked: MIG turns NVLink off."};
+  if (!links) return not_checked(id, {links.reason(), links.unknown().failed || thresholds.nvlinks.has_value()});
+  const auto active = links->active;
   const auto state = fmt::format("{} active", format_count(active, "NVLink"));
   if (thresholds.nvlinks && active < *thresholds.nvlinks)
-    return {id, CheckStatus::fail, fmt::format("{}, not the {} expected.", state, *thresholds.nvlinks), remedy};
-  if (!links) return {id, CheckStatus::skip, fmt::format("Not checked: {}.", links.reason())};
+    return {id, fail, fmt::format("{}, not the {} expected.", state, *thresholds.nvlinks), remedy};
 
   // A PCIe card with no bridge has all its links down, and is healthy. On a baseboard, the links are always wired.
   std::vector<double> others;
@@ -36,21 +37,22 @@ Check check_nvlinks(const Gpu& gpu, const std::vector<const Gpu*>& identical, co
   const bool on_a_board = gpu.health.fabric || gpu.id.name.value_or("").find("SXM") != std::string::npos;
   const bool may_be_unbridged = active == 0 && !on_a_board;
   if (!others.empty() && !may_be_unbridged && active < median(others)) {
-    return {id, CheckStatus::warn, fmt::format("{}, but identical GPUs have {:.0f}.", state, median(others)), remedy};
+    return {id, warn, fmt::format("{}, but identical GPUs have {:.0f}.", state, median(others)), remedy};
   }
   if (links->recoveries.value_or(0) > 0)
-    return {id, CheckStatus::warn,
-            fmt::format("{}, but links had to recover {}.", state, format_count(*links->recoveries, "time")), remedy};
+    return {id, warn, fmt::format("{}, but links had to recover {}.", state, format_count(*links->recoveries, "time")),
+            remedy};
   if (active == 0 && !thresholds.nvlinks)
-    return {id, CheckStatus::skip,
-            "No NVLink is active, as on a card without a bridge. --expect-nvlinks would judge that."};
-  return {id, CheckStatus::pass, state + "."};
+    return {id, skip,
+            "No NVLink is active, as on a card without links or a bridge. --expect-nvlinks would judge that."};
+  return {id, pass, state + "."};
 }
 
-std::optional<Check> check_against_peers(const bench::Result& own, const std::vector<const bench::Result*>& identical,
-                                         const Thresholds& thresholds) {
+std::optional<Check> check_against_siblings(const bench::Result& own,
+                                            const std::vector<const bench::Result*>& identical,
+                                            const Thresholds& thresholds) {
   std::optional<Check> verdict;
-  double widest_gap = thresholds.peer_gap;
+  double widest_gap = thresholds.sibling_gap;
   for (const auto& figure : own.figures) {
     std::vector<double> others;
     for (const auto* other : identical) {
@@ -59,30 +61,15 @@ std::optional<Check> check_against_peers(const bench::Result& own, const std::ve
         others.push_back(same->value);
     }
     if (others.empty() || !is_comparable(figure)) continue;
-    if (!verdict) verdict = {"bench.outlier", CheckStatus::pass, "It keeps up with the identical GPUs of this node."};
+    if (!verdict) verdict = {"bench.outlier", pass, "It keeps up with the identical GPUs of this node."};
     const double gap = 1 - (figure.value / median(others));
     if (gap < widest_gap) continue;
     widest_gap = gap;
-    verdict = {"bench.outlier", CheckStatus::warn,
+    verdict = {"bench.outlier", warn,
                fmt::format("{} is {} behind the identical GPUs of this node.", figure.name, format_percent(gap)),
                "Compare their clocks, temperatures and power limits with gpuinfo info -v."};
   }
   return verdict;
-}
-
-std::optional<Check> check_distinct(const std::vector<Gpu>& gpus) {
-  if (gpus.size() < 2) return std::nullopt;
-  for (auto gpu = gpus.begin(); gpu != gpus.end(); ++gpu) {
-    const auto is_same = [&](const Gpu& other) {
-      return (other.id.uuid && gpu->id.uuid.is(*other.id.uuid)) ||
-             (other.id.pci_address && gpu->id.pci_address.is(*other.id.pci_address));
-    };
-    if (std::any_of(gpus.begin(), gpu, is_same)) {
-      return Check{"node.distinct_gpus", CheckStatus::fail, "The driver lists the same card more than once.",
-                   "The NVML library may have been tampered with. Do not trust this host's count of GPUs."};
-    }
-  }
-  return Check{"node.distinct_gpus", CheckStatus::pass, "Each GPU has a UUID and a PCI address of its own."};
 }
 
 }  // namespace gpuinfo::health

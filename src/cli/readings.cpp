@@ -1,0 +1,61 @@
+#include "cli/readings.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+Record memory_counter_fields(const MemoryCounters& counters) {
+  return Record{}
+      .add("corrected_ecc_count", "Corrected ECC errors", counters.ecc.corrected)
+      .add("uncorrected_ecc_count", "Uncorrected ECC errors", counters.ecc.uncorrected)
+      .add("remapped_row_count", "Remapped rows", counters.rows.map(&RowRemapping::count));
+}
+
+}  // namespace
+
+Record memory_fields(const MemoryUse& memory) {
+  return Record{}
+      .add("total_bytes", "Total", memory.total_bytes)
+      .add("reserved_bytes", "Reserved", memory.reserved_bytes)
+      .add("used_bytes", "Used", memory.used_bytes)
+      .add("free_bytes", "Free", memory.free_bytes)
+      .add("shared_with_host", memory.shared_with_host ? "Shared with host" : "", memory.shared_with_host);
+}
+
+Record power_fields(const PowerAndCooling& power) {
+  return Record{}
+      .add("limit_watts", "Power limit", power.limit_watts)
+      .add("default_limit_watts", "Default limit", power.default_limit_watts)
+      .add("slowdown_celsius", "Slows down at", power.slowdown_celsius)
+      .add("shutdown_celsius", "Shuts down at", power.shutdown_celsius)
+      .add("fan_ratio", "Fan", power.fan_ratio);
+}
+
+Record ecc_fields(const Ecc& ecc) {
+  return Record{}
+      .add("enabled", "Enabled", ecc.enabled)
+      .add("corrected_count", "Corrected since driver load", ecc.corrected)
+      .add("uncorrected_count", "Uncorrected since driver load", ecc.uncorrected);
+}
+
+Record link_fields(const PcieLink& link) {
+  return Record{}
+      .add("generation", "Generation", link.generation)
+      .add("max_generation", "Max generation", link.max_generation)
+      .add("width", "Lanes", link.width)
+      .add("max_width", "Max lanes", link.max_width);
+}
+
+Record condition_fields(const Conditions& conditions, bool verbose) {
+  Record fields;
+  fields.add("peak_celsius", "Peak temperature", conditions.peak_celsius);
+  if (conditions.slowdowns) {
+    const auto names = conditions.slowdowns->names();
+    fields.add("slowdowns", "Slowdowns", List{{names.begin(), names.end()}});
+  } else {
+    fields.add("slowdowns", "Slowdowns", conditions.slowdowns.unknown());
+  }
+  return fields.add("before", verbose ? "Before" : "", memory_counter_fields(conditions.before))
+      .add("after", verbose ? "After" : "", memory_counter_fields(conditions.after));
+}
+
+}  // namespace gpuinfo::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "diagnostics/conditions.hpp"
+#include "diagnostics/node/gpu.hpp"
+#include "report/record.hpp"
+
+// NVML's readings, under the same keys in every command that has them.
+namespace gpuinfo::cli {
+
+Record memory_fields(const MemoryUse& memory);
+Record power_fields(const PowerAndCooling& power);
+Record ecc_fields(const Ecc& ecc);
+Record link_fields(const PcieLink& link);
+Record condition_fields(const Conditions& conditions, bool verbose);
+
+}  // namespace gpuinfo::cli
