@@ -2,25 +2,12 @@
 
 #include <thread>
 
-#include "support/catch.hpp"
-#include "support/program.hpp"
+#include "gpu/real_gpu.hpp"
 
 namespace testing {
 namespace {
 
 constexpr double mebibyte = 1 << 20;
-
-Variables inherited() {
-  Variables variables;
-  for (const auto* name : {"PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"}) {
-    if (const char* value = std::getenv(name)) variables[name] = value;
-  }
-  return variables;
-}
-
-Outcome on_gpu(const std::string& arguments) {
-  return run_gpuinfo("--json -d cuda:0 " + arguments, inherited());
-}
 
 // By field, for the first row that nvidia-smi gives.
 std::map<std::string, std::string> ask_nvidia_smi(const std::string& uuid, const std::string& query,
@@ -92,8 +79,7 @@ void expect_agreement() {
 
 TEST_CASE("every figure agrees with nvidia-smi, idle and beside a process", "[gpu]") {
   expect_agreement();
-  const Process neighbour{"exec $GPUINFO memtest -d cuda:0 --size 1GiB --tests retention --level thorough --log-calls",
-                          inherited()};
+  const auto neighbour = start_on_gpu(holding("1GiB"));
   neighbour.await_stderr("gpuinfo_write");
   expect_agreement();
 
@@ -141,6 +127,8 @@ TEST_CASE("user kernels run, and their faults are theirs", "[gpu]") {
   CHECK(on_gpu(overrun + "'float* y, long n'").exit_code == 2);
 
   const Folder folder;
+  const auto chatty = folder.write("chatty.cu", R"(__global__ void say() { printf("a\tb\x1b[2J\n"); })");
+  CHECK_THAT(on_gpu("kernel --name say " + chatty).err, has("a\tb\\x1b[2J\n"));
   const auto crash = on_gpu("kernel --name crash " +
                             folder.write("crash.cu", "__global__ void crash() { assert(threadIdx.x == 1); }"));
   CHECK_THAT(crash.message("kernel.finished"), has("crashed"));
