@@ -35,4 +35,10 @@ set_target_properties(gpuinfo PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BIN
 if(NOT GPUINFO_SANITIZERS)
   # So that the binary can be copied to a machine with nothing but glibc and the driver.
   target_link_options(gpuinfo PRIVATE -static-libstdc++ -static-libgcc)
+  # conda's g++ adds its own folder as an RPATH, unless it is given back the specs that it was built with.
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=builtin.specs
+                  OUTPUT_VARIABLE specs OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(IS_ABSOLUTE "${specs}")
+    target_link_options(gpuinfo PRIVATE "-specs=${specs}")
+  endif()
 endif()
