@@ -33,12 +33,15 @@ install_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+nvcc_is_usable() { nvcc --version 2>/dev/null | grep -E 'release (1[2-9]|[2-9][0-9])\.' >/dev/null; }
+
+# A distribution's own nvcc is often too old, and stands before a newer one in the PATH.
 find_toolkit() {
   local folder
   for folder in "${CUDA_HOME:-/usr/local/cuda}" /usr/local/cuda /opt/cuda; do
-    if ! command -v nvcc >/dev/null && [[ -x $folder/bin/nvcc ]]; then PATH=$folder/bin:$PATH; fi
+    if ! nvcc_is_usable && [[ -x $folder/bin/nvcc ]]; then PATH=$folder/bin:$PATH; fi
   done
-  command -v nvcc >/dev/null
+  nvcc_is_usable
 }
 
 # What a build still lacks, one thing on a line.
@@ -89,11 +92,14 @@ prepare_build() {
   exit 3
 }
 
+# configure PRESET [CMAKE_OPTION...]
+configure() { in_toolchain cmake -S "$root" --preset "$@" >/dev/null; }
+
 # build PRESET [TARGET...]
 build() {
   local preset=$1
   shift
-  [[ -f $root/build/$preset/build.ninja ]] || in_toolchain cmake -S "$root" --preset "$preset" --log-level=WARNING >&2
+  [[ -f $root/build/$preset/build.ninja ]] || configure "$preset" || return
   in_toolchain cmake --build "$root/build/$preset" -j "$(nproc)" --target "${@:-all}" |
     sed -u -e '/no work to do/d' -e '/Re-checking glob/d' >&2
 }
