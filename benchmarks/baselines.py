@@ -1,6 +1,7 @@
-"""What the driver alone achieves. Each runs in a process of its own: baselines.py context|copy|upload|download."""
+"""What the driver alone achieves. Each runs in a process of its own: baselines.py context|copy|transfers."""
 
 import ctypes
+import random
 import statistics
 import sys
 import time
@@ -36,10 +37,13 @@ def main(what: str) -> None:
     if what == "copy":
         size = 8 << 30
         print(2 * copy_rate(allocate("cuMemAlloc_v2", size), allocate("cuMemAlloc_v2", size), size))
-    elif what != "context":
-        size = 512 << 20
+    elif what == "transfers":
+        size, piece = 512 << 20, random.randbytes(16 << 20)
         device, host = allocate("cuMemAlloc_v2", size), allocate("cuMemAllocHost_v2", size)
-        print(copy_rate(device, host, size) if what == "upload" else copy_rate(host, device, size))
+        # Incompressible, as bench's data is: some hosts take zeros faster.
+        for offset in range(0, size, len(piece)):
+            ctypes.memmove((host.value or 0) + offset, piece, len(piece))
+        print(copy_rate(device, host, size), copy_rate(host, device, size))
 
 
 main(sys.argv[1])

@@ -73,7 +73,7 @@ def for_card(h100: float | None, h200: float | None) -> float | None:
 
 def inspection() -> None:
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv"]
-    info, smi, memstat, smi_query = median_seconds([[GPUINFO], ["nvidia-smi"], [GPUINFO, "memstat"], query], 31)
+    info, smi, memstat, smi_query = median_seconds([[GPUINFO], ["nvidia-smi"], [GPUINFO, "memstat"], query], 61)
     show("nvidia-smi, ms", 1e3 * smi)
     show("info, ms", 1e3 * info, most=round(1e3 * smi / 3, 1))
     show("memstat, ms, against nvidia-smi's query", 1e3 * memstat, most=round(1e3 * smi_query, 1))
@@ -85,7 +85,7 @@ def inspection() -> None:
 
 def memtest() -> None:
     copy = float(python("baselines.py", "copy").output)
-    context = python("baselines.py", "context").mebibytes - run([sys.executable, "-c", "import ctypes, statistics"]).mebibytes
+    context = python("baselines.py", "context").mebibytes - run([sys.executable, "-c", "import ctypes, random, statistics"]).mebibytes
     middle = sorted((gpuinfo("memtest") for _ in range(5)), key=lambda each: each.seconds)[2]
     test = middle.gpu()["memtest"]
     show("the driver's copy, GB/s", copy / 1e9)
@@ -155,20 +155,26 @@ def repeats() -> None:
 
 
 def bench() -> None:
-    runs, loops = [], []
-    for _ in range(5):
-        runs.append(gpuinfo("bench"))
-        loops.append({way: float(python("baselines.py", way).output) for way in ("upload", "download")})
+    runs = [gpuinfo("bench") for _ in range(5)]
     figures = [{each["name"]: each.get("bytes_per_second") or each.get("flops") or each["seconds"] for each in one.gpu()["benchmarks"]} for one in runs]
     middle = {name: statistics.median(one[name] for one in figures) for name in figures[0]}
     targets = {"memory.read": (3180, 4600), "memory.write": (3280, 4690), "memory.copy": (3000, 4180), "memory.triad": (3050, 4380)}
     for name, value in middle.items():
         unit, scale = ("ns", 1e9) if name.startswith("latency") else ("TFLOP/s", 1e-12) if name.startswith("compute") else ("GB/s", 1e-9)
         show(f"{name}, {unit}", value * scale, least=for_card(*targets[name]) if name in targets else None)
-    for name, way in {"host_to_device.pinned": "upload", "device_to_host.pinned": "download"}.items():
-        show(f"{name} over a plain loop", middle[name] / statistics.median(loop[way] for loop in loops), least=0.98)
     show("memory figures, widest spread over 5 runs", max(max(one[name] for one in figures) / min(one[name] for one in figures) - 1 for name in targets), most=0.01)
     show("bench, slowest, s", max(each.seconds for each in runs), most=4)
+
+
+def transfers() -> None:
+    """A shared host's PCIe rate drifts by several percent, so each run is set against the loop that follows it."""
+    names = ("host_to_device.pinned", "device_to_host.pinned")
+    rounds = []
+    for _ in range(15):
+        ours = [each["bytes_per_second"] for each in gpuinfo("bench " + " ".join(names)).gpu()["benchmarks"]]
+        rounds.append([own / float(plain) for own, plain in zip(ours, python("baselines.py", "transfers").output.split())])
+    for name, ratios in zip(names, zip(*rounds)):
+        show(f"{name} over a plain loop ({min(ratios):.2f} to {max(ratios):.2f})", statistics.median(ratios), least=0.98)
 
 
 def slow_driver() -> None:
@@ -194,7 +200,7 @@ def files() -> None:
             show("  the same, MiB", fleet.mebibytes, most=500)
 
 
-SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, allocation, repeats, bench, slow_driver, files)}
+SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, allocation, repeats, bench, transfers, slow_driver, files)}
 for section in sys.argv[2:] or SECTIONS:
     print(f"# {section}", flush=True)
     SECTIONS[section]()

@@ -168,7 +168,14 @@ __device__ void verify_tile(const SweepArguments& arguments) {
 
 }  // namespace
 
-#define GPUINFO_SWEEP_KERNEL extern "C" __global__ __launch_bounds__(sweep_threads) void
+// Left to itself, the compiler spends registers on the slow way, and the usual one loses 2%. Turing fits only 8 blocks.
+#if __CUDA_ARCH__ == 750
+constexpr unsigned resident_blocks = 8;
+#else
+constexpr unsigned resident_blocks = 12;
+#endif
+
+#define GPUINFO_SWEEP_KERNEL extern "C" __global__ __launch_bounds__(sweep_threads, resident_blocks) void
 
 GPUINFO_SWEEP_KERNEL gpuinfo_write(const WriteSweep arguments) {
   const Share share{arguments};
