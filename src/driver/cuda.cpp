@@ -26,11 +26,11 @@ const Cuda& cuda_uninitialized() {
 }
 
 const Cuda& cuda() {
-  static const Cuda& table = []() -> const Cuda& {
+  static const Cuda* const table = [] {
     cuda_uninitialized().init(0);
-    return cuda_uninitialized();
+    return &cuda_uninitialized();
   }();
-  return table;
+  return *table;
 }
 
 std::string cuda_version_text(int version) {
