@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -59,7 +60,7 @@ void launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid
   if (shape.blocks == 0 || shape.threads_per_block - 1 >= 1024 || shared_bytes > function->dynamic_shared_limit)
     throw Failure{CUDA_ERROR_INVALID_VALUE};
   note_load(stream.context->device->gpu);
-  if (shape.gpu.suffers("drops_other_threads_kernels") && gettid() != getpid()) return;
+  if (shape.gpu.suffers("drops_other_threads_kernels") && syscall(SYS_gettid) != getpid()) return;
   const auto task = enqueue(stream, function->kernel->prepare(shape));
   if (const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING"); blocking != nullptr && *blocking == '1')
     wait_for(task);
