@@ -6,7 +6,7 @@ dependencies:
   - cuda-nvcc
   - cuda-nvrtc
   - cuda-nvml-dev
-  - gxx=13
+  - gxx=14
   - sysroot_linux-64=2.28
   - cmake>=3.25
   - ninja

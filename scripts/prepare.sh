@@ -67,7 +67,7 @@ use_conda() {
   conda=$(find_conda) || return
   if ! cmp -s "$root/environment.yml" "$prefix/environment.yml"; then
     say "Installing the packages of environment.yml from conda-forge into $prefix"
-    rm -rf "$prefix"
+    [[ ! -d $prefix ]] || rm -rf "$prefix" "$root"/build/{release,package}  # they have the old toolchain's objects
     if [[ $conda == */conda ]]; then
       "$conda" env create -q -p "$prefix" -f "$root/environment.yml" >&2 || return
     else
