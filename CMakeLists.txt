@@ -23,6 +23,9 @@ find_package(Threads REQUIRED)
 find_package(CUDAToolkit 12.0 REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wnon-virtual-dtor -Wold-style-cast)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_compile_options(-Wno-deprecated-declarations)  # it warns of libstdc++ 12's own stable_sort
+endif()
 if(GPUINFO_SANITIZERS)
   add_compile_options(-fsanitize=${GPUINFO_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GPUINFO_SANITIZERS})

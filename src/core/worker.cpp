@@ -192,12 +192,11 @@ std::optional<Problem> Worker::problem() const {
                  "That is no verdict on the GPU.", "Run again with --log-calls, and read the kernel log (dmesg)."};
 }
 
-bool reap_workers() {
-  for (const Stopwatch waited; waited.elapsed() < stop_grace / 2; std::this_thread::sleep_for(waited.elapsed() / 50)) {
+std::size_t reap_workers() {
+  for (const Stopwatch waited;; std::this_thread::sleep_for(waited.elapsed() / 50)) {
     std::erase_if(unreaped, [](pid_t pid) { return waitpid(pid, nullptr, WNOHANG) != 0; });
-    if (unreaped.empty()) return true;
+    if (unreaped.empty() || waited.elapsed() > stop_grace / 2) return unreaped.size();
   }
-  return false;
 }
 
 }  // namespace gpuinfo

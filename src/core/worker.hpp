@@ -79,7 +79,7 @@ class Worker {
   std::optional<Problem> thrown_;
 };
 
-// Waits a moment for the processes of workers that are gone. False if one is stuck in the kernel.
-bool reap_workers();
+// Waits a moment for the processes of workers that are gone. Returns how many are still there.
+std::size_t reap_workers();
 
 }  // namespace gpuinfo

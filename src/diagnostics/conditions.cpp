@@ -12,7 +12,7 @@ namespace {
 constexpr Seconds sample_interval{0.25};
 
 MemoryCounters read_memory_counters(const NvmlDevice& device) {
-  return {device.ecc(), device.row_remapping()};
+  return {device.ecc(), device.row_remapping(), device.retired_pages()};
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ ConditionWatch::ConditionWatch(const Gpu& gpu, std::optional<double> stop_celsiu
   } catch (const Error& error) {
     if (error.problem().blames_gpu()) throw;
     const Unknown no_nvml{"NVML cannot read this GPU"};
-    const MemoryCounters unknown{{no_nvml, no_nvml, no_nvml}, no_nvml};
+    const MemoryCounters unknown{{no_nvml, no_nvml, no_nvml}, no_nvml, no_nvml};
     conditions_ = {unknown, unknown, no_nvml, no_nvml};
     return;
   }

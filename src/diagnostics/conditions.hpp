@@ -16,6 +16,7 @@ class NvmlDevice;
 struct MemoryCounters {
   Ecc ecc{};
   Reading<RowRemapping> rows{};
+  Reading<RetiredPages> pages{};
 };
 
 // In how many of the samples each reason held.

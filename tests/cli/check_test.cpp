@@ -189,10 +189,15 @@ TEST_CASE("a reading that fails erases nothing that was found", "[check]") {
 }
 
 TEST_CASE("the verdict claims no more than was checked", "[check]") {
-  CHECK(Simulated{R"({"nvml": "minimal", "gpus": [{}]})"}.json("check --level passive").exit_code == 4);
+  CHECK(Simulated{R"({"nvml": "minimal", "gpus": [{}]})"}.json("check --level passive --require-idle").exit_code == 4);
+  CHECK(Simulated{one_gpu(R"("refuses": {"ComputeRunningProcesses": 999})")}
+            .json("check --level passive --require-idle")
+            .status("health.idle") == "incomplete");
+  CHECK_THAT(Simulated{"no-nvml"}.table("check -q --skip bench --max-temperature 80").out,
+             has("What health.temperature needs could not be read: NVML is not available."));
   CHECK(Simulated{"healthy"}.json("check --level passive --skip health,pcie").exit_code == 4);
   const auto hidden = Simulated{"faulty-memory"}.table("check --skip bench,stream", {{"CUDA_VISIBLE_DEVICES", "0"}});
-  CHECK_THAT(hidden.out, has("on 1 GPU at level quick"));
+  CHECK_THAT(hidden.out, has("on 1 GPU at level quick without stream or bench"));
   CHECK_THAT(hidden.out, has("Of 1 more GPU hidden from CUDA, only the counters were read."));
 }
 

@@ -226,6 +226,7 @@ TEST_CASE("pick passes over a GPU that needs a reset", "[inspection]") {
 TEST_CASE("the ledgers of eight GPUs fit a screen", "[inspection]") {
   const Simulated node{"eight-gpus"};
   CHECK(lines_of(node.table("memstat").out).size() <= 24);
+  CHECK_THAT(node.table("memstat -q --require-free 1G -d 0,7").out, has("at least 7.67 GiB"));
   CHECK(lines_of(node.table("memstat -v").out).size() > 64);
 }
 

@@ -150,4 +150,11 @@ TEST_CASE("a silent pipe does not outlast the deadline", "[isolation]") {
   CHECK_THAT(run.err, has("Out of time"));
 }
 
+TEST_CASE("a duration ends also for a process that is resumed again and again", "[isolation]") {
+  CHECK(Simulated{"healthy"}
+            .shell(R"($GPUINFO memtest -q --duration 300ms &
+    trap '' CONT; while kill -CONT 0 && [ -e /proc/$! ] && ! grep -q '^State:.Z' /proc/$!/status; do :; done; wait $!)")
+            .exit_code == 0);
+}
+
 }  // namespace testing

@@ -176,6 +176,9 @@ TEST_CASE("the verdict has the amount, and puts real faults before injected and 
   const auto scarred = Simulated{"needs-reset"}.json("memtest --size 1M");
   CHECK(scarred.status("memtest.earlier_faults", 0) == "absent");
   CHECK(scarred.status("memtest.earlier_faults", 1) == "warn");
+  CHECK(Simulated{one_gpu(R"("retirement_pending": true, "refuses": {"RemappedRows": 3})")}
+            .json("memtest --size 1M")
+            .status("memtest.earlier_faults") == "warn");
 }
 
 TEST_CASE("unified memory keeps a margin for the host, whatever is asked", "[memtest]") {

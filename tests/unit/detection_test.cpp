@@ -146,4 +146,16 @@ TEST_CASE("the kernels' short cut to a later pair gives that pair", "[diagnosis]
   }
 }
 
+TEST_CASE("the planted flip has to be seen in a whole tile", "[diagnosis]") {
+  struct BlindInWholeTiles : FaultyMemory {
+    using FaultyMemory::FaultyMemory;
+    Findings sweep(const kernels::Sweep& sweep, WordRange range, unsigned kept) override {
+      const auto findings = FaultyMemory::sweep(sweep, range, kept);
+      return range.count >= kernels::tile_words ? Findings{findings.verified_words} : findings;
+    }
+  };
+  BlindInWholeTiles memory{{}, 1};
+  CHECK(worst_of(run_on(memory, Level::quick, 1)) == CheckStatus::incomplete);
+}
+
 }  // namespace gpuinfo::memtest

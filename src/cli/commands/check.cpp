@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 
@@ -10,6 +11,7 @@
 #include "cli/progress.hpp"
 #include "cli/readings.hpp"
 #include "core/signals.hpp"
+#include "core/text.hpp"
 #include "diagnostics/health/node_check.hpp"
 
 namespace gpuinfo::cli {
@@ -17,6 +19,8 @@ namespace {
 
 using health::Evidence;
 using health::LoadResult;
+
+constexpr std::array load_stages{"memtest", "stream", "bench"};
 
 struct CheckSettings {
   health::Options options;
@@ -162,29 +166,36 @@ std::string success_of(const Report& report, const Evidence& evidence, const hea
   const auto tested = options.level == health::Level::passive ? report.devices.size() : evidence.load.gpus.size();
   const auto hidden = static_cast<std::uint64_t>(
       std::ranges::count_if(report.devices, [](const auto& device) { return has_check(device, "devices.visible"); }));
-  return fmt::format("{} passed on {} at level {}, and {} skipped.{}", format_count(count(CheckStatus::pass), "check"),
-                     format_count(tested, "GPU"), level_names().at(static_cast<std::size_t>(options.level)),
-                     count(CheckStatus::skip) == 1 ? "1 was" : fmt::format("{} were", count(CheckStatus::skip)),
-                     hidden == 0 ? ""
-                                 : fmt::format(" Of {} hidden from CUDA, only the counters were read.",
-                                               format_count(hidden, "more GPU")));
+  std::vector<std::string> left_out;
+  for (const auto* stage : load_stages) {
+    if (std::ranges::count(report.checks, stage, &Check::id) > 0) left_out.emplace_back(stage);
+  }
+  return fmt::format(
+      "{} passed on {} at level {}{}, and {} skipped.{}", format_count(count(CheckStatus::pass), "check"),
+      format_count(tested, "GPU"), level_names().at(static_cast<std::size_t>(options.level)),
+      left_out.empty() ? "" : " without " + join(left_out, " or "),
+      count(CheckStatus::skip) == 1 ? "1 was" : fmt::format("{} were", count(CheckStatus::skip)),
+      hidden == 0
+          ? ""
+          : fmt::format(" Of {} hidden from CUDA, only the counters were read.", format_count(hidden, "more GPU")));
 }
 
 void conclude(Report& report, const Evidence& evidence, const health::Options& options) {
   const bool passive = options.level == health::Level::passive;
   skip_as_asked(report.checks, options);
-  for (const auto* stage : {"memtest", "stream", "bench"}) {
+  for (const auto* stage : load_stages) {
     if (!passive && options.skips(stage)) report.checks.push_back({stage, CheckStatus::skip, "Not run: --skip."});
   }
   for (std::size_t i = 0; auto& device : report.devices) {
     skip_as_asked(device.checks, options);
-    // A silent kernel log alone is no evidence of health.
+    // A silent kernel log or an idle GPU is no evidence of health.
     const auto is_evidence = [](const Check& check) {
-      return check.status > (check.id == "health.xid" ? CheckStatus::pass : CheckStatus::skip);
+      return check.status >
+             (check.id == "health.xid" || check.id == "health.idle" ? CheckStatus::pass : CheckStatus::skip);
     };
     if (passive && std::ranges::none_of(device.checks, is_evidence)) {
       device.checks.push_back({"run.finished", CheckStatus::incomplete, "None of its counters was judged.",
-                               "They need NVML (libnvidia-ml.so.1), and -v says why each was skipped."});
+                               "-v says why each was skipped."});
     }
     report.overview.rows.at(i++).add("status", "Status", status_cell(device, report.error));
   }

@@ -155,12 +155,12 @@ void take_round(const MemstatSettings& settings, const Scope& scope, bool verbos
   report.overview = summary.ledgers;
   if (in_brief) report.body.add("", untitled, summary.processes);
   note_that_nothing_was_tested(report);
-  if (settings.required_free) {
-    const auto checks = report.all_checks();
-    const auto gate =
-        std::ranges::find(checks, "memory.required_free", [](const auto& each) { return each.check->id; });
-    if (gate != checks.end()) report.success = gate->check->message;
+  if (!settings.required_free) return;
+  auto least_free = std::numeric_limits<std::uint64_t>::max();
+  for (const auto* gpu : all_with_instances(node.gpus)) {
+    if (gpu->instances.empty()) least_free = std::min(least_free, gpu->memory.free_bytes.value_or(0));
   }
+  report.success = fmt::format("Enough is free: at least {} on each GPU.", format_bytes(least_free));
 }
 
 void run_memstat(const MemstatSettings& settings, const Invocation& invocation, Report& report) {
@@ -179,8 +179,9 @@ void run_memstat(const MemstatSettings& settings, const Invocation& invocation, 
         fmt::format("{} at {}, every {}", report.host, report.time, format_duration(*settings.watch_interval));
     take_round(settings, scope, invocation.verbose, &growth, report);
     growth.end_round();
-    // Each further round would leave one more process stuck in the driver.
-    if (round == settings.rounds || interrupting_signal() || !reap_workers()) return;
+    if (round == settings.rounds || interrupting_signal()) return;
+    if (reap_workers() > 4 * report.devices.size())
+      throw StoppedError{"The watch has ended.", "Each round leaves a process stuck in the driver."};
     invocation.show_round(report);
     sleep_unless_interrupted(*settings.watch_interval - scope.deadlines.since_start.elapsed());
   }

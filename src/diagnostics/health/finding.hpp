@@ -24,7 +24,8 @@ struct Finding {
 
 // What this card lacks is skipped. What it has, but the driver failed to read, forbids a pass.
 inline Check not_checked(std::string id, const Unknown& why) {
-  return {std::move(id), why.failed ? incomplete : skip, fmt::format("Not checked: {}.", why.reason)};
+  if (!why.failed) return {std::move(id), skip, fmt::format("Not checked: {}.", why.reason)};
+  return {id, incomplete, fmt::format("What {} needs could not be read: {}.", id, why.reason)};
 }
 
 template <class T, class Rule>

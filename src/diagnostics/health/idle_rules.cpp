@@ -20,7 +20,7 @@ Check check_idle(const Gpu& gpu) {
     return {id, fail,
             fmt::format("The GPU stays {} busy, with no listed process.", format_percent(*gpu.load.utilization_ratio)),
             reset};
-  if (!gpu.processes && !gpu.memory.used_bytes)
+  if (!gpu.processes && (gpu.processes.unknown().failed || !gpu.memory.used_bytes))
     return {id, incomplete, fmt::format("Its use cannot be read: {}.", gpu.processes.reason())};
   return {id, pass, "No job was using the GPU."};
 }

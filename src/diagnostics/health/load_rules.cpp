@@ -65,11 +65,12 @@ std::vector<Check> check_conditions(const Conditions& conditions) {
 std::optional<Check> check_earlier_faults(const MemoryCounters& before) {
   const auto uncorrected = before.ecc.uncorrected.value_or(0);
   const auto rows = before.rows.value_or({});
-  if (uncorrected == 0 && !rows.pending && !rows.failed) return std::nullopt;
-  return Check{"memtest.earlier_faults", warn,
-               fmt::format("Before this test, the driver had already recorded {}.",
-                           uncorrected > 0 ? format_count(uncorrected, "uncorrectable ECC error") : "a bad row"),
-               "See what it asks for with gpuinfo check --level passive."};
+  if (uncorrected == 0 && !rows.pending && !rows.failed && !before.pages.value_or({}).pending) return std::nullopt;
+  return Check{
+      "memtest.earlier_faults", warn,
+      fmt::format("Before this test, the driver had already recorded {}.",
+                  uncorrected > 0 ? format_count(uncorrected, "uncorrectable ECC error") : "a bad row or page"),
+      "See what it asks for with gpuinfo check --level passive."};
 }
 
 }  // namespace gpuinfo::health

@@ -41,6 +41,13 @@ Check busiest_part(const Gpu& gpu) {
   return std::ranges::max(checks, {}, &Check::status);
 }
 
+void note_absent_nvml(Gpu& gpu) {
+  const Unknown why{"NVML is not available"};
+  gpu.health = {why, why, why, why, why, why, why, why, why};
+  gpu.details.ecc = {why, why, why};
+  gpu.details.power = {why, why, why, why, why};
+}
+
 // A card that has cooled by the second reading was still that hot.
 void raise_to_peak(Reading<double>& celsius, const Gpu& gpu, const Evidence& evidence) {
   for (const auto& run : evidence.load.gpus) {
@@ -58,13 +65,13 @@ std::vector<std::vector<Check>> judge_counters(const Evidence& evidence, const O
   for (const auto& before : evidence.before.gpus) {
     auto& checks = all.emplace_back();
     auto gpu = latest_reading(before, evidence);
+    if (evidence.before.nvml_problem) note_absent_nvml(gpu);
     raise_to_peak(gpu.health.temperature_celsius, before, evidence);
     // The log speaks also of a GPU that no longer does.
     checks.push_back(check_xids("health.xid", xids_of(gpu, logged),
                                 fmt::format("in the kernel log of the last {}", format_duration(options.xid_window))));
     if (before.problem) continue;
     if (options.require_idle) checks.push_back(busiest_part(before));
-    if (!before.id.index) continue;  // NVML does not list it
     append(checks, check_counters(gpu, options.thresholds));
     checks.push_back(check_replays(replays_of(before, gpu, evidence, host), gpu.details.link, options.thresholds));
 

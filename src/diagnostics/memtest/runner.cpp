@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <set>
+#include <utility>
 
 #include "core/signals.hpp"
 
@@ -33,14 +34,15 @@ Workload workload_of(std::span<const Round> rounds) {
   return workload;
 }
 
-// Leaves out every lap in which the process was suspended.
+// A lap in which the process was suspended has no time, and adds only what it should have taken to the total.
 class LapClock {
  public:
-  std::optional<Seconds> lap() {
+  std::optional<Seconds> lap(Seconds expected = {}) {
     const auto time = std::exchange(since_lap_, {}).elapsed();
-    if (const auto now = resumptions(); std::exchange(resumptions_, now) != now) return std::nullopt;
-    total_ += time;
-    return time;
+    const auto now = resumptions();
+    const bool suspended = std::exchange(resumptions_, now) != now;
+    total_ += suspended ? std::min(time, expected) : time;
+    return suspended ? std::nullopt : std::optional{time};
   }
   [[nodiscard]] Seconds total() const { return total_; }
 
@@ -89,7 +91,9 @@ class Runner {
       clock_.lap();
       std::visit([&](const auto& each) { run_step(each); }, step);
       record().sweeps += sweeps_in(step);
-      if (const auto time = clock_.lap(); time && sweeps_in(step) > 0) {
+      Workload work;
+      work.add(step);
+      if (const auto time = clock_.lap(time_for(work)); time && sweeps_in(step) > 0) {
         record().timed_sweeps += sweeps_in(step);
         record().sweeping += *time;
       }
@@ -104,6 +108,10 @@ class Runner {
       if (outcome_.ending != Ending::not_yet) return;
     }
     ++rounds_done_;
+  }
+
+  [[nodiscard]] Seconds time_for(const Workload& work) const {
+    return (work.sweeps * outcome_.time_per_sweep().value_or(Seconds{0.01})) + work.holding;
   }
 
   TestRecord& record() {
@@ -141,7 +149,7 @@ class Runner {
       memory_.sweep(step.sweep, range, 0);
       return;
     }
-    if (!outcome_.verification.canary_seen) look_for_canary(step.sweep.pattern, range);
+    if (proven_.insert(kernels::is_hashed(step.sweep.pattern.data)).second) look_for_canary(step.sweep.pattern, range);
     const auto planted = injection_pending() ? inject(range) : std::vector<Flip>{};
     const auto kept = outcome_.errors.size() < examined_per_run ? examined_per_step : 0;
     const auto findings = memory_.sweep(step.sweep, range, kept);
@@ -155,17 +163,22 @@ class Runner {
     for (const auto& flip : planted) repair(step.sweep, flip.word);
   }
 
-  // Before the first verify is trusted, the same kernel code has to find a flip of our own.
+  // Before a verify is trusted, the same kernel code has to find a flip of our own. A whole tile of hashed data has
+  // code of its own.
   void look_for_canary(const kernels::Pattern& pattern, WordRange range) {
-    auto canary = choose_flips(1, ~request_.plan.seed, range.count).front();
+    auto canary =
+        choose_flips(1, ~request_.plan.seed, range.count - std::min(range.count / 2, kernels::tile_words)).front();
     canary.word += range.first;
     memory_.flip(canary);
-    const auto findings = memory_.sweep({kernels::Action::verify, pattern}, {round_down(canary.word, 2), 2}, 0);
+    const auto first = std::max(range.first, round_down(canary.word, kernels::tile_words));
+    const WordRange tile{first, std::min(kernels::tile_words, range.first + range.count - first)};
+    const auto findings = memory_.sweep({kernels::Action::verify, pattern}, tile, 0);
     memory_.flip(canary);
-    outcome_.verification.canary_seen =
-        findings.bad_words > 0 && std::ranges::any_of(findings.mismatches, [&](const kernels::Mismatch& each) {
-          return each.word == canary.word && ((each.expected ^ each.actual) & canary.mask) != 0;
-        });
+    auto& seen = outcome_.verification.canary_seen;
+    seen = seen.value_or(true) && findings.bad_words > 0 &&
+           std::ranges::any_of(findings.mismatches, [&](const kernels::Mismatch& each) {
+             return each.word == canary.word && ((each.expected ^ each.actual) & canary.mask) != 0;
+           });
   }
 
   [[nodiscard]] bool injection_pending() const { return request_.injected > 0 && outcome_.verification.injected == 0; }
@@ -215,8 +228,6 @@ class Runner {
     auto& progress = outcome_.progress;
     progress.elapsed = clock_.total();
     const auto later_passes = static_cast<double>(passes_ - progress.passes_done - 1);
-    const auto per_sweep = outcome_.time_per_sweep().value_or(Seconds{});
-    const auto time_for = [&](const Workload& work) { return (work.sweeps * per_sweep) + work.holding; };
     auto left = time_for(left_in_pass_) + (later_passes * time_for(whole_pass_));
     if (request_.duration) left = std::min(left, *request_.duration - progress.elapsed);
     progress.left = left = std::max(left, Seconds{});
@@ -232,6 +243,7 @@ class Runner {
   Workload whole_pass_;
   Workload left_in_pass_;
   std::uint64_t rounds_done_ = 0;
+  std::set<bool> proven_;  // by whether the data is hashed
   bool after_long_hold_ = false;
 };
 

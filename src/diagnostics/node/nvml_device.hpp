@@ -61,6 +61,7 @@ class NvmlDevice {
   [[nodiscard]] PowerAndCooling power_and_cooling() const;
   [[nodiscard]] Ecc ecc() const;
   [[nodiscard]] Reading<RowRemapping> row_remapping() const;
+  [[nodiscard]] Reading<RetiredPages> retired_pages() const;
   [[nodiscard]] Reading<Slowdowns> slowdowns() const;
   [[nodiscard]] Reading<Fabric> fabric() const;
   [[nodiscard]] Health health() const;

@@ -12,22 +12,6 @@ Reading<std::uint64_t> read_field(const NvmlDevice& device, nvml::Field field) {
   return answer.type == nvml::ValueType::unsigned_int ? answer.value & 0xffffffffU : answer.value;
 }
 
-Reading<RetiredPages> read_retired_pages(const NvmlDevice& device) {
-  const auto& nvml = device.nvml();
-  RetiredPages pages;
-  for (const auto cause : {nvml::EccError::corrected, nvml::EccError::uncorrected}) {
-    unsigned count = 0;  // with no room for addresses, the call only counts
-    const auto result = nvml.retired_pages.attempt(device.handle(), cause, &count, nullptr);
-    if (auto unknown =
-            result == nvml::Result::insufficient_size ? std::nullopt : refusal(nvml.retired_pages.name(), result))
-      return *std::move(unknown);
-    pages.count += count;
-  }
-  return ask<unsigned>(nvml.retirement_pending, device.handle()).map([&](unsigned pending) {
-    return RetiredPages{pages.count, pending != 0};
-  });
-}
-
 Reading<NvLinks> read_nvlinks(const NvmlDevice& device) {
   NvLinks links;
   for (unsigned link = 0; link < nvml::max_nvlinks; ++link) {
@@ -49,6 +33,21 @@ Reading<Recovery> to_recovery(std::uint64_t action) {
 
 }  // namespace
 
+Reading<RetiredPages> NvmlDevice::retired_pages() const {
+  RetiredPages pages;
+  for (const auto cause : {nvml::EccError::corrected, nvml::EccError::uncorrected}) {
+    unsigned count = 0;  // with no room for addresses, the call only counts
+    const auto result = nvml_->retired_pages.attempt(handle_, cause, &count, nullptr);
+    if (auto unknown =
+            result == nvml::Result::insufficient_size ? std::nullopt : refusal(nvml_->retired_pages.name(), result))
+      return *std::move(unknown);
+    pages.count += count;
+  }
+  return ask<unsigned>(nvml_->retirement_pending, handle_).map([&](unsigned pending) {
+    return RetiredPages{pages.count, pending != 0};
+  });
+}
+
 Reading<Fabric> NvmlDevice::fabric() const {
   return ask<nvml::FabricInfo>(nvml_->fabric_info, handle_)
       .and_then([](const nvml::FabricInfo& info) -> Reading<Fabric> {
@@ -61,7 +60,7 @@ Reading<Fabric> NvmlDevice::fabric() const {
 
 Health NvmlDevice::health() const {
   return {.rows = row_remapping(),
-          .retired_pages = read_retired_pages(*this),
+          .retired_pages = retired_pages(),
           .sram_threshold_exceeded =
               ask<nvml::SramErrors>(nvml_->sram_errors, handle_).map([](const nvml::SramErrors& errors) {
                 return errors.threshold_exceeded != 0;

@@ -49,9 +49,11 @@ void test_streams(const Site& site, Depth depth, const Publish<Result>& publish)
     return checks;
   };
   auto checks = check_concurrency();
-  // A job that has arrived meanwhile would explain a lack of concurrency.
-  const auto failed = [](const Check& check) { return check.status == CheckStatus::fail; };
-  if (std::ranges::any_of(checks, failed) && !room.shared && ConditionWatch{site.gpu}.sees_another_job()) {
+  // A job that has arrived meanwhile would explain a lack of concurrency, but never wrong data.
+  const auto worst = std::ranges::max(
+      checks, {}, [](const Check& each) { return std::pair{each.status, each.id == "stream.copy_data"}; });
+  if (worst.status == CheckStatus::fail && worst.id != "stream.copy_data" && !room.shared &&
+      ConditionWatch{site.gpu}.sees_another_job()) {
     room.shared = true;
     checks = check_concurrency();
   }
