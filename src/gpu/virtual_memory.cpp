@@ -25,8 +25,9 @@ std::optional<AddressRange> AddressRange::reserve(std::size_t bytes) {
   range.context_ = context_in_use();
   range.device_ = native(current_device());
   int supported = 0;
-  cuda().device_attribute.attempt(&supported, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, range.device_);
-  if (supported == 0) return std::nullopt;
+  const bool known = cuda().device_attribute.succeeds_unless(
+      CUDA_ERROR_INVALID_VALUE, &supported, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, range.device_);
+  if (!known || supported == 0) return std::nullopt;
 
   const auto properties = plain_device_memory(range.device_);
   cuda().page_size(&range.page_bytes_, &properties, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);

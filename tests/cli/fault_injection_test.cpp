@@ -26,8 +26,14 @@ bool may_fail_unnoticed(const std::string& call) {
   return std::ranges::any_of(parts, [&](const char* part) { return call.find(part) != std::string::npos; });
 }
 
-// The first call of each function, or with `every` each call.
-std::vector<Injection> injections_for(const std::string& command, bool hangs, bool every) {
+// Which calls of each function get the fault. In a long loop of like calls, a sample is a third further on than the
+// last.
+struct Depth {
+  int each_of_the_first;
+  bool samples_of_the_rest;
+};
+
+std::vector<Injection> injections_for(const std::string& command, bool hangs, Depth depth) {
   std::map<std::pair<std::string, std::string>, int> calls;  // by function and process
   std::map<std::string, int> most;
   for (const auto& line : lines_of(Simulated{one_gpu(small_card)}.table(command + " --log-calls").err)) {
@@ -38,8 +44,8 @@ std::vector<Injection> injections_for(const std::string& command, bool hangs, bo
   }
   std::vector<Injection> injections;
   for (const auto& [call, count] : most) {
-    // In a loop of thousands of like calls, each is a third further on than the last.
-    for (int nth = 1; nth <= (every ? count : 1); nth += 1 + (nth < 16 ? 0 : nth / 3))
+    const int last = depth.samples_of_the_rest ? count : std::min(count, depth.each_of_the_first);
+    for (int nth = 1; nth <= last; nth += 1 + (nth < depth.each_of_the_first ? 0 : nth / 3))
       injections.push_back({command, call, nth, hangs});
   }
   return injections;
@@ -66,12 +72,12 @@ std::string flaw_in(const Injection& injection) {
   return "";
 }
 
-void inject_into_every_command(bool hangs, bool every) {
+void inject_into_every_command(bool hangs, Depth depth) {
   std::vector<Injection> injections;
   for (const auto* command :
        {"info -v", "devices", "memstat", "memtest --size 64K", "alloc-test --iterations 8 --buffers 4", "stream-test",
         "bench --size 8K", saxpy_arguments, "doctor", "check --skip memtest,bench,stream"}) {
-    std::ranges::copy(injections_for(command, hangs, every), std::back_inserter(injections));
+    std::ranges::copy(injections_for(command, hangs, depth), std::back_inserter(injections));
   }
   REQUIRE(injections.size() > 300);
 
@@ -92,20 +98,20 @@ void inject_into_every_command(bool hangs, bool every) {
 
 }  // namespace
 
-TEST_CASE("the first call of each driver function fails", "[failures]") {
-  inject_into_every_command(false, false);
+TEST_CASE("each driver function fails, early and late", "[failures]") {
+  inject_into_every_command(false, {16, true});
 }
 
 TEST_CASE("the first call of each driver function hangs", "[hangs]") {
-  inject_into_every_command(true, false);
+  inject_into_every_command(true, {1, false});
 }
 
-TEST_CASE("later calls fail", "[.][stress]") {
-  inject_into_every_command(false, true);
+TEST_CASE("each of a function's first 500 calls fails", "[.][stress]") {
+  inject_into_every_command(false, {500, true});
 }
 
 TEST_CASE("later calls hang", "[.][stress]") {
-  inject_into_every_command(true, true);
+  inject_into_every_command(true, {16, true});
 }
 
 }  // namespace testing
