@@ -136,4 +136,9 @@ TEST_CASE("a wrong or damaged file gets its cause and exit 2", "[snapshot]") {
   CHECK_THAT(run_gpuinfo("snapshot " + folder / "huge", {}).err, has("The limit is 16.0 GiB"));
 }
 
+TEST_CASE("a quiet pass says what was found", "[snapshot]") {
+  CHECK_THAT(run_gpuinfo("snapshot -q tests/data/snapshots/resnet.pickle", {}).out,
+             has("PASS: Memory did not run out"));
+}
+
 }  // namespace testing

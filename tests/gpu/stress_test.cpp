@@ -74,7 +74,6 @@ TEST_CASE("a nearly full card is tested in part, and a full one is not passed", 
     CHECK(on_gpu("memtest").status("memtest.coverage") == "warn");
     CHECK(on_gpu("memtest --size 4GiB").exit_code == 4);
   }
-  while (free_bytes() < all / 2) std::this_thread::sleep_for(std::chrono::milliseconds{100});
   const auto neighbour = start_on_gpu(holding("100%"));
   neighbour.await_stderr("gpuinfo_write");
   for (const auto* command : loading_commands) CHECK(on_gpu(command).exit_code == 4);

@@ -66,7 +66,8 @@ Process::Process(const std::string& shell_line, Variables variables)
 Process::~Process() {
   if (finished_) return;
   kill(-pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  // Its workers too, since they hold the GPU's memory until they are gone.
+  within(std::chrono::seconds{10}, [&] { return waitpid(-pid_, nullptr, WNOHANG) < 0; });
 }
 
 void Process::signal(int signal_number) const {

@@ -119,6 +119,8 @@ void only_compile(const user_kernel::Code& code, const Invocation& invocation, R
   report.body.add("image_bytes", "", result.image_bytes);
   report.checks.push_back({"kernel.compiled", CheckStatus::pass,
                            fmt::format("{} compiles for {}.", code.options.file_name, code.options.architecture)});
+  report.success = report.checks.back().message;
+  report.ends_with_verdict = false;
 }
 
 void run_kernel(const KernelSettings& settings, const Invocation& invocation, Report& report) {

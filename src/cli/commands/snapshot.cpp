@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/commands/snapshot_drawings.hpp"
 #include "cli/invocation.hpp"
+#include "core/text.hpp"
 #include "diagnostics/snapshot/analysis.hpp"
 
 namespace gpuinfo::cli {
@@ -131,6 +132,11 @@ void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation
       device.body.draw("Segments at the end (# in use, + partly, . free)",
                        segment_map(recorded.segments, settings.top));
   }
+  std::vector<std::string> findings;
+  for (const auto& [device, check] : report.all_checks())
+    findings.push_back(report.devices.size() > 1 ? device->title() + ": " + check->message : check->message);
+  report.success = join(findings, " ");
+  report.ends_with_verdict = false;
 }
 
 }  // namespace
