@@ -31,6 +31,7 @@ struct Option {
   bool required = false;
 
   [[nodiscard]] bool is_argument() const { return !names.starts_with('-'); }
+  [[nodiscard]] std::string long_name() const { return names.substr(names.rfind(',') + 1); }
 };
 
 struct Example {

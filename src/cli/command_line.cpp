@@ -59,7 +59,7 @@ class Parser {
   }
 
   void apply(const Option& option, const CLI::Option& parsed) {
-    const auto name = option.is_argument() ? option.value_name : std::string{split(option.names, ',').back()};
+    const auto name = option.is_argument() ? option.value_name : option.long_name();
     const bool belongs =
         result_.command != nullptr &&
         std::ranges::any_of(result_.command->options, [&](const Option& own) { return &own == &option; });
@@ -88,7 +88,7 @@ class Parser {
       kind = "an option of this command";
       for (const auto options :
            {common_, std::span{(result_.command != nullptr ? *result_.command : commands_.front()).options}}) {
-        for (const auto& option : options) known.emplace_back(split(option.names, ',').back());
+        for (const auto& option : options) known.push_back(option.long_name());
       }
     } else if (result_.command == nullptr) {
       kind = "a command";

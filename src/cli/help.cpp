@@ -1,5 +1,7 @@
 #include "cli/help.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/text.hpp"
@@ -64,8 +66,8 @@ std::string general_help(std::span<const Command> commands, std::span<const Opti
 
 std::string command_help(const Command& command, std::span<const Option> common) {
   auto text = fmt::format("{}\n\nUsage: {}\n", join(wrap(command.description, page_width), "\n"), synopsis_of(command));
-  std::vector<std::string> common_names;
-  for (const auto& option : common) common_names.emplace_back(split(option.names, ',').back());
+  std::vector<std::string> common_names(common.size());
+  std::ranges::transform(common, common_names.begin(), &Option::long_name);
   text += option_list("Options", command.options) + "\nCommon options (see gpuinfo --help):\n" +
           two_columns("", 0, join(common_names, ", ")) + "\nExamples:\n";
   for (const auto& example : command.examples) text += example_text(example);

@@ -65,9 +65,9 @@ void Output::show_round(const Report& report) {
 
 int Output::show_final(Report report) {
   const auto style = style_for(STDERR_FILENO, invocation_.color);
-  const bool quiet_table = invocation_.quiet && (file_ || invocation_.format() == Format::table) && !report.bare_output;
-  std::string complaints = report.bare_output ? render_findings(report, style) : "";
   const bool shown_as_table = file_ || invocation_.format() == Format::table;
+  const bool quiet_table = invocation_.quiet && shown_as_table && !report.bare_output;
+  std::string complaints = report.bare_output ? render_findings(report, style) : "";
   if (report.error && !quiet_table && !(report.error_is_among_checks && shown_as_table))
     complaints += render_error(*report.error, style);
 

@@ -149,10 +149,10 @@ void Worker::pass_output_on() {
   if (output_ && !receive_available(output_.number(), unprinted_)) output_.close();
   const auto ready = finished() || unprinted_.size() > MiB ? unprinted_.size() : unprinted_.rfind('\n') + 1;
   if (ready == 0) return;
+  auto lines = std::string_view{unprinted_}.substr(0, ready);
+  if (lines.ends_with('\n')) lines.remove_suffix(1);
   std::string text;
-  for (const auto line :
-       split(std::string_view{unprinted_}.substr(0, unprinted_[ready - 1] == '\n' ? ready - 1 : ready), '\n'))
-    text += printable_line(line);
+  for (const auto line : split(lines, '\n')) text += printable_line(line);
   write_all(STDERR_FILENO, text);
   unprinted_.erase(0, ready);
 }

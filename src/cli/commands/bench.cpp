@@ -96,15 +96,16 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
 
   bool measured = false;
   bool judged = false;
-  for (const auto& [gpu, result] : run.gpus) {
+  for (const auto& [gpu, published] : run.gpus) {
+    const auto result = published.value_or(bench::Result{});
     auto& device = add_device(report, gpu);
-    device.body = benchmark_fields(result.value_or(bench::Result{}), invocation.verbose);
-    append(device.checks, bench::judge(result.value_or(bench::Result{}), settings.requirements));
-    if (!result || result->figures.empty()) continue;
+    device.body = benchmark_fields(result, invocation.verbose);
+    append(device.checks, bench::judge(result, settings.requirements));
+    if (result.figures.empty()) continue;
     measured = true;
-    judged = judged || std::ranges::any_of(result->figures, &bench::Figure::has_norm);
-    device.body.add("conditions", invocation.verbose ? "Conditions" : "", condition_fields(result->conditions, false));
-    std::ranges::copy_if(health::check_conditions(result->conditions), std::back_inserter(device.checks),
+    judged = judged || std::ranges::any_of(result.figures, &bench::Figure::has_norm);
+    device.body.add("conditions", invocation.verbose ? "Conditions" : "", condition_fields(result.conditions, false));
+    std::ranges::copy_if(health::check_conditions(result.conditions), std::back_inserter(device.checks),
                          [](const Check& check) { return check.status > CheckStatus::pass; });
   }
   const auto peers = bench::peers_among(gpus_of(run));

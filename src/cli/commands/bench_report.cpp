@@ -101,7 +101,7 @@ void add_peer_matrix(Report& report, const bench::PeerMatrix& matrix, const std:
   report.body.add("peer_copies", "", pairs);
   if (!pairs.rows.empty())
     report.body.add("", "Copies between GPUs, in GB/s (* through the host)", peer_grid(matrix, titles));
-  std::ranges::copy(bench::judge(matrix, titles, requirements), std::back_inserter(report.checks));
+  append(report.checks, bench::judge(matrix, titles, requirements));
 }
 
 }  // namespace gpuinfo::cli

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include <fmt/format.h>
 
@@ -19,8 +18,6 @@ namespace {
 
 using health::Evidence;
 using health::LoadResult;
-
-constexpr std::array load_stages{"memtest", "stream", "bench"};
 
 struct CheckSettings {
   health::Options options;
@@ -166,34 +163,23 @@ std::string success_of(const Report& report, const Evidence& evidence, const hea
   const auto tested = options.level == health::Level::passive ? report.devices.size() : evidence.load.gpus.size();
   const auto hidden = static_cast<std::uint64_t>(
       std::ranges::count_if(report.devices, [](const auto& device) { return has_check(device, "devices.visible"); }));
-  std::vector<std::string> left_out;
-  for (const auto* stage : load_stages) {
-    if (std::ranges::count(report.checks, stage, &Check::id) > 0) left_out.emplace_back(stage);
-  }
-  return fmt::format(
-      "{} passed on {} at level {}{}, and {} skipped.{}", format_count(count(CheckStatus::pass), "check"),
-      format_count(tested, "GPU"), level_names().at(static_cast<std::size_t>(options.level)),
-      left_out.empty() ? "" : " without " + join(left_out, " or "),
-      count(CheckStatus::skip) == 1 ? "1 was" : fmt::format("{} were", count(CheckStatus::skip)),
-      hidden == 0
-          ? ""
-          : fmt::format(" Of {} hidden from CUDA, only the counters were read.", format_count(hidden, "more GPU")));
+  const auto skipped = count(CheckStatus::skip);
+  auto text = fmt::format("{} passed on {} at level {}", format_count(count(CheckStatus::pass), "check"),
+                          format_count(tested, "GPU"), level_names().at(static_cast<std::size_t>(options.level)));
+  if (const auto stages = options.skipped_stages(); !stages.empty()) text += " without " + join(stages, " or ");
+  text += fmt::format(", and {} {} skipped.", skipped, skipped == 1 ? "was" : "were");
+  if (hidden > 0)
+    text += fmt::format(" Of {} hidden from CUDA, only the counters were read.", format_count(hidden, "more GPU"));
+  return text;
 }
 
 void conclude(Report& report, const Evidence& evidence, const health::Options& options) {
-  const bool passive = options.level == health::Level::passive;
   skip_as_asked(report.checks, options);
-  for (const auto* stage : load_stages) {
-    if (!passive && options.skips(stage)) report.checks.push_back({stage, CheckStatus::skip, "Not run: --skip."});
-  }
+  for (const auto& stage : options.skipped_stages())
+    report.checks.push_back({stage, CheckStatus::skip, "Not run: --skip."});
   for (std::size_t i = 0; auto& device : report.devices) {
     skip_as_asked(device.checks, options);
-    // A silent kernel log or an idle GPU is no evidence of health.
-    const auto is_evidence = [](const Check& check) {
-      return check.status >
-             (check.id == "health.xid" || check.id == "health.idle" ? CheckStatus::pass : CheckStatus::skip);
-    };
-    if (passive && std::ranges::none_of(device.checks, is_evidence)) {
+    if (options.level == health::Level::passive && std::ranges::none_of(device.checks, health::speaks_of_health)) {
       device.checks.push_back({"run.finished", CheckStatus::incomplete, "None of its counters was judged.",
                                "-v says why each was skipped."});
     }

@@ -39,8 +39,7 @@ Record numbering_row(const Gpu& gpu) {
 }
 
 Record numbering_fields(const Gpu& gpu, const Node& node) {
-  const bool undecided = node.cuda_problem && node.cuda_problem->kind != ErrorKind::no_device &&
-                         node.cuda_problem->kind != ErrorKind::no_driver;
+  const bool undecided = node.cuda_problem && !node.cuda_problem->blames_stack();
   return Record{}
       .add("cuda_ordinal", "", ordinal_of(gpu))
       .add("rank", "", rank_of(gpu))

@@ -48,7 +48,8 @@ Record& add_command(Record& row, const HostProcess& process) {
   return row.add("command", "Command", process.command).shown_as(process.command.value_or(fallback)).shortenable();
 }
 
-Table process_table(const Gpu& gpu, Growth* growth) {
+Reading<Table> process_table(const Gpu& gpu, Growth* growth) {
+  if (!gpu.processes) return gpu.processes.unknown();
   Table table{.identified_by = {"pid", "name"}, .when_empty = "No process uses this GPU."};
   for (const auto& process : *gpu.processes) {
     List kinds{.separator = "+"};
@@ -87,7 +88,7 @@ struct Summary {
   Table ledgers;
   Table processes{.when_empty = "No process uses these GPUs."};
 
-  void add(const Gpu& gpu, Growth* growth) {
+  void add(const Gpu& gpu, const Reading<Table>& own_processes) {
     const auto& memory = gpu.memory;
     const auto ledger = ledger_of(gpu);
     const auto in_use = memory.free_bytes.and_then([&](std::uint64_t free) {
@@ -100,13 +101,15 @@ struct Summary {
                                .add("bytes", "Unattributed", ledger.unattributed_bytes)
                                .add("bytes", "Free", memory.free_bytes)
                                .add("", "In use", in_use));
-    if (!gpu.processes) processes.when_empty = fmt::format("Processes are not listed: {}.", gpu.processes.reason());
-    if (!gpu.processes) return;
-    for (const auto& row : process_table(gpu, growth).rows) processes.rows.push_back(overview_row(gpu).append(row));
+    if (own_processes) {
+      for (const auto& row : own_processes->rows) processes.rows.push_back(overview_row(gpu).append(row));
+    } else {
+      processes.when_empty = fmt::format("Processes are not listed: {}.", own_processes.reason());
+    }
   }
 };
 
-Record account_of(const Gpu& gpu, Growth* growth) {
+Record account_of(const Gpu& gpu, const Reading<Table>& processes) {
   const auto ledger = ledger_of(gpu);
   Record account;
   account.add("memory", "",
@@ -114,10 +117,10 @@ Record account_of(const Gpu& gpu, Growth* growth) {
                   .add("process_bytes", "", ledger.process_bytes)
                   .add("unattributed_bytes", "", ledger.unattributed_bytes));
   account.add("", untitled, ledger_table(gpu.memory, ledger));
-  if (gpu.processes) {
-    account.add("processes", untitled, process_table(gpu, growth));
+  if (processes) {
+    account.add("processes", untitled, *processes);
   } else {
-    account.add("processes", "Processes", gpu.processes.unknown());
+    account.add("processes", "Processes", processes.unknown());
   }
   Table holders;
   for (const auto& holder : gpu.holders) {
@@ -133,9 +136,10 @@ void take_round(const MemstatSettings& settings, const Scope& scope, bool verbos
   const bool in_brief = !verbose && node.gpus.size() > 1 && all_with_instances(node.gpus).size() == node.gpus.size();
   Summary summary;
   for (const auto& gpu : node.gpus) {
-    if (in_brief) summary.add(gpu, growth);
+    const auto processes = process_table(gpu, growth);
+    if (in_brief) summary.add(gpu, processes);
     auto& device = add_device(report, gpu);
-    device.body.append(account_of(gpu, growth), !in_brief);
+    device.body.append(account_of(gpu, processes), !in_brief);
     Table instances{.identified_by = {"uuid"}};
     for (const auto* each : with_instances(gpu)) {
       auto checks = check_ledger(*each, scope.host.in_own_pid_namespace());
@@ -144,7 +148,7 @@ void take_round(const MemstatSettings& settings, const Scope& scope, bool verbos
       if (each != &gpu) {
         for (auto& check : checks)
           check.message = fmt::format("{}: {}", each->id.uuid.value_or({"MIG"}).text, check.message);
-        const auto account = account_of(*each, growth);
+        const auto account = account_of(*each, process_table(*each, growth));
         instances.rows.push_back(instance_identity(*each).append(account));
         device.body.add("", each->id.uuid.value_or({"MIG instance"}).text, account);
       }

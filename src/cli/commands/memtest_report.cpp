@@ -18,20 +18,22 @@ std::string offset_text(std::uint64_t word) {
   return fmt::format("{:#x}", word * word_bytes);
 }
 
+Record error_row(const memtest::WordError& error) {
+  Record row;
+  row.add("offset", "Offset", offset_text(error.mismatch.word))
+      .add("expected", "Expected", format_hex(error.mismatch.expected))
+      .add("actual", "Actual", format_hex(error.mismatch.actual))
+      .add("mask", "", format_hex(error.mismatch.expected ^ error.mismatch.actual))
+      .add("test", "", error.test)
+      .add("kind", "Kind", name_of(error.kind));
+  if (error.reread) row.add("reread", "", format_hex(*error.reread));
+  if (error.partner_word) row.add("partner_offset", "", offset_text(*error.partner_word));
+  return row;
+}
+
 Table error_table(const std::vector<memtest::WordError>& errors) {
   Table table;
-  for (const auto& error : errors) {
-    Record row;
-    row.add("offset", "Offset", offset_text(error.mismatch.word))
-        .add("expected", "Expected", format_hex(error.mismatch.expected))
-        .add("actual", "Actual", format_hex(error.mismatch.actual))
-        .add("mask", "", format_hex(error.mismatch.expected ^ error.mismatch.actual))
-        .add("test", "", error.test)
-        .add("kind", "Kind", name_of(error.kind));
-    if (error.reread) row.add("reread", "", format_hex(*error.reread));
-    if (error.partner_word) row.add("partner_offset", "", offset_text(*error.partner_word));
-    table.rows.push_back(std::move(row));
-  }
+  std::ranges::transform(errors, std::back_inserter(table.rows), error_row);
   return table;
 }
 
@@ -43,7 +45,7 @@ Table bad_word_table(const std::vector<memtest::WordError>& errors) {
   for (const auto& error : errors) {
     const auto first = times.extract(error.mismatch.word);
     if (!first) continue;
-    table.rows.push_back(error_table({error}).rows.front().add("", "Times", first.mapped()));
+    table.rows.push_back(error_row(error).add("", "Times", first.mapped()));
   }
   return table;
 }

@@ -22,6 +22,7 @@ struct Options {
   std::uint64_t seed = 0;
 
   [[nodiscard]] bool skips(std::string_view id) const;
+  [[nodiscard]] std::vector<std::string> skipped_stages() const;  // of those that the level would run
   [[nodiscard]] memtest::Options memory_test() const;
   [[nodiscard]] bench::Options benchmarks() const;
 };
@@ -62,5 +63,8 @@ Gpu latest_reading(const Gpu& gpu, const Evidence& evidence);
 std::vector<std::vector<Check>> judge_counters(const Evidence& evidence, const Options& options, const Host& host);
 
 std::vector<Check> judge_load(const GpuRun<LoadResult>& run, const Evidence& evidence, const Options& options);
+
+// A skipped check does not, nor does a silent kernel log or an idle GPU.
+bool speaks_of_health(const Check& check);
 
 }  // namespace gpuinfo::health

@@ -9,6 +9,14 @@ bool Options::skips(std::string_view id) const {
                              [&](const std::string& each) { return id == each || id.starts_with(each + '.'); });
 }
 
+std::vector<std::string> Options::skipped_stages() const {
+  std::vector<std::string> stages;
+  for (const auto* stage : {"memtest", "stream", "bench"}) {
+    if (level != Level::passive && skips(stage)) stages.emplace_back(stage);
+  }
+  return stages;
+}
+
 memtest::Options Options::memory_test() const {
   return {.run = {{level == Level::full ? memtest::Level::standard : memtest::Level::quick, {}, seed}}};
 }

@@ -106,4 +106,9 @@ std::vector<Check> judge_load(const GpuRun<LoadResult>& run, const Evidence& evi
   return checks;
 }
 
+bool speaks_of_health(const Check& check) {
+  if (check.status == CheckStatus::pass) return check.id != "health.xid" && check.id != "health.idle";
+  return check.status != CheckStatus::skip;
+}
+
 }  // namespace gpuinfo::health

@@ -84,7 +84,7 @@ std::vector<Check> check_arrays(const std::vector<ArrayReport>& arrays, std::uin
       std::ranges::any_of(arrays, [](const ArrayReport& each) { return each.parameter.is_const; })) {
     constness.push_back({"kernel.const", CheckStatus::pass, "No const array changed."});
   }
-  bounds.insert(bounds.end(), constness.begin(), constness.end());
+  append(bounds, constness);
   return bounds;
 }
 

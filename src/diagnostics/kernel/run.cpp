@@ -184,7 +184,7 @@ std::vector<Check> judge(const Result& result, const Options& options, std::opti
   } else if (result.phase > Phase::first_launch) {
     checks.push_back({"kernel.finished", CheckStatus::pass, "The kernel ran to its end."});
   }
-  std::ranges::copy(check_arrays(result.arrays, options.guard_bytes), std::back_inserter(checks));
+  append(checks, check_arrays(result.arrays, options.guard_bytes));
   return checks;
 }
 

@@ -90,11 +90,11 @@ class Runner {
     for (const auto& step : round.steps) {
       clock_.lap();
       std::visit([&](const auto& each) { run_step(each); }, step);
-      record().sweeps += sweeps_in(step);
       Workload work;
       work.add(step);
-      if (const auto time = clock_.lap(time_for(work)); time && sweeps_in(step) > 0) {
-        record().timed_sweeps += sweeps_in(step);
+      record().sweeps += work.sweeps;
+      if (const auto time = clock_.lap(time_for(work)); time && work.sweeps > 0) {
+        record().timed_sweeps += work.sweeps;
         record().sweeping += *time;
       }
       const auto* hold = std::get_if<HoldStep>(&step);

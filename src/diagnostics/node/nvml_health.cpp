@@ -86,13 +86,13 @@ Reading<std::vector<unsigned>> XidListener::take() const {
   if (!events_) return events_.unknown();
   if (refused_ != nvml::Result::success) return unknown_for(refused_);
   std::vector<unsigned> xids;
-  for (nvml::EventData event{}; xids.size() < 64; xids.push_back(static_cast<unsigned>(event.data))) {
-    const auto result = nvml_->wait_for_event.attempt(*events_, &event, 0);
-    if (result == nvml::Result::success) continue;
-    // Only a time-out says that there is no more.
-    if (result != nvml::Result::timeout && xids.empty()) return unknown_for(result);
-    break;
+  auto result = nvml::Result::success;
+  for (nvml::EventData event{}; result == nvml::Result::success && xids.size() < 64;) {
+    result = nvml_->wait_for_event.attempt(*events_, &event, 0);
+    if (result == nvml::Result::success) xids.push_back(static_cast<unsigned>(event.data));
   }
+  // Only a time-out says that there was none.
+  if (xids.empty() && result != nvml::Result::timeout) return unknown_for(result);
   return xids;
 }
 
