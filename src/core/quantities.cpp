@@ -167,7 +167,8 @@ double parse_flops(std::string_view text) {
   const auto [number, unit] = read_quantity(text, examples);
   if (unit.empty() && number >= 1e6L) return static_cast<double>(number);
   const auto power = unit.empty() ? std::string_view::npos : std::string_view{"kmgtp"}.find(unit.front());
-  if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "flops" && unit.substr(1) != "flop/s")) {
+  constexpr std::array<std::string_view, 5> endings{"", "flops", "flop/s", "ops", "op/s"};
+  if (power == std::string_view::npos || std::ranges::count(endings, unit.substr(1)) == 0) {
     refuse(text, "has no unit that gpuinfo knows", examples);
   }
   return static_cast<double>(number * std::pow(1000.0L, power + 1));

@@ -31,7 +31,7 @@ double parse_share(std::string_view text);
 std::uint64_t parse_positive_size(std::string_view text);
 SizeOrShare parse_positive_size_or_share(std::string_view text);
 
-// "3TB/s" or "50 GB", in bytes a second; "60TFLOP/s" or "60T", in decimal.
+// "3TB/s" or "50 GB", in bytes a second; "60TFLOP/s", "60 TOPS" or "60T", in decimal.
 double parse_rate(std::string_view text);
 double parse_flops(std::string_view text);
 

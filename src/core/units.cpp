@@ -1,9 +1,12 @@
 #include "core/units.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include <fmt/format.h>
+
+#include "core/text.hpp"
 
 namespace gpuinfo {
 namespace {
@@ -48,6 +51,15 @@ std::string format_flops(double flops) {
 
 std::string format_operation_rate(double per_second) {
   return per_second < 1e12 ? three_digits(per_second / 1e9, "GOP/s") : three_digits(per_second / 1e12, "TOP/s");
+}
+
+bool counts_flops(std::string_view name) {
+  constexpr std::array other_work{"integer", "special", "convert", "shuffle", "atomic", "int8"};
+  return std::ranges::none_of(other_work, [&](const char* work) { return contains(name, work); });
+}
+
+std::string format_compute_rate(double per_second, std::string_view name) {
+  return counts_flops(name) ? format_flops(per_second) : format_operation_rate(per_second);
 }
 
 std::string format_percent(double share) {

@@ -42,6 +42,11 @@ std::string format_duration(Seconds duration);
 std::string format_rate(double bytes_per_second);
 std::string format_flops(double flops);
 std::string format_operation_rate(double per_second);  // for operations that are not floating-point
+
+// Whether the rate of this unit or figure, such as "compute.tensor.int8", counts floating-point operations.
+bool counts_flops(std::string_view name);
+std::string format_compute_rate(double per_second, std::string_view name);  // in FLOP/s or OP/s, by that name
+
 std::string format_percent(double share);
 std::string format_hex(std::uint64_t value);
 

@@ -75,8 +75,9 @@ class PictureEncoder {
 
  private:
   static Data encode(Unit unit) {
-    return std::array{"none", "bytes", "seconds", "bytesPerSecond", "celsius", "watts", "hertz", "ratio", "flops"}.at(
-        static_cast<std::size_t>(unit));
+    return std::array{"none",  "bytes", "seconds", "bytesPerSecond", "celsius",
+                      "watts", "hertz", "ratio",   "flops",          "operations"}
+        .at(static_cast<std::size_t>(unit));
   }
   static Data encode(const std::string& name) {
     constexpr std::size_t longest_name = 300;

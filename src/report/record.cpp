@@ -9,15 +9,15 @@
 namespace gpuinfo {
 
 Unit unit_of(std::string_view key) {
-  constexpr std::array<std::pair<std::string_view, Unit>, 9> suffixes{{{"bytes_per_second", Unit::bytes_per_second},
+  if (key.ends_with("flops")) return counts_flops(key) ? Unit::flops : Unit::operations;
+  constexpr std::array<std::pair<std::string_view, Unit>, 8> suffixes{{{"bytes_per_second", Unit::bytes_per_second},
                                                                        {"bytes", Unit::bytes},
                                                                        {"seconds", Unit::seconds},
                                                                        {"seconds_per_pair", Unit::seconds},
                                                                        {"celsius", Unit::celsius},
                                                                        {"watts", Unit::watts},
                                                                        {"hertz", Unit::hertz},
-                                                                       {"ratio", Unit::ratio},
-                                                                       {"flops", Unit::flops}}};
+                                                                       {"ratio", Unit::ratio}}};
   for (const auto& [suffix, unit] : suffixes) {
     if (key.ends_with(suffix)) return unit;
   }

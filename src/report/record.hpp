@@ -16,7 +16,18 @@
 namespace gpuinfo {
 
 // A key ends in its unit, as in `free_bytes`, and the unit is derived from the key, so the two cannot disagree.
-enum class Unit : std::uint8_t { none, bytes, seconds, bytes_per_second, celsius, watts, hertz, ratio, flops };
+enum class Unit : std::uint8_t {
+  none,
+  bytes,
+  seconds,
+  bytes_per_second,
+  celsius,
+  watts,
+  hertz,
+  ratio,
+  flops,
+  operations
+};
 Unit unit_of(std::string_view key);
 
 struct Value {

@@ -130,6 +130,7 @@ std::string format_in_unit(double number, Unit unit) {
     case Unit::hertz: return fmt::format("{:.0f} MHz", number / 1e6);
     case Unit::ratio: return format_percent(number);
     case Unit::flops: return format_flops(number);
+    case Unit::operations: return format_operation_rate(number);
     case Unit::none: break;
   }
   return fmt::format("{:.6g}", number);

@@ -76,6 +76,8 @@ TEST_CASE("requirements gate CI", "[bench]") {
   CHECK(node.json("bench memory.copy --size 1M --min memory.copy=3020GB/s").exit_code == 1);
   CHECK(node.json("bench latency.l1 --max latency.l1=21ns --min compute.fp32=60TFLOP/s").exit_code == 0);
   CHECK(node.json("bench latency.l1 --max latency.l1=19ns").exit_code == 1);
+  CHECK_THAT(node.json("bench compute.tensor.int8 --min compute.tensor.int8=9000TOP/s").message("bench.required"),
+             has("TOP/s, and has to be at least 9000 TOP/s"));
   CHECK(node.json("bench peer").exit_code == 3);
   CHECK(Simulated{"mig"}.json("bench peer -d 2").exit_code == 3);
 }

@@ -214,6 +214,19 @@ TEST_CASE("a figure that compare has never heard of is found by its unit", "[com
   CHECK(compare(with(1, "/devices/0/novel/seconds", 1) + with(2, "/devices/0/novel/seconds", 9)).exit_code == 0);
 }
 
+TEST_CASE("a rate of integer operations is not shown as FLOP/s", "[compare]") {
+  std::string reports;
+  for (const int day : {1, 2}) {
+    auto report = run_of_day(day);
+    report["devices"][0]["benchmarks"] = {{{"name", "compute.tensor.int8"}, {"flops", 1800e12 / day}},
+                                          {{"name", "compute.tensor.fp16"}, {"flops", 800e12 / day}}};
+    reports += report.dump();
+  }
+  const Folder folder;
+  const auto table = run_gpuinfo("compare " + folder.write("reports.json", reports), {}).out;
+  CHECK_THAT(table, has("900 TOP/s") && has("400 TFLOP/s"));
+}
+
 TEST_CASE("a failing report behind a prefix fails", "[compare]") {
   auto failing = node_report(2);
   failing["status"] = "fail";

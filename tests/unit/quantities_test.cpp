@@ -43,6 +43,7 @@ TEST_CASE("durations, rates, shares and seeds are read", "[units]") {
   CHECK(parse_duration("2H").count() == 7200);
   CHECK(parse_rate("3 TB/s") == 3e12);
   CHECK(parse_flops("60TFLOPS") == 60e12);
+  CHECK(parse_flops("1815 TOP/s") == parse_flops("1.815 POPS"));
   CHECK(parse_share("5%") == parse_share("0.05"));
   CHECK(parse_seed("0XFF") == 255);
 }

@@ -24,8 +24,7 @@ Value value_of(const bench::Figure& figure) {
 Record figure_row(const bench::Figure& figure) {
   Record row;
   row.add("name", "Benchmark", figure.name).add(key_for(figure), "Result", value_of(figure));
-  if (figure.name.ends_with("int8")) row.shown_as(format_operation_rate(figure.value));
-  if (!figure.valid()) row.shown_as("invalid");
+  row.shown_as(figure.valid() ? bench::format_figure(figure.value, figure.name) : "invalid");
   row.add("peak_ratio", "Of limit", figure.peak_ratio())
       .add("noise_ratio", "Noise", figure.noise_ratio)
       .add("samples", "Samples", figure.samples)
@@ -55,7 +54,7 @@ picture::Bars against_limits(const std::vector<bench::Figure>& figures) {
   picture::Bars bars{{"Share of the physical limit", Unit::ratio}};
   for (const auto& figure : figures) {
     if (figure.valid() && figure.peak)
-      bars.bars.push_back({figure.name, unit_of(key_for(figure)), {figure.value}, *figure.peak});
+      bars.bars.push_back({figure.name, unit_of(figure.name + '.' + key_for(figure)), {figure.value}, *figure.peak});
   }
   return bars;
 }

@@ -19,11 +19,6 @@ Record stretch_fields(const burn::Stretch& stretch) {
       .add("temperature_celsius", "Temp", stretch.celsius.peak());
 }
 
-bool counts_flops(kernels::Unit unit) {
-  using enum kernels::Unit;
-  return std::ranges::count(std::array{integer, special, convert, shuffle, atomic, tensor_int8}, unit) == 0;
-}
-
 Table unit_table(const burn::Result& result) {
   Table table{.identified_by = {"name"}};
   for (const auto& unit : result.units) {
@@ -33,7 +28,7 @@ Table unit_table(const burn::Result& result) {
     row.add("name", "Unit", burn::name_of(unit.unit))
         .add("instruction", "Instruction", unit.instruction)
         .add("flops", "Rate", rate);
-    if (rate && !counts_flops(unit.unit)) row.shown_as(format_operation_rate(*rate));
+    if (rate) row.shown_as(format_compute_rate(*rate, burn::name_of(unit.unit)));
     row.add("sm_count", "SMs", unit.sm_count).add("error_count", "Errors", unit.error_count);
   }
   return table;

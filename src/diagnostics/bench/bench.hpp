@@ -111,6 +111,6 @@ std::vector<Check> check_peer_requirements(const peer::Result& peers, const std:
 // What the link can carry in one direction.
 Reading<double> bytes_per_second_of(const PcieLink& link);
 
-std::string format_figure(double value, Quantity quantity);
+std::string format_figure(double value, const std::string& benchmark);
 
 }  // namespace gpuinfo::bench

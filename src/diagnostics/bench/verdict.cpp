@@ -22,7 +22,7 @@ double lowest_normal_share(const Figure& figure) {
 }
 
 std::string text_of(const Figure& figure) {
-  return format_figure(figure.value, benchmark_named(figure.name).quantity);
+  return format_figure(figure.value, figure.name);
 }
 
 Check explain_low(const std::string& id, const Figure& figure) {
@@ -115,12 +115,11 @@ Check check_link(const LoadedLink& loaded) {
 Check check_requirement(const Requirement& requirement, std::optional<double> value) {
   const std::string id = "bench.required";
   if (!value) return {id, CheckStatus::incomplete, fmt::format("{} has no valid figure.", requirement.name)};
-  const auto quantity = benchmark_named(requirement.name).quantity;
-  const bool lower_is_better = quantity == Quantity::seconds;
+  const bool lower_is_better = benchmark_named(requirement.name).quantity == Quantity::seconds;
   const bool met = lower_is_better ? *value <= requirement.value : *value >= requirement.value;
   return {id, met ? CheckStatus::pass : CheckStatus::fail,
-          fmt::format("{} is {}, and has to be at {} {}.", requirement.name, format_figure(*value, quantity),
-                      lower_is_better ? "most" : "least", format_figure(requirement.value, quantity))};
+          fmt::format("{} is {}, and has to be at {} {}.", requirement.name, format_figure(*value, requirement.name),
+                      lower_is_better ? "most" : "least", format_figure(requirement.value, requirement.name))};
 }
 
 }  // namespace
@@ -137,9 +136,10 @@ bool Figure::valid() const {
   return data.intact() && std::isfinite(value) && value > 0 && (!peak || *peak_ratio() <= highest_possible_share);
 }
 
-std::string format_figure(double value, Quantity quantity) {
+std::string format_figure(double value, const std::string& benchmark) {
+  const auto quantity = benchmark_named(benchmark).quantity;
   if (quantity == Quantity::seconds) return format_duration(Seconds{value});
-  return quantity == Quantity::flops ? format_flops(value) : format_rate(value);
+  return quantity == Quantity::flops ? format_compute_rate(value, benchmark) : format_rate(value);
 }
 
 std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements) {

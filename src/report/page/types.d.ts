@@ -1,6 +1,16 @@
 // The data of each picture, as picture_json.cpp writes it. picture.hpp says what the members mean.
 
-type Unit = "none" | "bytes" | "seconds" | "bytesPerSecond" | "celsius" | "watts" | "hertz" | "ratio" | "flops";
+type Unit =
+  | "none"
+  | "bytes"
+  | "seconds"
+  | "bytesPerSecond"
+  | "celsius"
+  | "watts"
+  | "hertz"
+  | "ratio"
+  | "flops"
+  | "operations";
 type Interval = [start: number, end: number];
 type Axis = { title: string; unit: Unit; isLogarithmic?: boolean; names?: string[] };
 type Series<Value> = { name: string; values: Value[] };

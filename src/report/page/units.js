@@ -24,6 +24,10 @@ const unitMultiples = {
     [1e9, "GFLOP/s"],
     [1e12, "TFLOP/s"],
   ],
+  operations: [
+    [1e9, "GOP/s"],
+    [1e12, "TOP/s"],
+  ],
 };
 
 /** @param {number} magnitude @param {Unit} unit */
