@@ -1,18 +1,40 @@
 #include <sys/mman.h>
 
 #include "profile/advice.hpp"
+#include "profile/run_analysis.hpp"
+
+namespace gpuinfo::snapshot {
+namespace {
+
+void judge(const RunProfile& profile) {
+  for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place)
+    check_gpu(profile, analyze(profile, place));
+}
+
+void judge(const Profile& profile) {
+  for (const auto& [index, device] : profile.recording.devices) {
+    const auto analysis = analyze(profile, index);
+    check_out_of_memory(analysis, profile.sites);
+    check_leak(analysis, profile.sites, {});
+  }
+}
+
+}  // namespace
+}  // namespace gpuinfo::snapshot
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is libFuzzer's
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace gpuinfo;
-  const FileDescriptor file{memfd_create("input", 0)};
-  write_all(file.number(), {data, size});
+  using namespace gpuinfo::snapshot;
+  const FileDescriptor contents{memfd_create("input", 0)};
+  write_all(contents.number(), {data, size});
   try {
-    const snapshot::Profile profile{snapshot::read_recording("/proc/self/fd/" + std::to_string(file.number()))};
-    for (const auto& [index, device] : profile.recording.devices) {
-      const auto analysis = analyze(profile, index);
-      check_out_of_memory(analysis, profile.sites);
-      check_leak(analysis, profile.sites, {});
+    InputFile file{"/proc/self/fd/" + std::to_string(contents.number()), largest_file_bytes};
+    file.decompress_if_gzip();
+    if (is_run_recording(file)) {
+      judge(RunProfile{read_run_recording(file)});
+    } else {
+      judge(Profile{read_recording(file)});
     }
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }
