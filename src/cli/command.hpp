@@ -101,7 +101,7 @@ std::size_t choose(std::string_view word, std::span<const std::string> choices);
 template <class Target>
 Option choice(std::string names, std::string value_name, std::string help, Target& target,
               std::vector<std::string> choices) {
-  using Enumeration = typename decltype(std::optional{target})::value_type;  // Target may be a std::optional
+  using Enumeration = decltype(std::optional{target})::value_type;  // Target may be a std::optional
   auto option = value(std::move(names), std::move(value_name), std::move(help), target,
                       [choices](std::string_view word) { return static_cast<Enumeration>(choose(word, choices)); });
   option.choices = std::move(choices);

@@ -3,7 +3,7 @@
 namespace gpuinfo {
 
 template <class... Functions>
-struct Overloaded : Functions... {
+struct Overloaded : Functions... {  // NOLINT(misc-multiple-inheritance): each base is a lambda
   using Functions::operator()...;
 };
 template <class... Functions>

@@ -37,7 +37,8 @@ class Function<Result (*)(Arguments...)> {
   [[noreturn]] void fail(Result result) const { ResultTraits<Result>::fail(name_, result); }
 
   // For destructors, and for callers that expect some failures.
-  Result attempt(Arguments... arguments) const noexcept {  // NOLINT(modernize-use-nodiscard)
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a bad format string would throw, and the compiler checks those
+  Result attempt(Arguments... arguments) const noexcept {
     if (address_ == nullptr) return ResultTraits<Result>::missing;
     if (!call_log_enabled()) return call(arguments...);
     const Stopwatch stopwatch;

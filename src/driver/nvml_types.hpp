@@ -110,7 +110,7 @@ enum class ValueType : int {
 };  // others have 64 bits
 
 struct FieldValue {
-  Field field{};
+  Field field{};  // NOLINT(bugprone-invalid-enum-default-initialization): the caller sets it
   unsigned scope = 0;
   std::int64_t timestamp = 0;
   std::int64_t latency = 0;

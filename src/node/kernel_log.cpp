@@ -122,7 +122,7 @@ std::string as_plain_text(std::string_view line) {
   plain += line;
   constexpr std::string_view no_break_space = "\u00a0";
   for (auto at = plain.find(no_break_space); at != std::string::npos; at = plain.find(no_break_space, at))
-    plain.replace(at, no_break_space.size(), " ");
+    plain.replace(at, no_break_space.size(), 1, ' ');
   return plain;
 }
 

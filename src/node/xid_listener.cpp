@@ -7,7 +7,7 @@ XidListener::XidListener(const NvmlDevice& device)
   if (events_) registration_ = nvml_->register_events.attempt(device.handle(), nvml::xid_event, *events_);
 }
 
-XidListener::~XidListener() {
+XidListener::~XidListener() {  // NOLINT(bugprone-exception-escape): the Reading is tested before it is read
   if (events_) nvml_->free_event_set.attempt(*events_);
 }
 

@@ -18,7 +18,7 @@ Recording read_recording(InputFile& file) {
   constexpr std::string_view wanted = "a PyTorch memory snapshot, an RMM log or a JAX profile";
   if (is_run_recording(file)) return read_run_recording(file).driver;
   const auto start = file.peek(256).substr(0, 256);
-  if (start.starts_with('\x80') && start.substr(std::min<std::size_t>(8, start.size())).substr(0, 2) != "{\"")
+  if (start.starts_with('\x80') && !start.substr(std::min<std::size_t>(8, start.size())).starts_with("{\""))
     return read_pytorch_snapshot(file);
   // A pprof profile starts with the name of its first column: field 1, which holds a field 1.
   if (start.size() > 2 && start[0] == '\x0a' && start[2] == '\x08') return read_jax_profile(file);

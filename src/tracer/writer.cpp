@@ -27,7 +27,8 @@ std::int64_t unix_nanoseconds() {
 }
 
 ProcessId identify(Ring& shared) {
-  if (own_id == 0) own_id = own_pid_namespace() == shared.pid_namespace ? getpid() : -ProcessId(++shared.next_id);
+  if (own_id == 0)
+    own_id = own_pid_namespace() == shared.pid_namespace ? getpid() : -static_cast<ProcessId>(++shared.next_id);
   return own_id;
 }
 

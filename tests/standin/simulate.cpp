@@ -6,9 +6,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
+#include <iostream>
 #include <span>
-
-#include <fmt/format.h>
 
 #include "machine.hpp"
 
@@ -40,7 +39,7 @@ int main(int argc, char** argv) {
     if (arguments.size() < 3) throw std::invalid_argument{"usage: gpuinfo-simulate SCENARIO PROGRAM [ARGUMENT...]"};
     return run(standin::Machine{standin::read_scenario(arguments[1])}, arguments.subspan(2));
   } catch (const std::exception& error) {
-    std::fputs(fmt::format("error: {}\n", error.what()).c_str(), stderr);
+    std::cerr << "error: " << error.what() << '\n';
     return 2;
   }
 }

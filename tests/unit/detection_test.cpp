@@ -40,7 +40,7 @@ Result run_on(TestedMemory& memory, Level level, std::uint64_t seed, const std::
 }
 
 double detection_rate(const FaultClass& type, Level level) {
-  std::mt19937_64 random{2026};  // NOLINT(cert-msc32-c, cert-msc51-cpp): the table in the docs is of this seed
+  std::mt19937_64 random{2026};  // NOLINT(*-random-generator-seed, cert-msc*): the table in the docs is of this seed
   int found = 0;
   for (int trial = 0; trial < type.trials; ++trial) {
     FaultyMemory memory{draw_fault(type, random), random()};

@@ -26,7 +26,7 @@ std::string repeated(const std::string& piece, int times) {
 
 // Of 1,500 copies with a few bytes changed.
 int refusals_of_damaged(const std::string& original) {
-  std::mt19937_64 random{7};  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  std::mt19937_64 random{7};  // NOLINT(*-random-generator-seed, cert-msc*)
   int refused = 0;
   for (int trial = 0; trial < 1500; ++trial) {
     auto bytes = original;

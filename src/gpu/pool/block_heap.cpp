@@ -7,13 +7,11 @@
 namespace gpuinfo::pool {
 namespace {
 
-constexpr unsigned first_bucket_bits = 6;
 constexpr std::size_t most_blocks_per_change = 2;
 
 }  // namespace
 
-BlockHeap::BlockHeap()
-    : blocks_(1), lanes_(1), buckets_(1U << first_bucket_bits), bucket_shift_{64 - first_bucket_bits} {}
+BlockHeap::BlockHeap() : blocks_(1), lanes_(1), buckets_(1U << first_bucket_bits) {}
 
 void BlockHeap::make_room() {
   while (spare_count_ < most_blocks_per_change) {

@@ -158,7 +158,8 @@ class BlockHeap {
   Books<Block> blocks_;
   std::vector<FreeLists> lanes_;
   Books<BlockId> buckets_;
-  unsigned bucket_shift_;
+  static constexpr unsigned first_bucket_bits = 6;
+  unsigned bucket_shift_ = 64 - first_bucket_bits;
   std::size_t used_count_ = 0;
   BlockId spare_ = no_block;
   std::size_t spare_count_ = 0;

@@ -27,7 +27,7 @@ struct Physical {
   }
   Physical(const Physical&) = delete;
   Physical& operator=(const Physical&) = delete;
-  ~Physical() {
+  ~Physical() {  // NOLINT(bugprone-exception-escape): the scenario was read before any memory was allocated
     // Under leaks_memory, only mapped memory leaks, so that alloc-test has enough left to reach its leak check.
     if (file < 0 || !device.simulated().suffers("leaks_memory")) device.allocated_bytes -= bytes;
     if (file >= 0) close(file);
