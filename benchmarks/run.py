@@ -119,7 +119,7 @@ def bench() -> None:
     middle = {name: statistics.median(one[name] for one in figures) for name in figures[0]}
     targets = {"memory.read": (3180, 4600), "memory.write": (3280, 4690), "memory.copy": (3000, 4180), "memory.triad": (3050, 4380)}
     for name, value in middle.items():
-        unit, scale = ("ns", 1e9) if name.startswith("latency") else ("TFLOP/s", 1e-12) if name.startswith("compute") else ("GB/s", 1e-9)
+        unit, scale = ("ns", 1e9) if name.startswith("latency") else ("10^12 operations a second", 1e-12) if name.startswith("compute") else ("GB/s", 1e-9)
         show(f"{name}, {unit}", value * scale, least=for_card(*targets[name]) if name in targets else None)
     show("memory figures, widest spread over 5 runs", max(max(one[name] for one in figures) / min(one[name] for one in figures) - 1 for name in targets), most=0.01)
     show("bench, slowest, s", max(each.seconds for each in runs), most=4)
