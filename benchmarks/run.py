@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from measuring import GPUINFO, HERE, Command, for_card, gpuinfo, median_seconds, missed, python, run, show
-from watching import watched_programs, watching_costs
+from watching import watched_programs, watched_steps, watching_costs
 
 
 def inspection() -> None:
@@ -201,7 +201,7 @@ def pages() -> None:
                 show("  opened and drawn in Chromium, s", float(run(["/usr/bin/python3", "-B", HERE.parent / "tests/support/browser.py", page]).output), most=1)
 
 
-SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, pages, watched_programs, watching_costs)}
+SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, pages, watched_programs, watching_costs, watched_steps)}
 for section in sys.argv[2:] or SECTIONS:
     print(f"# {section}", flush=True)
     SECTIONS[section]()

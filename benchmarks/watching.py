@@ -81,9 +81,15 @@ def watching_costs() -> None:
     show("the report of 10 million events, s after the job's end", time.time() - printed["ended"], most=10)
     show("  gaps in it", sum(check["id"] == "run.driver_view" for check in report["checks"]), most=0)
 
+
+def watched_steps() -> None:
+    """On a shared host a CPU-bound step's time differs widely between processes, so the three kinds of run take turns."""
     steps = [*FRAMEWORKS, "step_times"]
-    plain, with_history, without_history = alone(steps), watched(steps)[0], watched(steps, "--no-pytorch")[0]
+    plain, with_history, without_history = zip(*((alone(steps), watched(steps)[0], watched(steps, "--no-pytorch")[0]) for _ in range(3)))
     for bound in ("gpu", "cpu"):
-        show(f"a step that the {bound.upper()} limits, ms", 1e3 * plain[bound])
-        show("  under run, over that", with_history[bound] / plain[bound], most=1.01 if bound == "gpu" else None)
-        show("  with --no-pytorch", without_history[bound] / plain[bound])
+        seconds = sorted(each[bound] for each in plain)
+        usual = statistics.median(seconds)
+        show(f"a step that the {bound.upper()} limits ({1e3 * seconds[0]:.1f} to {1e3 * seconds[-1]:.1f}), ms", 1e3 * usual)
+        for name, runs, most in (("under run", with_history, 1.01), ("with --no-pytorch", without_history, None)):
+            ratios = sorted(each[bound] / usual for each in runs)
+            show(f"  {name}, over that ({ratios[0]:.2f} to {ratios[-1]:.2f})", statistics.median(ratios), most=most if bound == "gpu" else None)
