@@ -83,7 +83,7 @@ def watching_costs() -> None:
 
 
 def watched_steps() -> None:
-    """On a shared host a CPU-bound step's time differs widely between processes, so the three kinds of run take turns."""
+    """Times a training step alone, under `run`, and with --no-pytorch. They take turns, since a shared host's speed drifts."""
     steps = [*FRAMEWORKS, "step_times"]
     plain, with_history, without_history = zip(*((alone(steps), watched(steps)[0], watched(steps, "--no-pytorch")[0]) for _ in range(3)))
     for bound in ("gpu", "cpu"):
