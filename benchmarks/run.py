@@ -1,5 +1,6 @@
 """Measures gpuinfo against its targets: run.py BUILD_FOLDER [SECTION...]. It exits 1 if one is missed."""
 
+import csv
 import importlib.util
 import json
 import os
@@ -50,6 +51,23 @@ def levels() -> None:
         if rate := test["bytes_per_second"]:
             streams = test["name"] != "modulo-20"  # it writes parts of sectors on purpose
             show(f"  {test['name']}, GB/s", rate / 1e9, least=round(0.9 * copy / 1e9) if streams else None)
+
+
+def bytes_read_from_dram(kernels: str, memtest_options: str, skipped: int, count: int) -> list[float]:
+    """For each launch, by ncu. It is told not to flush the caches, since their contents are the question."""
+    with tempfile.NamedTemporaryFile("r") as log:
+        run(["ncu", "--clock-control", "none", "--cache-control", "none", "--target-processes", "all", "--metrics", "dram__bytes_read.sum",
+             "-k", f"regex:{kernels}", "-s", str(skipped), "-c", str(count), "--csv", "--print-units", "base", "--log-file", log.name,
+             GPUINFO, "memtest", *memtest_options.split()])
+        rows = csv.DictReader(line for line in log if line.startswith('"'))
+        return [float(row["Metric Value"].replace(",", "")) for row in rows]
+
+
+def caches() -> None:
+    """The L2 test must read from L2 alone. A sweep must read from DRAM alone, even where all its memory fits in L2."""
+    show("the l2 test, most that a launch reads from DRAM, KiB", max(bytes_read_from_dram("test_l2", "--size 1GiB --tests l2", 0, 21)) / 1024, most=100)
+    sweeps = bytes_read_from_dram("invert|verify", "--size 16MiB --tests march", 2, 5)  # the first two launches look for canaries
+    show("a sweep of 16 MiB, least share that it reads from DRAM", min(sweeps) / (16 << 20), least=0.999)
 
 
 def torch_seconds_per_pair() -> float | None:
@@ -201,7 +219,7 @@ def pages() -> None:
                 show("  opened and drawn in Chromium, s", float(run(["/usr/bin/python3", "-B", HERE.parent / "tests/support/browser.py", page]).output), most=1)
 
 
-SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, pages, watched_programs, watching_costs, watched_steps)}
+SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, caches, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, pages, watched_programs, watching_costs, watched_steps)}
 for section in sys.argv[2:] or SECTIONS:
     print(f"# {section}", flush=True)
     SECTIONS[section]()

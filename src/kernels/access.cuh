@@ -3,17 +3,18 @@
 #include "kernels/pattern.hpp"
 
 // The loads and stores are volatile assembly, because the compiler would drop a load that follows a store to the same
-// address.
+// address. They bypass L1 (.cg), and have the usual priority in L2. Streaming accesses (.cs) would evict only each
+// other, so whatever L2 held before would keep most of it, and a half-step would be 5% slower on an H200.
 namespace gpuinfo::kernels {
 
-__device__ __forceinline__ WordPair load_streaming(const void* address) {
+__device__ __forceinline__ WordPair load_pair(const void* address) {
   WordPair pair;
-  asm volatile("ld.global.cs.v2.u64 {%0, %1}, [%2];" : "=l"(pair.first), "=l"(pair.second) : "l"(address) : "memory");
+  asm volatile("ld.global.cg.v2.u64 {%0, %1}, [%2];" : "=l"(pair.first), "=l"(pair.second) : "l"(address) : "memory");
   return pair;
 }
 
-__device__ __forceinline__ void store_streaming(void* address, WordPair pair) {
-  asm volatile("st.global.cs.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(pair.first), "l"(pair.second) : "memory");
+__device__ __forceinline__ void store_pair(void* address, WordPair pair) {
+  asm volatile("st.global.cg.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(pair.first), "l"(pair.second) : "memory");
 }
 
 __device__ __forceinline__ std::uint32_t current_sm() {

@@ -4,13 +4,15 @@
 namespace gpuinfo::kernels {
 namespace {
 
+constexpr unsigned pair_stride = 2 * bench_threads;  // the words from one of a thread's pairs to its next
+
 template <class Arguments>
 __device__ std::uint64_t word_of(unsigned pair) {
   return 2 * ((blockIdx.x * std::uint64_t{Arguments::pairs} + pair) * bench_threads + threadIdx.x);
 }
 
-__device__ WordPair data_pair(std::uint64_t word, std::uint64_t key) {
-  return {data_word(word, key), data_word(word + 1, key)};
+__device__ WordPair data_pair(std::uint64_t word, std::uint64_t key, unsigned further = 0) {
+  return {data_word(word, key, further), data_word(word, key, further + 1)};
 }
 
 __device__ std::uint64_t triad_word(std::uint64_t b, std::uint64_t c) {
@@ -21,23 +23,24 @@ __device__ WordPair triad_pair(WordPair b, WordPair c) {
   return {triad_word(b.first, c.first), triad_word(b.second, c.second)};
 }
 
-template <class Arguments, class Expected>
-__device__ void read_and_compare(const std::uint64_t* words, DataTally* tally, const Expected& expected_at) {
-  WordPair actual[Arguments::pairs];
+// `expected_at` takes a word's index in two parts, so that all of a thread's hashes share their first multiplication.
+template <unsigned pairs, class Expected>
+__device__ void read_and_compare(const std::uint64_t* words, std::uint64_t first_word, DataTally* tally,
+                                 const Expected& expected_at) {
+  WordPair actual[pairs];
 #pragma unroll
-  for (unsigned pair = 0; pair < Arguments::pairs; ++pair)
-    actual[pair] = load_streaming(words + word_of<Arguments>(pair));
+  for (unsigned pair = 0; pair < pairs; ++pair) actual[pair] = load_pair(words + first_word + pair * pair_stride);
   unsigned bad = 0;
 #pragma unroll
-  for (unsigned pair = 0; pair < Arguments::pairs; ++pair) {
-    const WordPair expected = expected_at(word_of<Arguments>(pair));
+  for (unsigned pair = 0; pair < pairs; ++pair) {
+    const WordPair expected = expected_at(first_word, pair * pair_stride);
     if (!(actual[pair] == expected))
       bad += (actual[pair].first != expected.first) + (actual[pair].second != expected.second);
   }
 
   // Words count as verified only through the outcome of their comparison. Thread 0 adds those of the threads that found
   // no error, and a thread that found an error adds its own.
-  constexpr unsigned words_per_thread = 2 * Arguments::pairs;
+  constexpr unsigned words_per_thread = 2 * pairs;
   const unsigned right_threads = __syncthreads_count(bad == 0);
   if (threadIdx.x == 0) add_to(tally->lane_of(blockIdx.x), right_threads * words_per_thread);
   if (bad == 0) return;
@@ -60,34 +63,42 @@ __device__ void multiply_add(const MultiplyAdd<Real>& arguments) {
 #define GPUINFO_BENCH_KERNEL extern "C" __global__ __launch_bounds__(bench_threads) void
 
 GPUINFO_BENCH_KERNEL gpuinfo_read_words(const ReadWords arguments) {
-  read_and_compare<ReadWords>(arguments.words, arguments.tally,
-                              [&](std::uint64_t word) { return data_pair(word, arguments.key); });
+  const auto expected_at = [&](std::uint64_t word, unsigned further) {
+    return data_pair(word, arguments.key, further);
+  };
+  const std::uint64_t first_word = word_of<ReadWords>(0);
+  if ((blockIdx.x + 1) * std::uint64_t{ReadWords::pairs * pair_stride} <= arguments.count) {
+    read_and_compare<ReadWords::pairs>(arguments.words, first_word, arguments.tally, expected_at);
+  } else {
+    read_and_compare<bench_tile_words / pair_stride>(arguments.words, first_word, arguments.tally, expected_at);
+  }
 }
 
 GPUINFO_BENCH_KERNEL gpuinfo_write_words(const WriteWords arguments) {
 #pragma unroll
   for (unsigned pair = 0; pair < WriteWords::pairs; ++pair) {
     const std::uint64_t word = word_of<WriteWords>(pair);
-    store_streaming(arguments.words + word, data_pair(word, arguments.key));
+    store_pair(arguments.words + word, data_pair(word, arguments.key));
   }
 }
 
 GPUINFO_BENCH_KERNEL gpuinfo_copy_words(const CopyWords arguments) {
   const std::uint64_t word = word_of<CopyWords>(0);
-  store_streaming(arguments.to + word, load_streaming(arguments.from + word));
+  store_pair(arguments.to + word, load_pair(arguments.from + word));
 }
 
 GPUINFO_BENCH_KERNEL gpuinfo_triad(const Triad arguments) {
   const std::uint64_t word = word_of<Triad>(0);
-  const WordPair b = load_streaming(arguments.b + word);
-  const WordPair c = load_streaming(arguments.c + word);
-  store_streaming(arguments.a + word, triad_pair(b, c));
+  const WordPair b = load_pair(arguments.b + word);
+  const WordPair c = load_pair(arguments.c + word);
+  store_pair(arguments.a + word, triad_pair(b, c));
 }
 
 GPUINFO_BENCH_KERNEL gpuinfo_verify_triad(const VerifyTriad arguments) {
-  read_and_compare<VerifyTriad>(arguments.a, arguments.tally, [&](std::uint64_t word) {
-    return triad_pair(data_pair(word, arguments.b_key), data_pair(word, arguments.c_key));
-  });
+  const auto expected_at = [&](std::uint64_t word, unsigned further) {
+    return triad_pair(data_pair(word, arguments.b_key, further), data_pair(word, arguments.c_key, further));
+  };
+  read_and_compare<VerifyTriad::pairs>(arguments.a, word_of<VerifyTriad>(0), arguments.tally, expected_at);
 }
 
 GPUINFO_BENCH_KERNEL gpuinfo_link_lines(const LinkLines arguments) {

@@ -9,14 +9,16 @@
 
 namespace gpuinfo::kernels {
 
-// Word counts here are whole tiles, so that the kernels need no bounds checks.
+// Word counts here are whole tiles. A block covers at most one, so it needs no bounds checks, except in ReadWords.
 inline constexpr unsigned bench_threads = 256;
 inline constexpr std::uint64_t bench_tile_words = std::uint64_t{4} * bench_threads;
 
+// A block covers two tiles. With one, the barrier that counts the compared words costs an H200 0.7% of its rate.
 struct ReadWords {
   static constexpr const char* kernel = "gpuinfo_read_words";
-  static constexpr unsigned pairs = 2;  // for each thread
+  static constexpr unsigned pairs = 4;  // for each thread
   const std::uint64_t* words;
+  std::uint64_t count;
   std::uint64_t key;
   DataTally* tally;
 };

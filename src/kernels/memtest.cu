@@ -57,7 +57,7 @@ __device__ void write_share(const Pattern& pattern, const Share& share) {
 #pragma unroll
   for (unsigned pair = 0; pair < pairs_per_thread; ++pair) {
     if (tile == Tile::any && !share.has(pair)) return;
-    store_streaming(share.address(pair), value_of<Action::write, tile>(pattern, share, pair));
+    store_pair(share.address(pair), value_of<Action::write, tile>(pattern, share, pair));
   }
 }
 
@@ -68,7 +68,7 @@ __device__ bool verify_share(const Sweep& sweep, const Share& share, Pairs& actu
   const auto present = [&](unsigned pair) { return tile == Tile::usual || share.has(pair); };
 #pragma unroll
   for (unsigned pair = 0; pair < pairs_per_thread; ++pair)
-    actual[pair] = present(pair) ? load_streaming(share.address(pair)) : WordPair{};
+    actual[pair] = present(pair) ? load_pair(share.address(pair)) : WordPair{};
 
   bool clean = true;
 #pragma unroll
@@ -76,7 +76,7 @@ __device__ bool verify_share(const Sweep& sweep, const Share& share, Pairs& actu
     const bool right = present(pair) && actual[pair] == value_of<action, tile>(sweep.pattern, share, pair);
     clean &= right;
     if (right & inverts(action, sweep, share.word(pair)))
-      store_streaming(share.address(pair), complemented_if(true, actual[pair]));
+      store_pair(share.address(pair), complemented_if(true, actual[pair]));
   }
   return clean;
 }
@@ -200,7 +200,7 @@ GPUINFO_SWEEP_KERNEL gpuinfo_disturb(const DisturbSweep arguments) {
     } else if (is_modulo_target(pattern, share.word(pair) + 1)) {
       share.address(pair)[0] = value.first;
     } else {
-      store_streaming(share.address(pair), value);
+      store_pair(share.address(pair), value);
     }
   }
 }
@@ -219,7 +219,7 @@ GPUINFO_SWEEP_KERNEL gpuinfo_half_step(const HalfStepSweep arguments) {
 
 extern "C" __global__ void gpuinfo_move_words(const MoveWords arguments) {
   const std::uint64_t offset = 2 * (blockIdx.x * std::uint64_t{block_threads} + threadIdx.x);
-  if (offset < arguments.word_count) store_streaming(arguments.to + offset, load_streaming(arguments.from + offset));
+  if (offset < arguments.word_count) store_pair(arguments.to + offset, load_pair(arguments.from + offset));
 }
 
 // Each word is verified by a different thread from the one that wrote it, with both a value and its complement.
@@ -304,12 +304,8 @@ extern "C" __global__ void gpuinfo_flip_bits(const FlipBits arguments) {
   *arguments.word ^= arguments.mask;
 }
 
-// Uses ordinary loads, because streaming loads would only evict each other's lines.
 extern "C" __global__ void gpuinfo_evict_cache(const EvictCache arguments) {
-  WordPair pair;
-  asm volatile("ld.global.cg.v2.u64 {%0, %1}, [%2];"
-               : "=l"(pair.first), "=l"(pair.second)
-               : "l"(arguments.pairs + blockIdx.x * std::uint64_t{block_threads} + threadIdx.x));
+  const WordPair pair = load_pair(arguments.pairs + blockIdx.x * std::uint64_t{block_threads} + threadIdx.x);
   // Never true, because the buffer holds zeros. Without a use of the value, ptxas would drop the load.
   if ((pair.first & pair.second) == ~std::uint64_t{0}) arguments.pairs->first = 0;
 }

@@ -70,7 +70,8 @@ struct Tally {
 // The block size of the kernels that are not sweeps.
 inline constexpr unsigned block_threads = 256;
 
-// A block sweeps one tile, each thread taking four 16-byte accesses: the fastest shape on an H100 and an H200.
+// A block sweeps one tile, each thread taking four 16-byte accesses. With smaller tiles, an H200 cannot start blocks as
+// fast as its memory serves a plain verify.
 inline constexpr unsigned sweep_threads = 128;
 inline constexpr unsigned pairs_per_thread = 4;
 inline constexpr std::uint64_t tile_words = std::uint64_t{2} * pairs_per_thread * sweep_threads;

@@ -10,7 +10,8 @@
 namespace gpuinfo {
 namespace {
 
-constexpr std::uint64_t planted_words = 70 * kernels::bench_tile_words;  // more blocks than the tally has lanes
+// More blocks than the tally has lanes. The count of tiles is odd, so that ReadWords' last block has only one.
+constexpr std::uint64_t planted_words = 141 * kernels::bench_tile_words;
 constexpr std::array<std::uint64_t, 4> planted_places{0, 1, 40'001, planted_words - 1};
 
 void flip_lowest_bit(std::uint64_t* on_device) {
@@ -55,7 +56,7 @@ TEST_CASE("the benchmarks' kernels each report a planted bad word", "[kernels]")
   const Buffer<std::uint64_t> data{device_pool(), planted_words};
   const Buffer<std::uint64_t> sum{device_pool(), planted_words};
   const auto shape_for = [](std::uint64_t pairs) {
-    return LaunchShape{planted_words / (2 * pairs * bench_threads), bench_threads};
+    return LaunchShape{divide_up(planted_words, 2 * pairs * bench_threads), bench_threads};
   };
   tasks.fill(stream, data.span(), 7);
   bench.launch(stream, shape_for(Triad::pairs), Triad{sum.data(), data.data(), data.data()});
@@ -66,7 +67,8 @@ TEST_CASE("the benchmarks' kernels each report a planted bad word", "[kernels]")
     }
     tasks.verify(stream, data.span(), 7);
     expect_verdict(tasks, bad);
-    bench.launch(stream, shape_for(ReadWords::pairs), ReadWords{data.data(), 7, tasks.tally_for(planted_words)});
+    bench.launch(stream, shape_for(ReadWords::pairs),
+                 ReadWords{data.data(), planted_words, 7, tasks.tally_for(planted_words)});
     expect_verdict(tasks, bad);
     bench.launch(stream, shape_for(VerifyTriad::pairs), VerifyTriad{sum.data(), 7, 7, tasks.tally_for(planted_words)});
     expect_verdict(tasks, bad);

@@ -12,7 +12,7 @@ constexpr std::uint64_t c_key = 0xc000'0000'0000;
 template <class Arguments>
 void launch_over(Session& session, Words words, const Arguments& arguments) {
   const auto words_per_block = std::uint64_t{2} * Arguments::pairs * kernels::bench_threads;
-  session.kernels.launch(session.stream, {words.size() / words_per_block, kernels::bench_threads}, arguments);
+  session.kernels.launch(session.stream, {divide_up(words.size(), words_per_block), kernels::bench_threads}, arguments);
 }
 
 Reading<double> peak_for(const Session& session, std::uint64_t bytes) {
@@ -65,7 +65,7 @@ void measure_memory(Session& session) {
   run(
       "memory.read", 1,
       [&](Words words) {
-        launch_over(session, words, kernels::ReadWords{b.data(), b_key, tasks.tally_for(words.size())});
+        launch_over(session, words, kernels::ReadWords{b.data(), words.size(), b_key, tasks.tally_for(words.size())});
       },
       [](Words) {});
   run(

@@ -12,7 +12,8 @@ using namespace gpuinfo::kernels;
 
 template <class Arguments, class Body>
 Work over_words(const Arguments& arguments, const Launch& launch, int buffers, const Body& body) {
-  const auto count = 2 * launch.blocks * launch.threads_per_block * Arguments::pairs;
+  auto count = 2 * launch.blocks * launch.threads_per_block * Arguments::pairs;
+  if constexpr (requires { arguments.count; }) count = std::min(count, arguments.count);
   const auto run = [=] {
     std::uint64_t bad = 0;
     for (std::uint64_t i = 0; i < count; ++i) bad += body(i) ? 0 : 1;
