@@ -54,7 +54,7 @@ def levels() -> None:
 
 
 def bytes_read_from_dram(kernels: str, memtest_options: str, skipped: int, count: int) -> list[float]:
-    """For each launch, by ncu. It is told not to flush the caches, since their contents are the question."""
+    """Returns ncu's figure for each launch. ncu must not flush the caches, or every read would come from DRAM."""
     with tempfile.NamedTemporaryFile("r") as log:
         run(["ncu", "--clock-control", "none", "--cache-control", "none", "--target-processes", "all", "--metrics", "dram__bytes_read.sum",
              "-k", f"regex:{kernels}", "-s", str(skipped), "-c", str(count), "--csv", "--print-units", "base", "--log-file", log.name,

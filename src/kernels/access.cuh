@@ -3,8 +3,11 @@
 #include "kernels/pattern.hpp"
 
 // The loads and stores are volatile assembly, because the compiler would drop a load that follows a store to the same
-// address. They bypass L1 (.cg), and have the usual priority in L2. Streaming accesses (.cs) would evict only each
-// other, so whatever L2 held before would keep most of it, and a half-step would be 5% slower on an H200.
+// address.
+//
+// They bypass L1 (.cg), and their lines have the normal eviction priority in L2, on which CacheEvictor relies. Lines of
+// streaming accesses (.cs) replace only each other, so stale lines would keep most of L2. That also slows the memory
+// test's `coupling` by 5% on an H200.
 namespace gpuinfo::kernels {
 
 __device__ __forceinline__ WordPair load_pair(const void* address) {

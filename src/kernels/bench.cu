@@ -23,7 +23,7 @@ __device__ WordPair triad_pair(WordPair b, WordPair c) {
   return {triad_word(b.first, c.first), triad_word(b.second, c.second)};
 }
 
-// `expected_at` takes a word's index in two parts, so that all of a thread's hashes share their first multiplication.
+// `expected_at(word, further)` gives the pair at index word + further. See scramble() for why the two are kept apart.
 template <unsigned pairs, class Expected>
 __device__ void read_and_compare(const std::uint64_t* words, std::uint64_t first_word, DataTally* tally,
                                  const Expected& expected_at) {

@@ -9,11 +9,12 @@
 
 namespace gpuinfo::kernels {
 
-// Word counts here are whole tiles. A block covers at most one, so it needs no bounds checks, except in ReadWords.
+// Word counts here are whole tiles, so a block that covers at most one tile needs no bounds checks.
 inline constexpr unsigned bench_threads = 256;
 inline constexpr std::uint64_t bench_tile_words = std::uint64_t{4} * bench_threads;
 
-// A block covers two tiles. With one, the barrier that counts the compared words costs an H200 0.7% of its rate.
+// A block covers two tiles, or one if it is the last and the number of tiles is odd. If every block covered one, the
+// barrier at which it counts its compared words would slow the read by 0.7% on an H200.
 struct ReadWords {
   static constexpr const char* kernel = "gpuinfo_read_words";
   static constexpr unsigned pairs = 4;  // for each thread

@@ -10,7 +10,7 @@
 namespace gpuinfo {
 namespace {
 
-// More blocks than the tally has lanes. The count of tiles is odd, so that ReadWords' last block has only one.
+// Needs more blocks than the tally has lanes. The number is odd, so that ReadWords' last block covers a single tile.
 constexpr std::uint64_t planted_words = 141 * kernels::bench_tile_words;
 constexpr std::array<std::uint64_t, 4> planted_places{0, 1, 40'001, planted_words - 1};
 
