@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <future>
 #include <thread>
@@ -150,11 +151,17 @@ TEST_CASE("a silent pipe does not outlast the deadline", "[isolation]") {
   CHECK_THAT(run.err, has("Out of time"));
 }
 
-TEST_CASE("a duration ends also for a process that is resumed again and again", "[isolation]") {
-  CHECK(Simulated{"healthy"}
-            .shell(R"($GPUINFO memtest -q --duration 300ms &
-    trap '' CONT; while kill -CONT 0 && [ -e /proc/$! ] && ! grep -q '^State:.Z' /proc/$!/status; do :; done; wait $!)")
-            .exit_code == 0);
+// Only the workers get SIGCONT. In the parent it could cancel the SIGSTOP that LeakSanitizer waits for at exit.
+TEST_CASE("a duration ends also for a worker that is resumed during every step", "[isolation]") {
+  const Simulated node{with_fault(R"("call": "cuLaunchKernel", "delay_milliseconds": 10)")};
+  auto memtest = node.start("memtest -q --size 1M --duration 300ms");
+  std::atomic<unsigned> signals_sent = 0;
+  const std::jthread resumer{[&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds{2}))
+      signals_sent += memtest.signal_workers(SIGCONT);
+  }};
+  CHECK(memtest.finish().exit_code == 0);
+  CHECK(signals_sent > 0);
 }
 
 }  // namespace testing

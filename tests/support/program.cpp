@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 namespace testing {
@@ -76,6 +77,16 @@ void Process::signal(int signal_number) const {
 
 void Process::signal_all(int signal_number) const {
   kill(-pid_, signal_number);
+}
+
+unsigned Process::signal_workers(int signal_number) const {
+  const auto pid = std::to_string(pid_);
+  std::ifstream children{"/proc/" + pid + "/task/" + pid + "/children"};
+  unsigned reached = 0;
+  for (pid_t child = 0; children >> child;) {
+    if (kill(child, signal_number) == 0) ++reached;
+  }
+  return reached;
 }
 
 void Process::await_stderr(const std::string& text) const {
