@@ -1,4 +1,4 @@
-"""Measures gpuinfo against its targets: run.py BUILD_FOLDER [SECTION...]. It exits 1 if one is missed."""
+"""Measures gpuinfo against its targets: run.py BUILD_FOLDER [SECTION...]. It exits 1 if one is missed or could not be measured."""
 
 import csv
 import importlib.util
@@ -222,5 +222,9 @@ def pages() -> None:
 SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, caches, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, pages, watched_programs, watching_costs, watched_steps)}
 for section in sys.argv[2:] or SECTIONS:
     print(f"# {section}", flush=True)
-    SECTIONS[section]()
+    try:
+        SECTIONS[section]()
+    except (OSError, RuntimeError) as error:  # a tool such as ncu is absent or failed, which the other sections may not need
+        print(f"NOT MEASURED: {error}", flush=True)
+        missed.append(section)
 sys.exit(1 if missed else 0)
