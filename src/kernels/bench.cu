@@ -11,8 +11,8 @@ __device__ std::uint64_t word_of(unsigned pair) {
   return 2 * ((blockIdx.x * std::uint64_t{Arguments::pairs} + pair) * bench_threads + threadIdx.x);
 }
 
-__device__ WordPair data_pair(std::uint64_t word, std::uint64_t key, unsigned further = 0) {
-  return {data_word(word, key, further), data_word(word, key, further + 1)};
+__device__ WordPair data_pair(std::uint64_t word, std::uint64_t key) {
+  return {data_word(word, key), data_word(word + 1, key)};
 }
 
 __device__ std::uint64_t triad_word(std::uint64_t b, std::uint64_t c) {
@@ -23,7 +23,6 @@ __device__ WordPair triad_pair(WordPair b, WordPair c) {
   return {triad_word(b.first, c.first), triad_word(b.second, c.second)};
 }
 
-// `expected_at(word, further)` gives the pair at index word + further. See scramble() for why the two are kept apart.
 template <unsigned pairs, class Expected>
 __device__ void read_and_compare(const std::uint64_t* words, std::uint64_t first_word, DataTally* tally,
                                  const Expected& expected_at) {
@@ -33,7 +32,7 @@ __device__ void read_and_compare(const std::uint64_t* words, std::uint64_t first
   unsigned bad = 0;
 #pragma unroll
   for (unsigned pair = 0; pair < pairs; ++pair) {
-    const WordPair expected = expected_at(first_word, pair * pair_stride);
+    const WordPair expected = expected_at(first_word + pair * pair_stride);
     if (!(actual[pair] == expected))
       bad += (actual[pair].first != expected.first) + (actual[pair].second != expected.second);
   }
@@ -63,9 +62,7 @@ __device__ void multiply_add(const MultiplyAdd<Real>& arguments) {
 #define GPUINFO_BENCH_KERNEL extern "C" __global__ __launch_bounds__(bench_threads) void
 
 GPUINFO_BENCH_KERNEL gpuinfo_read_words(const ReadWords arguments) {
-  const auto expected_at = [&](std::uint64_t word, unsigned further) {
-    return data_pair(word, arguments.key, further);
-  };
+  const auto expected_at = [&](std::uint64_t word) { return data_pair(word, arguments.key); };
   const std::uint64_t first_word = word_of<ReadWords>(0);
   if ((blockIdx.x + 1) * std::uint64_t{ReadWords::pairs * pair_stride} <= arguments.count) {
     read_and_compare<ReadWords::pairs>(arguments.words, first_word, arguments.tally, expected_at);
@@ -95,8 +92,8 @@ GPUINFO_BENCH_KERNEL gpuinfo_triad(const Triad arguments) {
 }
 
 GPUINFO_BENCH_KERNEL gpuinfo_verify_triad(const VerifyTriad arguments) {
-  const auto expected_at = [&](std::uint64_t word, unsigned further) {
-    return triad_pair(data_pair(word, arguments.b_key, further), data_pair(word, arguments.c_key, further));
+  const auto expected_at = [&](std::uint64_t word) {
+    return triad_pair(data_pair(word, arguments.b_key), data_pair(word, arguments.c_key));
   };
   read_and_compare<VerifyTriad::pairs>(arguments.a, word_of<VerifyTriad>(0), arguments.tally, expected_at);
 }

@@ -11,10 +11,9 @@ inline constexpr unsigned task_threads = 256;
 inline constexpr unsigned words_per_task_thread = 8;
 inline constexpr std::uint64_t words_per_task_block = std::uint64_t{task_threads} * words_per_task_thread;
 
-// Pseudo-random, incompressible test data. Read as a double, each word is a number from 1 to 2. As in
-// scramble(), this is the word at index + further.
-GPUINFO_SHARED std::uint64_t data_word(std::uint64_t index, std::uint64_t key, std::uint64_t further = 0) {
-  return (scramble(index, key, further) & 0x000fffffffffffff) | 0x3ff0000000000000;
+// Pseudo-random, incompressible test data. Read as a double, each word is a number from 1 to 2.
+GPUINFO_SHARED std::uint64_t data_word(std::uint64_t index, std::uint64_t key) {
+  return (scramble(index, key) & 0x000fffffffffffff) | 0x3ff0000000000000;
 }
 
 struct DataTally {
