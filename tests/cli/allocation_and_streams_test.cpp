@@ -34,6 +34,21 @@ TEST_CASE("alloc-test is polite, and notices what the driver withholds or spills
   CHECK(Simulated{one_gpu(R"("offered_bytes": 4194304)")}.json("alloc-test").exit_code == 4);
 }
 
+TEST_CASE("alloc-test finds the capacity to the page, however far it is below the free memory", "[allocation]") {
+  // The search takes single steps for 32 pages, and longer strides from there.
+  for (const std::uint64_t withheld_pages : {1U, 31U, 32U, 33U, 100U}) {
+    CAPTURE(withheld_pages);
+    const auto withheld_bytes = withheld_pages * 2 * MiB;
+    const auto gpu =
+        Simulated{one_gpu(R"("offered_bytes": 268435456, "withheld_bytes": )" + std::to_string(withheld_bytes))}
+            .json("alloc-test --iterations 9 --buffers 10")
+            .device();
+    const auto expected_bytes = gpu.at("free_bytes").get<std::uint64_t>() - withheld_bytes;
+    CHECK(gpu.at("largest_allocation_bytes") == expected_bytes);
+    CHECK(gpu.at("obtainable_bytes") == expected_bytes);
+  }
+}
+
 TEST_CASE("alloc-test answers whether a size fits, and fails on wrong data or a leak", "[allocation]") {
   CHECK(Simulated{"healthy"}.json("alloc-test --size 29999999").status("alloc.fits") == "pass");
   CHECK(Simulated{"healthy"}.json("alloc-test --size 33MiB").exit_code == 1);

@@ -11,37 +11,54 @@
 namespace gpuinfo::alloc_test {
 namespace {
 
+constexpr std::uint64_t single_page_steps = 32;
+
 // Separate cuMemAlloc allocations, all freed at the end of the scope.
-class Hoard {
+class DriverAllocations {
  public:
-  Hoard() = default;
-  Hoard(const Hoard&) = delete;
-  Hoard& operator=(const Hoard&) = delete;
-  ~Hoard() {
-    for (const auto& extent : held_) source_->release(extent);
+  DriverAllocations() = default;
+  DriverAllocations(const DriverAllocations&) = delete;
+  DriverAllocations& operator=(const DriverAllocations&) = delete;
+  ~DriverAllocations() {
+    for (const auto& extent : extents_) source_->release(extent);
   }
 
   bool take(std::uint64_t bytes) {
     throw_if_stop_requested();
     const auto extents = source_->acquire(bytes);
-    held_.insert(held_.end(), extents.begin(), extents.end());
-    return !extents.empty();
+    if (extents.empty()) return false;
+    extents_.insert(extents_.end(), extents.begin(), extents.end());
+    bytes_ += bytes;
+    return true;
   }
+
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 
  private:
   std::unique_ptr<MemorySource> source_ = chunked_device_memory_source();
-  std::vector<Extent> held_;
+  std::vector<Extent> extents_;
+  std::uint64_t bytes_ = 0;
 };
 
-// The answer is nearly always just under the limit, and freeing a large success is slow, so this searches downwards.
-std::uint64_t largest_allocation(std::uint64_t limit_bytes) {
+// Searches downwards from `too_many`, a number of pages that does not fit.
+std::uint64_t search_for_most_pages(std::uint64_t too_many) {
   std::uint64_t fits = 0;
-  std::uint64_t too_many = (limit_bytes / usual_page_bytes) + 1;
-  for (std::uint64_t stride = 1; too_many - fits > 1; stride *= 2) {
+  for (auto stride = single_page_steps; too_many - fits > 1; stride *= 2) {
     const auto pages = too_many - std::min(stride, (too_many - fits) / 2);
-    (Hoard{}.take(pages * usual_page_bytes) ? fits : too_many) = pages;
+    (DriverAllocations{}.take(pages * usual_page_bytes) ? fits : too_many) = pages;
   }
-  return fits * usual_page_bytes;
+  return fits;
+}
+
+// A refusal takes milliseconds. But the driver zeroes freed memory, and the next large allocation waits for that: 0.4 s
+// for 140 GiB. The answer is nearly always just under the limit, so this first steps down a page at a time, and leaves
+// a success in `held`.
+std::uint64_t largest_allocation(std::uint64_t limit_bytes, DriverAllocations& held) {
+  auto pages = limit_bytes / usual_page_bytes;
+  for (std::uint64_t step = 0; step < single_page_steps && pages > 0; ++step, --pages) {
+    if (held.take(pages * usual_page_bytes)) return held.bytes();
+  }
+  return search_for_most_pages(pages + 1) * usual_page_bytes;
 }
 
 bool is_refused(Pool& pool, std::uint64_t bytes) {
@@ -68,16 +85,12 @@ void write_and_read_back(TaskKernels& tasks, Words words, std::uint64_t key) {
 }  // namespace
 
 Capacity find_capacity(std::uint64_t limit_bytes) {
-  Capacity capacity{largest_allocation(limit_bytes)};
-  Hoard hoard;
-  for (auto piece = capacity.largest_allocation_bytes; piece > 0;) {
-    if (capacity.obtainable_bytes + piece <= limit_bytes && hoard.take(piece)) {
-      capacity.obtainable_bytes += piece;
-    } else {
-      piece = round_down(piece / 2, usual_page_bytes);
-    }
+  DriverAllocations held;
+  const auto largest_bytes = largest_allocation(limit_bytes, held);
+  for (auto piece = largest_bytes; piece > 0;) {
+    if (held.bytes() + piece > limit_bytes || !held.take(piece)) piece = round_down(piece / 2, usual_page_bytes);
   }
-  return capacity;
+  return {.largest_allocation_bytes = largest_bytes, .obtainable_bytes = held.bytes()};
 }
 
 Check check_capacity(const Capacity& capacity, const MemoryBudget& budget, std::uint64_t limit_bytes) {
@@ -117,7 +130,7 @@ Check check_recovery(TaskKernels& tasks, const MemoryBudget& budget, std::uint64
   // Asking for twice the card's memory is not always safe. A driver that spills to the host would grant it at another
   // job's cost, and on an integrated GPU the request could fill the host's RAM.
   const bool may_overask = !budget.is_host_memory && !budget.beside_job();
-  if (may_overask && Hoard{}.take(2 * budget.total_bytes)) {
+  if (may_overask && DriverAllocations{}.take(2 * budget.total_bytes)) {
     return {id, CheckStatus::warn,
             "The driver granted twice the card's memory. It spills into host memory, as under WSL.",
             "A job that outgrows the card will slow down instead of failing."};
@@ -153,7 +166,7 @@ Check check_for_leaks(std::uint64_t free_bytes_before, std::uint64_t budget_byte
       std::max(round_down(std::min(budget_bytes / 16, 256 * MiB), usual_page_bytes), usual_page_bytes);
   for (int round = 0; round < 5; ++round) {
     const auto before = memory_info().free_bytes;
-    if (is_refused(device_pool(), probe_bytes) || !Hoard{}.take(probe_bytes)) break;
+    if (is_refused(device_pool(), probe_bytes) || !DriverAllocations{}.take(probe_bytes)) break;
     device_pool().collect_garbage();
     if (memory_info().free_bytes + (probe_bytes / 2) >= before) {
       return {id, CheckStatus::pass,
