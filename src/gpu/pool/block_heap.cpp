@@ -21,7 +21,7 @@ void BlockHeap::make_room() {
   }
   if (2 * used_count_ < buckets_.size()) return;
 
-  const auto old_buckets = std::exchange(buckets_, Books<BlockId>(2 * buckets_.size()));
+  const auto old_buckets = std::exchange(buckets_, HugePageVector<BlockId>(2 * buckets_.size()));
   --bucket_shift_;
   for (BlockId id : old_buckets) {
     while (id != no_block) id = std::exchange(blocks_[id].next, std::exchange(bucket_of(blocks_[id].start), id));

@@ -155,9 +155,9 @@ class BlockHeap {
   void make_room();
   void link_to_neighbours(BlockId id);
 
-  Books<Block> blocks_;
+  HugePageVector<Block> blocks_;
   std::vector<FreeLists> lanes_;
-  Books<BlockId> buckets_;
+  HugePageVector<BlockId> buckets_;
   static constexpr unsigned first_bucket_bits = 6;
   unsigned bucket_shift_ = 64 - first_bucket_bits;
   std::size_t used_count_ = 0;

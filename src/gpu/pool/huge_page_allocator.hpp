@@ -9,7 +9,7 @@
 
 namespace gpuinfo::pool {
 
-// The books are read at random, so with many buffers a good part of the pool's time would go to TLB misses.
+// A pool's block metadata is read at random, so with many buffers and small pages much time would go to TLB misses.
 template <class T>
 struct HugePageAllocator {
   using value_type = T;  // NOLINT(readability-identifier-naming)
@@ -32,6 +32,6 @@ struct HugePageAllocator {
 };
 
 template <class T>
-using Books = std::vector<T, HugePageAllocator<T>>;
+using HugePageVector = std::vector<T, HugePageAllocator<T>>;
 
 }  // namespace gpuinfo::pool
