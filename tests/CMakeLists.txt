@@ -33,7 +33,7 @@ endfunction()
 gpuinfo_test_program(unit gpuinfo_diagnostics gpuinfo_report)
 set_source_files_properties(unit/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON)
-foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history thinning vote process)
+foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history thinning vote process context)
   gpuinfo_test(unit.${tag} unit_tests "[${tag}]")
 endforeach()
 if(GPUINFO_NVML_HEADER)

@@ -44,8 +44,9 @@ class Buffer {
   }
   ~Buffer() { reset(); }
 
-  // Frees in the order of the allocating stream, as the destructor does. The pool does not track use: if another
-  // stream used the buffer last, call reset(that_stream), or the memory may be reused while that work still runs.
+  // Frees, as the destructor does, in the order of the block's stream: the allocating one, or the one that an earlier
+  // Pool::free of this pointer named. The pool does not track use: if any other stream used the buffer last, call
+  // reset(that_stream), or the memory may be reused while that work still runs. A user lock keeps the block in use.
   void reset() noexcept { release(nullptr); }
 
   // Frees in the order of this stream. Work on the buffer in any other stream must be finished or ordered before it.

@@ -52,8 +52,9 @@ class Context {
   std::unique_ptr<void, Destroy> native_;
 };
 
-// Makes a context current on this thread until the end of the scope. A failure to switch throws nothing here: the
-// driver calls inside the scope report it. The overload for an ordinal throws as ContextView::primary does.
+// Makes a context current on this thread until the end of the scope. If the switch fails, because there is no driver
+// or the context was destroyed, nothing is thrown and the previous context stays current. The overload for an ordinal
+// throws as ContextView::primary does.
 class ScopedContext {
  public:
   explicit ScopedContext(ContextView context) noexcept;

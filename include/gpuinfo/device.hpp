@@ -117,7 +117,9 @@ void set_device(Rank rank);
 CudaOrdinal current_device();
 
 // Waits for the device's streams, destroys them and its pools, and releases its primary context. Destroy the pools'
-// Buffers first. No other thread may use the device meanwhile. Using one of its streams afterwards throws UsageError.
+// Buffers first. No other thread may use the device meanwhile. References from default_stream, device_pool and
+// pinned_pool become invalid. Any other Stream of the device is then idle, and queueing work on it or calling
+// synchronize() throws UsageError.
 void release_device(CudaOrdinal ordinal) noexcept;
 
 struct MemoryInfo {

@@ -12,8 +12,8 @@
 //   NoDriverError, NoDeviceError  The machine has no working driver, or no GPU.
 //   UnavailableError              This process may not use the GPU, for instance because of its compute mode.
 //   OutOfMemoryError              The driver could not allocate memory.
-//   DeviceFaultError              The GPU is lost, or reported a hardware error.
-//   InternalError                 Any other CUDA error, such as an earlier kernel's illegal address.
+//   DeviceFaultError              The GPU reported an uncorrectable ECC or NVLink error.
+//   InternalError                 Any other CUDA error, such as an earlier kernel's illegal address, or a lost GPU.
 //
 // Errors are immutable, so threads may share them.
 namespace gpuinfo {

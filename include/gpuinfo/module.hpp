@@ -28,7 +28,7 @@ class CompileError : public UsageError {
 };
 
 struct CompileOptions {
-  std::string file_name = "kernel.cu";  // for messages
+  std::string file_name = "kernel.cu";  // names the source in messages; its folder is searched for includes
   std::vector<std::string> options{};   // NVRTC's
   std::vector<std::string> exports{};   // kernels that are not extern "C", such as "axpy<float>"
   std::string architecture{};           // "sm_90" for a cubin, "compute_90" for PTX; if empty, the current device's
@@ -42,7 +42,8 @@ struct Image {
 };
 
 // Compiles CUDA C++ with NVRTC. Given an architecture, it needs no GPU or driver. Throws UnavailableError if NVRTC is
-// missing or too new for the GPU, CompileError if the source does not compile, and UsageError if it is not UTF-8.
+// missing or too new for the GPU, CompileError if the source does not compile or an option or export is invalid, and
+// UsageError if the source has zero bytes in it, as UTF-16 does.
 Image compile(std::string_view source, const CompileOptions& options = {});
 
 // An array on the device, or a number that is converted to its parameter's type.

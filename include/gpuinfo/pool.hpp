@@ -52,11 +52,14 @@ class PoolExhaustedError : public OutOfMemoryError {
 // A block is in use while it has either of two locks: that of the Buffer that owns it, or the user lock.
 //
 // Each block belongs to a stream: the one that allocated it, until a free names another. Once freed, the block can be
-// reused at once by that stream, and by other streams only when the work that was queued before the free is done. The
-// pool does not track which streams use a block, so the caller must order any use by another stream.
+// reused at once by that stream, and by other streams only when the work that was queued before the free is done. A
+// pinned or host block always waits for that work, since the host could write to it. The pool does not track which
+// streams use a block, so the caller must order any use by another stream. Do not allocate while one of the pool's
+// streams is being captured into a graph.
 //
-// Misuse, such as a double free or an unknown pointer, throws UsageError and changes nothing. A call that has to grow
-// the pool or wait for a stream can also throw what any driver call can (see error.hpp).
+// Misuse, such as an unknown pointer, throws UsageError and changes nothing. A double free is caught only until the
+// address is handed out again. A call that has to grow the pool or wait for a stream can also throw what any driver
+// call can (see error.hpp).
 class Pool {
  public:
   static constexpr std::size_t default_step_bytes = 1024;
@@ -97,9 +100,10 @@ class Pool {
   void unlock(const void* pointer) { free(pointer); }
   [[nodiscard]] bool has_user_lock(const void* pointer) const;
 
-  // Takes ownership of memory from another allocator, and sets the user lock. Freeing it waits for its stream and then
-  // calls the deleter, which must not throw or use this pool. Without a deleter, the memory must come from cuMemAlloc
-  // or cudaMalloc. Throws PoolExhaustedError if it would exceed the cap, and UsageError for null or empty memory.
+  // Takes ownership of memory from another allocator, and sets the user lock. Freeing it waits for the pool's own
+  // stream and for any that the free names, and then calls the deleter, which must not throw or use this pool. Without
+  // a deleter, the memory must come from cuMemAlloc or cudaMalloc. Throws PoolExhaustedError if it would exceed the
+  // cap, and UsageError for null or empty memory.
   void adopt(void* pointer, std::size_t bytes, std::function<void(void*)> deleter = {});
 
   // Waits for every stream that has freed blocks, releases all unused extents to the source, and returns their bytes.

@@ -108,7 +108,8 @@ class Event {
 // Any thread may call the functions below. Without an ordinal they use the current device, and an unknown ordinal
 // throws UsageError.
 
-// The library's own stream on a device, shared by all threads. It is not CUDA's legacy default stream.
+// The library's own stream on a device, shared by all threads. It is not CUDA's legacy default stream. The reference is
+// valid until release_device.
 const Stream& default_stream();
 const Stream& default_stream(CudaOrdinal ordinal);
 

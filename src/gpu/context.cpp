@@ -32,10 +32,13 @@ void Context::Destroy::operator()(void* native) const noexcept {
 }
 
 ScopedContext::ScopedContext(ContextView context) noexcept {
-  CUcontext current = nullptr;
-  cuda().current_context.attempt(&current);
-  previous_ = ContextView{current};
-  switched_ = previous_ != context && cuda().set_current_context.attempt(native(context)) == CUDA_SUCCESS;
+  try {
+    CUcontext current = nullptr;
+    cuda().current_context.attempt(&current);
+    previous_ = ContextView{current};
+    switched_ = previous_ != context && cuda().set_current_context.attempt(native(context)) == CUDA_SUCCESS;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): without a driver there is no context to switch
+  }
 }
 
 ScopedContext::~ScopedContext() {

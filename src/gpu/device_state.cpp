@@ -13,6 +13,8 @@ struct Registry {
   std::mutex mutex;
   std::map<CudaOrdinal, std::unique_ptr<DeviceState>> devices;
   std::map<CudaOrdinal, std::mutex> creations;
+  // Not part of DeviceState, because a stream can be made first, in a context that another library made current.
+  std::map<CudaOrdinal, std::vector<std::weak_ptr<StreamState>>> streams;
 };
 
 // Never destroyed: at exit the driver may be gone before our destructors run.
@@ -43,7 +45,7 @@ DeviceState& DeviceState::of(CudaOrdinal ordinal) {
   return *(registry().devices[ordinal] = std::move(state));
 }
 
-DeviceState::DeviceState(CudaOrdinal ordinal) : native_device_{native(ordinal)} {
+DeviceState::DeviceState(CudaOrdinal ordinal) : ordinal_{ordinal}, native_device_{native(ordinal)} {
   CUcontext context = nullptr;
   cuda().retain_primary_context(&context, native_device_);
   context_ = ContextView{context};
@@ -87,20 +89,17 @@ Pool& DeviceState::pinned_pool() {
 }
 
 void DeviceState::track(const std::shared_ptr<StreamState>& stream) {
-  auto* state = state_if_any(stream->device());
-  if (state == nullptr || state->context_ != stream->context()) return;
-  const std::scoped_lock lock{state->mutex_};
-  if (state->streams_.size() == state->streams_.capacity()) {
-    std::erase_if(state->streams_, [](const auto& known) { return known.expired(); });
-  }
-  state->streams_.push_back(stream);
+  const std::scoped_lock lock{registry().mutex};
+  auto& streams = registry().streams[stream->device()];
+  if (streams.size() == streams.capacity()) std::erase_if(streams, [](const auto& known) { return known.expired(); });
+  streams.push_back(stream);
 }
 
-std::vector<std::shared_ptr<StreamState>> DeviceState::live_streams() {
-  const std::scoped_lock lock{mutex_};
+std::vector<std::shared_ptr<StreamState>> DeviceState::live_streams() const {
+  const std::scoped_lock lock{registry().mutex};
   std::vector<std::shared_ptr<StreamState>> live;
-  for (const auto& known : streams_) {
-    if (auto stream = known.lock()) live.push_back(std::move(stream));
+  for (const auto& known : registry().streams[ordinal_]) {
+    if (auto stream = known.lock(); stream && stream->context() == context_) live.push_back(std::move(stream));
   }
   return live;
 }

@@ -26,18 +26,18 @@ class DeviceState {
   Pool& device_pool();
   Pool& pinned_pool();
 
-  // Notes a new stream, if it belongs to a device's primary context.
+  // Every new stream is tracked. live_streams gives those of this device's primary context.
   static void track(const std::shared_ptr<StreamState>& stream);
-  std::vector<std::shared_ptr<StreamState>> live_streams();
+  [[nodiscard]] std::vector<std::shared_ptr<StreamState>> live_streams() const;
 
  private:
+  CudaOrdinal ordinal_;
   int native_device_;
   ContextView context_;
-  std::recursive_mutex mutex_;  // making the default stream tracks it
+  std::recursive_mutex mutex_;  // making a pool also makes the default stream
   std::optional<Stream> default_stream_;
   std::optional<Pool> device_pool_;
   std::optional<Pool> pinned_pool_;
-  std::vector<std::weak_ptr<StreamState>> streams_;
 };
 
 }  // namespace gpuinfo

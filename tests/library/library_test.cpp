@@ -83,6 +83,26 @@ TEST_CASE_METHOD(OnDevice, "a wait with a deadline gives up, and later succeeds"
   CHECK(Stream::borrow(stream.native_handle()).idle());
 }
 
+TEST_CASE("a stream counts for its device even if another library made the context current", "[library]") {
+  const CudaOrdinal ordinal{device_count() - 1};
+  CUcontext primary = nullptr;
+  cuda().retain_primary_context(&primary, native(ordinal));  // as cudaSetDevice does
+  cuda().set_current_context(primary);
+  {
+    const Stream early;
+    {
+      TaskKernels tasks{device_properties(ordinal)};
+      tasks.close_gate(early);
+      CHECK_FALSE(synchronize_for(ordinal, Seconds{0.002}));
+      tasks.open_gate();
+      early.synchronize();
+    }
+    release_device(ordinal);
+    CHECK_THROWS_AS(early.synchronize(), UsageError);
+  }
+  cuda().release_primary_context(native(ordinal));
+}
+
 TEST_CASE_METHOD(OnDevice, "freed memory goes back to its own stream at once, and to others only later", "[library]") {
   TaskKernels tasks{device_properties(ordinal)};
   const Stream first;
@@ -151,6 +171,19 @@ TEST_CASE_METHOD(OnDevice, "the driver's memory is adopted, and running out is a
   device_pool().free(pointer_to(foreign));
   CHECK_THROWS_AS(device_pool().allocate(2 * memory_info().total_bytes), OutOfMemoryError);
   CHECK(Buffer<float>{device_pool(), 3}.size_bytes() == 12);
+}
+
+TEST_CASE_METHOD(OnDevice, "a pool that is destroyed waits before it deletes adopted memory", "[library]") {
+  TaskKernels tasks{device_properties(ordinal)};
+  const Stream stream;
+  std::byte memory{};
+  bool idle_when_deleted = false;
+  {
+    Pool pool{device_memory_source(), &stream};
+    pool.adopt(&memory, 1, [&](void*) { idle_when_deleted = stream.idle(); });
+    tasks.kernels().launch(stream, {}, kernels::Spin{20'000'000});
+  }
+  CHECK(idle_when_deleted);
 }
 
 TEST_CASE_METHOD(OnDevice, "threads share a pool, and every buffer keeps its data", "[library]") {

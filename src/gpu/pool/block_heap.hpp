@@ -75,8 +75,8 @@ class BlockHeap {
   // Marks the lane's free blocks as fenced.
   void fence(Lane lane);
 
-  // Moves the lane's free blocks, or only the fenced ones, to the settled lane. There they merge with those of
-  // `friend`.
+  // Moves the lane's free blocks, or only the fenced ones, to the settled lane. They may also merge with
+  // adjacent free blocks of `friend_lane`.
   void settle(Lane lane, bool only_fenced, Lane friend_lane);
 
   // After this, no block refers to the lane. It must have no free ones.

@@ -31,6 +31,9 @@ Pool::State::~State() {
       if (block.locks != pool::unlocked && block.lane != pool::settled_lane) lanes_.wait_for(block.lane);
     }
     lanes_.wait_and_settle_all();
+    for (const auto& [address, foreign] : adopted_) {
+      if (foreign.stream) foreign.stream->synchronize();
+    }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken context runs no more work
   }
   for (const auto& [address, foreign] : adopted_) foreign.deleter(foreign.pointer);
