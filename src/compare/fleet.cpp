@@ -144,8 +144,8 @@ std::vector<Check> judge(const Fleet& fleet, std::size_t report_count, std::uint
   if (!fleet.odd_versions.empty()) {
     const auto& [host, what, version, usual] = fleet.odd_versions.front();
     checks[2] = {checks[2].id, CheckStatus::warn,
-                 fmt::format("{}. {} has {} {}, not {}.", format_count(fleet.odd_versions.size(), "odd version"), host,
-                             what, version, usual)};
+                 fmt::format("{} has {} {}, but the usual version is {}. The fleet has {} in all.", host, what, version,
+                             usual, format_count(fleet.odd_versions.size(), "unusual version"))};
   }
   return checks;
 }

@@ -197,7 +197,7 @@ class RunComparison {
     const bool is_count = !now.is_figure() || now.name->starts_with("pcie") || now.name->ends_with("_count");
     const auto how = is_count ? fmt::format("{} from {} to {}", now.value > reference.value ? "rose" : "fell",
                                             reference.value, now.value)
-                              : fmt::format("is {} worse", format_percent(shortfall(now, reference.value)));
+                              : fmt::format("is {} worse than before", format_percent(shortfall(now, reference.value)));
     const auto* caveat = now.disturbed                      ? ", but was measured beside another process"
                          : gpu.injected && !now.is_figure() ? ", with errors injected"
                                                             : "";

@@ -71,7 +71,8 @@ void ResultTraits<Result>::fail(const char* call, Result result) {
     case Result::blocked_by_system:
       throw UnavailableError{
           "This process may not use the GPU.", why,
-          "Check the permissions of /dev/nvidia*, and which devices this job or container was given."};
+          remedies::or_tell_provider(
+              "Check the permissions of /dev/nvidia*, and which devices this job or container was given.")};
     default: throw InternalError{"An NVML call failed.", why};
   }
 }

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/heartbeat.hpp"
+#include "core/remedies.hpp"
 #include "gpuinfo/error.hpp"
 
 namespace gpuinfo::driver {
@@ -22,9 +23,11 @@ void* load(const char* soname) {
 
 SharedLibrary::SharedLibrary(const char* soname) : handle_{load(soname)} {
   if (handle_ != nullptr) return;
-  throw NoDriverError{"No NVIDIA driver was found.", fmt::format("{}.", dlerror()),
-                      "Install the NVIDIA driver, or start this container with GPU access (docker run --gpus all).",
-                      Cause::library_absent};
+  throw NoDriverError{
+      "No NVIDIA driver was found.", fmt::format("{}.", dlerror()),
+      remedies::or_tell_provider(
+          "Install the NVIDIA driver, or start this container with GPU access (docker run --gpus all)."),
+      Cause::library_absent};
 }
 
 std::optional<SharedLibrary> SharedLibrary::if_present(const char* soname) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/remedies.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
 #include "node/visibility.hpp"
@@ -46,7 +47,8 @@ std::optional<Check> check_distinct(const std::vector<Gpu>& gpus) {
     };
     if (std::any_of(gpus.begin(), gpu, is_same)) {
       return Check{"node.distinct_gpus", fail, "The driver lists the same card more than once.",
-                   "The NVML library may have been tampered with. Do not trust this host's count of GPUs."};
+                   remedies::or_change_machine(
+                       "The NVML library may have been tampered with. Do not trust this host's count of GPUs.")};
     }
   }
   for (const auto& gpu : gpus) {

@@ -112,8 +112,8 @@ Explanation explain_other_processes(const OutOfMemory& failure) {
     return {
         fmt::format("Memory held outside PyTorch: the job's other processes or libraries held {}, and left PyTorch {}.",
                     format_bytes(failure.outside_bytes() - bytes_of(*failure.neighbours)), reach),
-        "Give each process a GPU of its own, or limit the other libraries' memory. With -v, \"Asked of the driver\" "
-        "names them."};
+        "Give each process a GPU of its own, or limit the other libraries' memory. With -v, the table "
+        "\"Allocations at the driver level\" names them."};
   }
   if (failure.device_bytes) {
     return {fmt::format("Memory held outside the job: it could get {} of the card's {}.", reach,

@@ -120,7 +120,10 @@ std::vector<std::string> wrap(std::string_view text, std::size_t width) {
 }
 
 std::string format_in_unit(double number, Unit unit) {
-  if (number < 0 && unit != Unit::none) return format_in_unit(-number, unit).insert(0, 1, '-');
+  if (number < 0 && unit != Unit::none) {
+    const auto magnitude = format_in_unit(-number, unit);
+    return magnitude.starts_with('<') ? magnitude : '-' + magnitude;  // a bound such as "<0.1%" takes no sign
+  }
   switch (unit) {
     case Unit::bytes: return format_bytes(static_cast<std::uint64_t>(std::min(number, 1.8e19)));
     case Unit::seconds: return format_duration(Seconds{number});

@@ -51,7 +51,7 @@ TEST_CASE("two runs regress only past the tolerance", "[compare]") {
   CHECK(compare(before + node_report(1, 0.94).dump(), "--tolerance 7%").exit_code == 0);
   const auto slower = compare(before + node_report(1, 0.94).dump());
   CHECK(slower.exit_code == 1);
-  CHECK_THAT(slower.message("compare.regression"), has("memory.copy.bytes_per_second is 6% worse"));
+  CHECK_THAT(slower.message("compare.regression"), has("memory.copy.bytes_per_second is 6% worse than before"));
 
   auto after = node_report(1);
   after["system"]["driver_version"] = "590.1";
@@ -92,6 +92,7 @@ TEST_CASE("a fleet shows its failures, outliers and odd versions, however the re
     REQUIRE(report.at("outliers").size() == 1);
     CHECK(report.at("outliers").at(0).at("host") == "node5");
     CHECK(report.at("odd_versions").at(0).at("host") == "node2");
+    CHECK_THAT(run.message("compare.versions"), has("535.1, but the usual version is"));
     CHECK(run.status("compare.stray_text") == "absent");
   }
   CHECK(compare(joined + "\nsrun: error: node9: task 9: Killed\n").status("compare.stray_text") == "warn");

@@ -32,6 +32,11 @@ TEST_CASE("a table gives way in its shortenable column, and counts wide characte
   CHECK(lay_out(table, 12).at(1) == "2.00 KiB");
 }
 
+TEST_CASE("a negative change has a sign, unless it is too small to show", "[report]") {
+  CHECK(format_in_unit(-0.058, Unit::ratio) == "-5.8%");
+  CHECK(format_in_unit(-0.0001, Unit::ratio) == "<0.1%");
+}
+
 TEST_CASE("what several GPUs say alike is shown once", "[report]") {
   Report report{"test"};
   for (const int index : {0, 1, 2})

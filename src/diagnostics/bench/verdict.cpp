@@ -49,8 +49,10 @@ Check check_figure(const std::string& id, const Figure& figure) {
   }
   if (!figure.valid()) {
     return {id, CheckStatus::incomplete,
-            fmt::format("{} is invalid: {} is above the physical limit.", figure.name, text_of(figure)),
-            "The clock or the link is misreported, or the timer is wrong."};
+            fmt::format("{} is invalid: {} is above the physical limit. The GPU misreports its clock or link, or its "
+                        "timer is wrong.",
+                        figure.name, text_of(figure)),
+            remedies::or_tell_provider("Measure again, and see the clocks and the link with gpuinfo info -v.")};
   }
   if (figure.peak.failed()) return not_checked(id, figure.peak.unknown());
   if (figure.peak && *figure.peak_ratio() < lowest_normal_share(figure)) return explain_low(id, figure);

@@ -16,10 +16,14 @@ using kernels::Action;
 
 constexpr std::uint64_t two_to_the_32 = std::uint64_t{1} << 32U;
 
-Check verdict(std::string id, bool as_planted, std::string planted, const std::string& found) {
-  if (as_planted) return {std::move(id), CheckStatus::pass, std::move(planted)};
+// A self-test's message is what it did, followed by what came of that. Both are whole sentences.
+Check passed(std::string id, const std::string& injection, const std::string& outcome) {
+  return {std::move(id), CheckStatus::pass, fmt::format("{} {}", injection, outcome)};
+}
+
+Check failed(std::string id, const std::string& injection, const std::string& found) {
   return {std::move(id), CheckStatus::fail,
-          fmt::format("The self-test did not find what it injected. Expected: {} Found: {}.", planted, found),
+          fmt::format("{} It did not find exactly the errors that it injected, but {}.", injection, found),
           "Run gpuinfo memtest. If it finds errors, the memory is faulty. If it passes, do not trust that pass."};
 }
 
@@ -54,8 +58,8 @@ Check find_flips(GpuMemory& memory, std::uint64_t key, std::uint64_t& injected) 
   const auto reach = memory.word_count() > two_to_the_32                ? ", and at 2^32 bytes and 2^32 words"
                      : memory.word_count() > two_to_the_32 / word_bytes ? ", and at 2^32 bytes"
                                                                         : "";
-  const auto planted = fmt::format(
-      "{} injected flips, at both ends, at every seam{}, each with its exact offset and mask.", flips.size(), reach);
+  const auto injection = fmt::format("The self-test flipped {} bits, at the buffer's ends and internal boundaries{}.",
+                                     flips.size(), reach);
   const kernels::Pattern pattern{.key = key, .group_shift = 2};
   for (const kernels::Sweep& sweep : {kernels::Sweep{Action::verify, pattern, kernels::Order::scattered},
                                       kernels::Sweep{Action::invert, pattern, kernels::Order::descending},
@@ -69,11 +73,11 @@ Check find_flips(GpuMemory& memory, std::uint64_t key, std::uint64_t& injected) 
     for (const auto& each : findings.mismatches) found.push_back({each.word, each.expected ^ each.actual});
     std::ranges::sort(found);
     if (found != flips || findings.bad_words != flips.size() || findings.verified_words != memory.word_count()) {
-      return verdict("selftest.flips", false, planted,
-                     fmt::format("{} in {} words", format_count(findings.bad_words, "error"), findings.verified_words));
+      return failed("selftest.flips", injection,
+                    fmt::format("{} in {} words", format_count(findings.bad_words, "error"), findings.verified_words));
     }
   }
-  return verdict("selftest.flips", true, planted, "");
+  return passed("selftest.flips", injection, "Each was reported with its exact offset and mask.");
 }
 
 Check count_flood(GpuMemory& memory, std::uint64_t key) {
@@ -85,11 +89,12 @@ Check count_flood(GpuMemory& memory, std::uint64_t key) {
   for (const auto count : findings.by_region) in_regions += count;
   const bool exact = findings.bad_words == words && in_regions == words &&
                      std::ranges::all_of(findings.by_bit, [&](std::uint64_t count) { return count == words; });
-  return verdict("selftest.flood", exact,
-                 fmt::format("An injected flood of {} errors ({} 2^32), counted exactly in {}.", words,
-                             words > two_to_the_32 ? "more than" : "this memory has too few words for",
-                             format_duration(stopwatch.elapsed())),
-                 format_count(findings.bad_words, "error"));
+  const auto injection = fmt::format("The self-test made all {} words wrong.", words);
+  if (!exact) return failed("selftest.flood", injection, format_count(findings.bad_words, "error"));
+  return passed("selftest.flood", injection,
+                fmt::format("Each was counted, in {}. {}", format_duration(stopwatch.elapsed()),
+                            words > two_to_the_32 ? "The count is above 2^32."
+                                                  : "The memory is too small to test a count above 2^32."));
 }
 
 // The same physical pages at two addresses, one after the other.
@@ -138,11 +143,16 @@ Check find_aliasing(GpuMemory& memory, std::uint64_t key) {
       !findings.mismatches.empty() && std::ranges::all_of(findings.mismatches, [&](const kernels::Mismatch& each) {
         return owner_of_value(each, {key}, 2 * half) == each.word + half;
       });
-  return verdict(
-      id, control.bad_words == 0 && findings.bad_words == half && named,
-      fmt::format("Injected aliasing: {} errors, each naming its partner {:#x} bytes away, and none with uniform data.",
-                  half, half * word_bytes),
-      fmt::format("{}, and {} with uniform data", format_count(findings.bad_words, "error"), control.bad_words));
+  const auto injection =
+      fmt::format("The self-test mapped the same pages at two addresses, {:#x} bytes apart.", half * word_bytes);
+  if (control.bad_words != 0 || findings.bad_words != half || !named) {
+    return failed(
+        id, injection,
+        fmt::format("{}, and {} with uniform data", format_count(findings.bad_words, "error"), control.bad_words));
+  }
+  return passed(
+      id, injection,
+      fmt::format("That gave {} errors, which name the other address. Uniform data gave none, as expected.", half));
 }
 
 }  // namespace
