@@ -41,7 +41,7 @@ TEST_CASE("a version 1 report of every command still opens", "[compare]") {
     CHECK(run.json().at("report_count") == 1);
     ++count;
   }
-  CHECK(count == 15);
+  CHECK(count == 18);
 }
 
 TEST_CASE("two runs regress only past the tolerance", "[compare]") {
