@@ -43,7 +43,7 @@ struct Image {
 
 // Compiles CUDA C++ with NVRTC. Given an architecture, it needs no GPU or driver. Throws UnavailableError if NVRTC is
 // missing or too new for the GPU, CompileError if the source does not compile or an option or export is invalid, and
-// UsageError if the source has zero bytes in it, as UTF-16 does.
+// UsageError if the source contains NUL bytes, as UTF-16 does.
 Image compile(std::string_view source, const CompileOptions& options = {});
 
 // An array on the device, or a number that is converted to its parameter's type.

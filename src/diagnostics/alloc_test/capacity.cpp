@@ -50,9 +50,9 @@ std::uint64_t search_for_most_pages(std::uint64_t too_many) {
   return fits;
 }
 
-// A refusal takes milliseconds. But the driver zeroes freed memory, and the next large allocation waits for that: 0.4 s
-// for 140 GiB. The answer is nearly always just under the limit, so this first steps down a page at a time, and leaves
-// a success in `held`.
+// A refused allocation takes milliseconds, but freeing a granted one is costly: the driver zeroes the memory, and the
+// next large allocation waits for that (0.4 s for 140 GiB). The largest size is nearly always just under the limit, so
+// this steps down a page at a time and keeps the first granted allocation in `held`. The wider search keeps nothing.
 std::uint64_t largest_allocation(std::uint64_t limit_bytes, DriverAllocations& held) {
   auto pages = limit_bytes / usual_page_bytes;
   for (std::uint64_t step = 0; step < single_page_steps && pages > 0; ++step, --pages) {
