@@ -1,7 +1,7 @@
 # A layer is a folder and a target. It links only the layers that it may include.
 function(gpuinfo_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(cli/main|core/(${base_names}))\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(cli/main|job/inject/.*|core/(${base_names}))\\.cpp$")
   add_library(gpuinfo_${name} STATIC ${sources})
   target_link_libraries(gpuinfo_${name} PUBLIC ${ARGN})
   gpuinfo_precompile(gpuinfo_${name})
@@ -46,28 +46,26 @@ gpuinfo_layer(load gpuinfo_health gpuinfo_kernels)
 gpuinfo_layer(compare gpuinfo_core)
 target_link_libraries(gpuinfo_compare PRIVATE nlohmann_json::nlohmann_json)
 
-protobuf_generate_cpp(message_sources message_headers profile/pprof.proto profile/run_recording.proto)
+protobuf_generate_cpp(message_sources message_headers job/formats/pprof.proto job/formats/run_recording.proto)
 add_library(gpuinfo_messages STATIC ${message_sources} ${message_headers})
 target_include_directories(gpuinfo_messages SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(gpuinfo_messages PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(gpuinfo_messages PRIVATE -w)
 set_target_properties(gpuinfo_messages PROPERTIES UNITY_BUILD OFF)
 
-gpuinfo_layer(profile gpuinfo_core gpuinfo_gpu)
-target_link_libraries(gpuinfo_profile PRIVATE gpuinfo_messages)
-
-add_subdirectory(tracer)
-gpuinfo_layer(run gpuinfo_node gpuinfo_profile)
-target_link_libraries(gpuinfo_run PRIVATE "${GPUINFO_LIBDW}" "${GPUINFO_LIBELF}" ZLIB::ZLIB)
-target_include_directories(gpuinfo_run SYSTEM PRIVATE "${GPUINFO_ELFUTILS_HEADERS}")
-add_dependencies(gpuinfo_run gpuinfo-tracer)
-set(tracer_library "${CMAKE_CURRENT_BINARY_DIR}/tracer/libgpuinfo-tracer.so")
-set(sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/tracer/sitecustomize.py")
-set_source_files_properties(run/carried_files.cpp PROPERTIES
+add_subdirectory(job/inject)
+gpuinfo_layer(job gpuinfo_node)
+target_link_libraries(gpuinfo_job PRIVATE gpuinfo_messages)
+target_link_libraries(gpuinfo_job PRIVATE "${GPUINFO_LIBDW}" "${GPUINFO_LIBELF}" ZLIB::ZLIB)
+target_include_directories(gpuinfo_job SYSTEM PRIVATE "${GPUINFO_ELFUTILS_HEADERS}")
+add_dependencies(gpuinfo_job gpuinfo-tracer)
+set(tracer_library "${CMAKE_CURRENT_BINARY_DIR}/job/inject/libgpuinfo-tracer.so")
+set(sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/sitecustomize.py")
+set_source_files_properties(job/record/carried_files.cpp PROPERTIES
   COMPILE_DEFINITIONS "GPUINFO_TRACER_LIBRARY=\"${tracer_library}\";GPUINFO_SITECUSTOMIZE=\"${sitecustomize}\""
   OBJECT_DEPENDS "${tracer_library};${sitecustomize}")
 
-gpuinfo_layer(diagnostics gpuinfo_load gpuinfo_profile)
+gpuinfo_layer(diagnostics gpuinfo_load gpuinfo_job)
 # The anchors are too slow unoptimised, even for tests.
 set_source_files_properties(diagnostics/burn/burner.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
@@ -84,7 +82,7 @@ set_source_files_properties(report/html.cpp PROPERTIES
   OBJECT_DEPENDS "${page_script};${page_style}")
 set_source_files_properties(report/report.cpp PROPERTIES COMPILE_DEFINITIONS GPUINFO_VERSION="${PROJECT_VERSION}")
 
-gpuinfo_layer(cli gpuinfo_run gpuinfo_diagnostics gpuinfo_compare gpuinfo_report)
+gpuinfo_layer(cli gpuinfo_job gpuinfo_diagnostics gpuinfo_compare gpuinfo_report)
 target_link_libraries(gpuinfo_cli PRIVATE CLI11::CLI11)
 
 add_executable(gpuinfo cli/main.cpp)

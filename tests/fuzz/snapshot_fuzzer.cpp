@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 
-#include "profile/advice.hpp"
-#include "profile/run_analysis.hpp"
+#include "job/diagnose/advice.hpp"
+#include "job/diagnose/run_analysis.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

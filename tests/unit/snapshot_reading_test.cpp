@@ -1,6 +1,6 @@
 #include <random>
 
-#include "profile/analysis.hpp"
+#include "job/diagnose/analysis.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
 

@@ -1,8 +1,8 @@
-#include "profile/thinning.hpp"
+#include "job/model/thinning.hpp"
 
 #include <random>
 
-#include "profile/analysis.hpp"
+#include "job/diagnose/analysis.hpp"
 #include "report/picture.hpp"
 #include "support/catch.hpp"
 

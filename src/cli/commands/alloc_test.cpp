@@ -5,7 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/node_report.hpp"
-#include "profile/recording.hpp"
+#include "job/model/recording.hpp"
 
 namespace gpuinfo::cli {
 namespace {

@@ -13,7 +13,7 @@
 #include "core/cancellation.hpp"
 #include "core/output_file.hpp"
 #include "core/text.hpp"
-#include "run/watch.hpp"
+#include "job/record/watch.hpp"
 
 namespace gpuinfo::cli {
 namespace {

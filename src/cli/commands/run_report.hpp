@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands/snapshot_report.hpp"
-#include "profile/run_analysis.hpp"
+#include "job/diagnose/run_analysis.hpp"
 #include "report/report.hpp"
 
 // A job's recording, as `run` shows it at once and `snapshot` later.

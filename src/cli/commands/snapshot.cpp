@@ -10,8 +10,8 @@
 #include "cli/invocation.hpp"
 #include "core/cancellation.hpp"
 #include "core/text.hpp"
-#include "profile/advice.hpp"
-#include "profile/comparison.hpp"
+#include "job/diagnose/advice.hpp"
+#include "job/diagnose/comparison.hpp"
 
 namespace gpuinfo::cli {
 namespace {

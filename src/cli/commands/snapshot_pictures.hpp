@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/invocation.hpp"
-#include "profile/comparison.hpp"
+#include "job/diagnose/comparison.hpp"
 #include "report/picture.hpp"
 
 // The pictures of a job's memory, for `snapshot` and `run`.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "profile/analysis.hpp"
+#include "job/diagnose/analysis.hpp"
 #include "report/record.hpp"
 
 namespace gpuinfo::cli {

@@ -7,9 +7,9 @@
 #include "core/check.hpp"
 #include "core/quantities.hpp"
 #include "gpuinfo/pool.hpp"
+#include "job/model/allocation_trace.hpp"
 #include "load/harness.hpp"
 #include "load/memory_budget.hpp"
-#include "profile/allocation_trace.hpp"
 
 namespace gpuinfo::alloc_test {
 

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/reading.hpp"
+#include "job/diagnose/out_of_memory.hpp"
+#include "job/measure/call_tree.hpp"
+#include "job/measure/timeline.hpp"
+
+namespace gpuinfo::snapshot {
+
+// How much detail the charts get. The default suits the terminal.
+struct Resolution {
+  std::size_t stretch_count = 64;
+  std::size_t call_node_count = 0;  // with 0, the Composition is left empty
+};
+
+// What the memory consisted of, for the HTML report. Each layer has a value for each of the timeline's moments.
+struct Composition {
+  std::vector<Layer> by_role{};
+  std::vector<Layer> by_site{};
+  std::vector<CallNode> at_peak{};
+  std::vector<CallNode> at_failure{};  // at the last failure
+  std::vector<CallNode> at_end{};
+};
+
+enum class Coverage : std::uint8_t { none, partial, whole };
+
+struct Totals {
+  Reading<std::uint64_t> reserved_bytes{};
+  Reading<std::uint64_t> allocated_bytes{};
+  std::uint64_t requested_bytes = 0;
+  Reading<std::uint64_t> largest_free_block_bytes{};
+  std::uint64_t private_pool_bytes = 0;
+  bool expandable = false;
+};
+
+struct Analysis {
+  Source source = Source::pytorch;
+  Coverage coverage = Coverage::none;
+  std::uint64_t reserved_at_start_bytes = 0;
+  Totals at_end{};
+  Reading<std::uint64_t> peak_requested_bytes{};
+  Seconds peak_start{};  // on the clock of TraceEvent::time
+  Seconds peak_end{};
+  Reading<std::uint64_t> peak_reserved_bytes{};
+  Reading<std::uint64_t> pool_peak_reserved_bytes{};  // had gpuinfo's pool served the same allocations
+  Reading<RoleBytes> peak_roles{};
+  std::uint64_t out_of_memory_count = 0;
+  std::vector<OutOfMemory> out_of_memory{};    // the first and the last ones, if there are very many
+  std::vector<Segment> segments_at_failure{};  // at the last one, and only for PyTorch
+  std::vector<SiteUse> sites{};
+  std::optional<Growth> leak{};
+  Timeline timeline{};
+  Composition composition{};
+};
+
+// A recording, with what is worked out once for all its devices.
+struct Profile {
+  explicit Profile(Recording read)
+      : recording{std::move(read)}, sites{recording}, traits{traits_of_stacks(recording)} {}
+  Profile(const Profile&) = delete;
+  Profile& operator=(const Profile&) = delete;
+
+  Recording recording;
+  Sites sites;
+  std::vector<StackTraits> traits;
+};
+
+// `device_bytes` comes from `run` or from --device-memory. Only `run` records the GPU's other processes.
+Analysis analyze(const Profile& profile, int device_index, std::optional<std::uint64_t> device_bytes = {},
+                 std::span<const Neighbourhood> neighbourhoods = {}, Resolution resolution = {});
+
+}  // namespace gpuinfo::snapshot

@@ -1,0 +1,194 @@
+#include "job/diagnose/driver_diagnosis.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+namespace gpuinfo::snapshot {
+namespace {
+
+constexpr std::size_t least_piled_blocks = 8;
+constexpr const char* advice_for_pile =
+    "Free or reuse what that line allocates. If all of it is needed at once, work in smaller parts.";
+
+// The live blocks of one site.
+struct Pile {
+  Growth growth{};
+  StackId stack = no_stack;
+  std::vector<Seconds> births{};
+};
+
+// The largest first. PyTorch's segments are left out, since its cache keeps them by design.
+std::vector<Pile> piles_at(const Profile& profile, const DeviceRecording& device, const History& history,
+                           Moment moment) {
+  std::map<SiteId, Pile> by_site;
+  for (const auto& allocation : history.allocations) {
+    if (!allocation.alive_at(moment) || allocation.born == 0) continue;
+    const auto site = profile.sites.of(allocation.stack);
+    auto& pile =
+        by_site.try_emplace(site, Pile{{.site = site, .since = allocation.born}, allocation.stack}).first->second;
+    pile.growth.bytes += allocation.bytes;
+    pile.births.push_back(device.events[allocation.born - 1].time);
+  }
+  std::vector<Pile> piles;
+  for (auto& [site, pile] : by_site) {
+    auto& [growth, stack, births] = pile;
+    if (births.size() < least_piled_blocks || is_pytorchs_allocator(profile.recording, stack)) continue;
+    growth.steps = births.size();
+    growth.bytes_per_step = growth.bytes / growth.steps;
+    if (const auto span = births.back() - births.front(); span > Seconds{})
+      growth.bytes_per_second = static_cast<double>(growth.bytes - growth.bytes_per_step) / span.count();
+    piles.push_back(std::move(pile));
+  }
+  std::ranges::sort(piles, std::greater{}, [](const Pile& pile) { return pile.growth.bytes; });
+  return piles;
+}
+
+// If NVML did not list the other processes, estimate their memory as what is neither free, nor the job's, nor its
+// context's.
+std::uint64_t neighbours_bytes(const OutOfMemory& failure) {
+  if (failure.neighbours) return bytes_of(*failure.neighbours);
+  if (!failure.device_bytes || !failure.device_free_bytes) return 0;
+  return saturating_subtract(*failure.device_bytes, *failure.device_free_bytes + failure.live_bytes + usual_overhead);
+}
+
+void diagnose_at_driver(OutOfMemory& failure) {
+  using enum Diagnosis;
+  const auto request = failure.request.bytes;
+  const auto others = neighbours_bytes(failure);
+  const auto card = failure.device_bytes.value_or(largest_size_bytes);
+  const bool others_matter = others >= card / 10 && request <= saturating_subtract(card, failure.live_bytes);
+  const bool piles_up = failure.leak && 2 * failure.leak->bytes >= failure.live_bytes;
+  const bool request_leads = request > failure.live_bytes;
+
+  std::vector<Diagnosis> fitting;
+  if (piles_up && !request_leads && failure.leak->bytes >= others) fitting.push_back(leak);
+  if (others_matter && failure.device_free_bytes.value_or(0) + others >= request) fitting.push_back(other_processes);
+  if (request_leads) fitting.push_back(one_request);
+  if (piles_up && std::ranges::count(fitting, leak) == 0) fitting.push_back(leak);
+  failure.diagnosis = fitting.empty() ? unknown : fitting.front();
+  // one_request is no useful runner-up, since any first request is larger than all that was live.
+  if (fitting.size() > 1 && fitting[1] != one_request) failure.runner_up = fitting[1];
+}
+
+std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, const Sites& sites) {
+  const auto live = format_bytes(failure.live_bytes);
+  const auto card = failure.device_bytes ? "the card's " + format_bytes(*failure.device_bytes) : "the card";
+  if (failure.diagnosis == Diagnosis::leak && failure.leak) {
+    return {fmt::format("Probably a leak: {} had piled up {} in {} blocks, of the job's {}.",
+                        sites.name(failure.leak->site), format_bytes(failure.leak->bytes), failure.leak->steps, live),
+            advice_for_pile};
+  }
+  if (failure.diagnosis == Diagnosis::other_processes) {
+    return {fmt::format("{} held {} of {}{}, and the job {}.",
+                        failure.neighbours ? "Other processes" : "Probably other processes: something else",
+                        format_bytes(neighbours_bytes(failure)), card,
+                        failure.neighbours ? ": " + describe(*failure.neighbours) : "", live),
+            "Wait for them, or choose a free GPU: CUDA_VISIBLE_DEVICES=$(gpuinfo devices --pick 1)."};
+  }
+  if (failure.diagnosis == Diagnosis::one_request) {
+    const bool exceeds_card = failure.request.bytes > failure.device_bytes.value_or(largest_size_bytes);
+    return {fmt::format("Demand: this one request is more than {}.",
+                        exceeds_card ? card : fmt::format("all that the job held ({})", live)),
+            "Check how that size is computed. If it is right, work in smaller parts."};
+  }
+  return {
+      fmt::format("The job held {} of {}, and no single cause stands out.", live, card),
+      "Free what is no longer needed, or work in smaller parts. The table of sites shows which lines held the memory."};
+}
+
+}  // namespace
+
+OutOfMemory examine_at_driver(const Profile& profile, const DeviceRecording& device, const History& history,
+                              Moment moment, std::optional<std::uint64_t> device_bytes,
+                              const Neighbourhood* neighbourhood) {
+  const auto& refusal = device.events[moment - 1];
+  const Unknown unread{"the driver did not say"};
+  OutOfMemory failure{.request = {refusal.bytes, refusal.stack},
+                      .idle = Unknown{"the driver view does not see into a library's pool"},
+                      .device_free_bytes = unread,
+                      .process_limit = unread,
+                      .device_bytes = device_bytes};
+  std::size_t later_allocations = 0;
+  for (const auto& allocation : history.allocations) {
+    if (allocation.alive_at(moment)) failure.live_bytes += allocation.bytes;
+    if (allocation.born <= moment) continue;
+    // After a refusal, a caching allocator frees its idle blocks and retries. So a later allocation with the same stack
+    // or size means that the job went on.
+    failure.survived = failure.survived || ++later_allocations > allocations_of_a_clean_up ||
+                       allocation.stack == refusal.stack || allocation.bytes == refusal.bytes;
+  }
+  failure.roles[Role::other] = failure.live_bytes;
+  if (neighbourhood != nullptr) {
+    failure.neighbours = neighbourhood->others;
+    if (neighbourhood->free_bytes) failure.device_free_bytes = *neighbourhood->free_bytes;
+  }
+  if (refusal.address != unknown_free_bytes) {
+    failure.device_free_bytes = refusal.address;
+    failure.process_limit = saturating_subtract(refusal.address, usual_overhead) > refusal.bytes;
+  }
+  if (const auto piles = piles_at(profile, device, history, moment); !piles.empty())
+    failure.leak = piles.front().growth;
+  diagnose_at_driver(failure);
+  return failure;
+}
+
+std::optional<Growth> find_leak_at_driver(const Profile& profile, const DeviceRecording& device, const History& history,
+                                          const std::vector<OutOfMemory>& failures) {
+  if (!failures.empty() && failures.back().diagnosis == Diagnosis::leak) return failures.back().leak;
+  if (history.allocations.empty()) return std::nullopt;
+  // A job's setup also accumulates blocks, but only at the start. In a short job, setup and a leak look alike.
+  const auto start = device.events.front().time;
+  const auto duration = device.events.back().time - start;
+  if (duration < Seconds{1}) return std::nullopt;
+  std::map<SiteId, std::uint64_t> never_freed;
+  for (const auto& [stack, held] : device.held_at_exit) never_freed[profile.sites.of(stack)] += held.bytes;
+  for (const auto& [growth, stack, births] : piles_at(profile, device, history, history.allocations.back().born)) {
+    std::set<int> tenths;
+    for (const auto birth : births)
+      tenths.insert(static_cast<int>(std::clamp(10 * (birth - start) / duration, 0.0, 9.0)));
+    if (tenths.size() >= 8 && growth.bytes >= MiB && 2 * never_freed[growth.site] >= growth.bytes) return growth;
+  }
+  return std::nullopt;
+}
+
+Check check_refusals(const Analysis& analysis, const Profile& profile) {
+  const std::string id = "snapshot.out_of_memory";
+  if (analysis.out_of_memory.empty()) return {id, CheckStatus::pass, "The driver refused no request."};
+  const auto& failure = analysis.out_of_memory.back();
+  const auto& [bytes, stack] = failure.request;
+  auto [cause, advice] = explain_refusal(failure, profile.sites);
+  if (failure.process_limit.is(true)) {
+    cause += fmt::format(" The device itself had {} free, so a limit on this process or pool was reached.",
+                         format_bytes(failure.device_free_bytes.value_or(0)));
+  }
+  if (failure.survived) cause += " The job went on after this failure.";
+  if (is_pytorchs_allocator(profile.recording, stack) && failure.diagnosis != Diagnosis::other_processes)
+    advice =
+        "The request came from PyTorch's caching allocator. To see what the tensors were for, run the job with the "
+        "PyTorch view: without --no-pytorch, and without python -I, -E or -S.";
+  const auto times =
+      analysis.out_of_memory_count == 1 ? "" : fmt::format(" {} times, last", analysis.out_of_memory_count);
+  return {id, CheckStatus::warn,
+          fmt::format("Memory ran out{} on a request for {} at {}. {}", times,
+                      bytes == 0 ? "a CUDA context" : format_bytes(bytes), profile.sites.name(profile.sites.of(stack)),
+                      cause),
+          advice};
+}
+
+std::optional<Check> check_leak_at_driver(const Analysis& analysis, const Sites& sites, std::uint64_t device_bytes) {
+  const auto& failures = analysis.out_of_memory;
+  if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
+  const auto& leak = *analysis.leak;
+  const auto room = saturating_subtract(device_bytes, analysis.peak_requested_bytes.value_or(0));
+  return Check{"snapshot.leak", CheckStatus::warn,
+               fmt::format("Memory grew all through the job at {}, by {} a second, to {} in {} blocks that were never "
+                           "freed. At that rate the card would be full after about {} more.",
+                           sites.name(leak.site), format_bytes(static_cast<std::uint64_t>(leak.bytes_per_second)),
+                           format_bytes(leak.bytes), leak.steps,
+                           format_duration(Seconds{static_cast<double>(room) / leak.bytes_per_second})),
+               advice_for_pile};
+}
+
+}  // namespace gpuinfo::snapshot

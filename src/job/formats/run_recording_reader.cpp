@@ -1,0 +1,175 @@
+#include <run_recording.pb.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "job/model/run_recording.hpp"
+
+namespace gpuinfo::snapshot {
+namespace {
+
+// Checks every index and size on the way, so that the analysis can trust them.
+class RunReader {
+ public:
+  explicit RunReader(const InputFile& file) : file_{file} {}
+
+  RunRecording read(const std::string& bytes) {
+    stored::Run in;
+    require(in.ParsePartialFromString(bytes) && in.IsInitialized());
+    gpu_count_ = in.gpus_size();
+    RunRecording run{.job = read(in.job()), .driver = read(in.driver(), Source::driver)};
+    for (const auto& gpu : in.gpus()) run.gpus.push_back(read(gpu));
+    for (const auto& process : in.pytorch()) run.pytorch.push_back(read(process));
+    for (const auto& gap : in.gaps())
+      run.gaps.push_back({up_to(gap.view(), View::pytorch), gap.message(), gap.remedy()});
+    return run;
+  }
+
+ private:
+  void require(bool holds) const {
+    if (!holds) throw file_.error("is a damaged recording", "It was cut short or changed.", "Copy or record it again.");
+  }
+
+  template <class Enumeration>
+  [[nodiscard]] Enumeration up_to(std::uint32_t number, Enumeration last) const {
+    require(number <= static_cast<std::uint32_t>(last));
+    return static_cast<Enumeration>(number);
+  }
+
+  [[nodiscard]] std::uint64_t size(std::uint64_t bytes) const {
+    require(bytes <= largest_size_bytes);
+    return bytes;
+  }
+
+  [[nodiscard]] Seconds time(double seconds) const {
+    require(seconds >= 0 && seconds < 1e12);
+    return Seconds{seconds};
+  }
+
+  [[nodiscard]] int gpu(int place) const {
+    require(place >= 0 && place < gpu_count_);
+    return place;
+  }
+
+  [[nodiscard]] StackId stack(std::uint32_t id) const {
+    require(id < stack_count_);
+    return id;
+  }
+
+  template <class Value>
+  static std::optional<Value> given(bool is_there, Value value) {
+    return is_there ? std::optional{value} : std::nullopt;
+  }
+
+  [[nodiscard]] JobOutcome read(const stored::Job& in) const {
+    return {{in.command().begin(), in.command().end()},
+            in.pid(),
+            in.was_attached_to(),
+            given(in.has_exit_code(), in.exit_code()),
+            given(in.has_signal(), in.signal()),
+            time(in.seconds())};
+  }
+
+  [[nodiscard]] std::vector<Holder> read(const google::protobuf::RepeatedPtrField<stored::Holder>& all) const {
+    std::vector<Holder> holders;
+    for (const auto& in : all) holders.push_back({in.pid(), size(in.size()), in.name(), in.user(), in.command()});
+    return holders;
+  }
+
+  [[nodiscard]] RunGpu read(const stored::Gpu& in) const {
+    OutsideView view{in.has_peak_used_bytes() ? Reading{size(in.peak_used_bytes())} : Unknown{in.why_use_is_unknown()},
+                     given(in.has_least_unrequested_bytes(), size(in.least_unrequested_bytes())),
+                     given(in.has_mean_utilization(), in.mean_utilization()),
+                     {in.slowdowns().begin(), in.slowdowns().end()},
+                     {in.used_bytes_over_time().begin(), in.used_bytes_over_time().end()},
+                     read(in.processes()),
+                     read(in.neighbours())};
+    for (const auto& each : in.at_failures())
+      view.at_failures.push_back(
+          {time(each.time()), read(each.others()), given(each.has_free_bytes(), size(each.free_bytes()))});
+    return {given(in.has_index(), in.index()),
+            in.uuid(),
+            in.name(),
+            in.pci_address(),
+            size(in.total_bytes()),
+            std::move(view)};
+  }
+
+  [[nodiscard]] Segment read(const stored::Allocations::Segment& in) const {
+    Segment segment{in.address(), size(in.size()), in.stream(), in.small(), in.expandable(), in.in_private_pool()};
+    require(segment.address + segment.bytes >= segment.address);
+    for (const auto& block : in.blocks()) {
+      require(block.address() - segment.address <= segment.bytes);
+      segment.blocks.push_back({block.address(), size(block.size()), size(block.requested_bytes()),
+                                stack(block.stack()), block.active(), block.awaits_free()});
+    }
+    return segment;
+  }
+
+  [[nodiscard]] DeviceRecording read(const stored::Allocations::Device& in) const {
+    DeviceRecording device{.omitted_failures = in.omitted_failures()};
+    for (const auto& segment : in.segments()) device.segments.push_back(read(segment));
+    for (const int column :
+         {in.addresses_size(), in.sizes_size(), in.streams_size(), in.stacks_size(), in.times_size()})
+      require(column == in.actions_size());
+    for (int i = 0; i < in.actions_size(); ++i) {
+      const auto action = up_to(in.actions(i), Action::out_of_memory);
+      // A refused request may have any size.
+      const bool is_refusal = action == Action::out_of_memory;
+      require(is_refusal || in.addresses(i) + in.sizes(i) >= in.addresses(i));
+      device.events.push_back({in.addresses(i), is_refusal ? in.sizes(i) : size(in.sizes(i)), in.streams(i),
+                               stack(in.stacks(i)), action, time(in.times(i))});
+    }
+    for (const auto& held : in.held_at_exit()) device.held_at_exit[stack(held.stack())] = {held.size(), held.count()};
+    return device;
+  }
+
+  Recording read(const stored::Allocations& in, Source source) {
+    Recording recording{.source = source, .stacks = {}};
+    for (const auto& frame : in.frames())
+      recording.frames.push_back({frame.file(), frame.line(), frame.function(), frame.module()});
+    for (const auto& each : in.stacks()) {
+      require(std::ranges::all_of(each.frames(), [&](std::uint32_t frame) { return frame < recording.frames.size(); }));
+      recording.stacks.emplace_back(each.frames().begin(), each.frames().end());
+    }
+    stack_count_ = recording.stacks.size();
+    require(stack_count_ > no_stack);
+    for (const auto& device : in.devices()) recording.devices[gpu(device.gpu())] = read(device);
+    return recording;
+  }
+
+  PytorchProcess read(const stored::PytorchProcess& in) {
+    PytorchProcess process{in.pid(), given(in.has_rank(), in.rank()), read(in.allocations(), Source::pytorch)};
+    for (const auto& peaks : in.peaks())
+      process.peaks[gpu(peaks.gpu())] = {size(peaks.requested_bytes()), size(peaks.allocated_bytes()),
+                                         size(peaks.reserved_bytes())};
+    return process;
+  }
+
+  const InputFile& file_;
+  int gpu_count_ = 0;
+  std::size_t stack_count_ = 0;
+};
+
+}  // namespace
+
+bool is_run_recording(InputFile& file) {
+  return file.peek(run_recording_start.size()).starts_with(run_recording_start);
+}
+
+RunRecording read_run_recording(InputFile& file) {
+  file.lower_limit(2 * GiB);
+  const auto version = to_integer(trim(file.read_line(64).substr(run_recording_start.size())));
+  if (version > run_recording_version) {
+    throw file.error("is a recording of a later gpuinfo",
+                     fmt::format("Its format version is {}, and this gpuinfo reads versions up to {}.", *version,
+                                 run_recording_version),
+                     "Upgrade gpuinfo.");
+  }
+  return RunReader{file}.read(version ? file.read_rest() : "");
+}
+
+}  // namespace gpuinfo::snapshot

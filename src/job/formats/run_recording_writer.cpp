@@ -1,0 +1,139 @@
+#include <run_recording.pb.h>
+
+#include "job/model/run_recording.hpp"
+
+namespace gpuinfo::snapshot {
+namespace {
+
+void store(const std::vector<Holder>& holders, google::protobuf::RepeatedPtrField<stored::Holder>& all) {
+  for (const auto& holder : holders) {
+    auto& out = *all.Add();
+    out.set_pid(holder.pid);
+    out.set_size(holder.bytes);
+    out.set_name(holder.name);
+    out.set_user(holder.user);
+    out.set_command(holder.command);
+  }
+}
+
+void store(const JobOutcome& job, stored::Job& out) {
+  for (const auto& word : job.command) out.add_command(word);
+  out.set_pid(job.pid);
+  out.set_was_attached_to(job.was_attached_to);
+  if (job.exit_code) out.set_exit_code(*job.exit_code);
+  if (job.signal) out.set_signal(*job.signal);
+  out.set_seconds(job.duration.count());
+}
+
+void store(const RunGpu& gpu, stored::Gpu& out) {
+  if (gpu.index) out.set_index(*gpu.index);
+  out.set_uuid(gpu.uuid);
+  out.set_name(gpu.name);
+  out.set_pci_address(gpu.pci_address);
+  out.set_total_bytes(gpu.total_bytes);
+  const auto& view = gpu.outside;
+  if (view.peak_used_bytes) {
+    out.set_peak_used_bytes(*view.peak_used_bytes);
+  } else {
+    out.set_why_use_is_unknown(view.peak_used_bytes.reason());
+  }
+  if (view.least_unrequested_bytes) out.set_least_unrequested_bytes(*view.least_unrequested_bytes);
+  if (view.mean_utilization) out.set_mean_utilization(*view.mean_utilization);
+  for (const auto& slowdown : view.slowdowns) out.add_slowdowns(slowdown);
+  for (const auto bytes : view.used_bytes_over_time) out.add_used_bytes_over_time(bytes);
+  store(view.processes, *out.mutable_processes());
+  store(view.neighbours, *out.mutable_neighbours());
+  for (const auto& [time, others, free_bytes] : view.at_failures) {
+    auto& neighbourhood = *out.add_at_failures();
+    neighbourhood.set_time(time.count());
+    store(others, *neighbourhood.mutable_others());
+    if (free_bytes) neighbourhood.set_free_bytes(*free_bytes);
+  }
+}
+
+void store(const Segment& segment, stored::Allocations::Segment& out) {
+  out.set_address(segment.address);
+  out.set_size(segment.bytes);
+  out.set_stream(segment.stream);
+  out.set_small(segment.small);
+  out.set_expandable(segment.expandable);
+  out.set_in_private_pool(segment.in_private_pool);
+  for (const auto& block : segment.blocks) {
+    auto& each = *out.add_blocks();
+    each.set_address(block.address);
+    each.set_size(block.bytes);
+    each.set_requested_bytes(block.requested_bytes);
+    each.set_stack(block.stack);
+    each.set_active(block.active);
+    each.set_awaits_free(block.awaits_free);
+  }
+}
+
+void store(const DeviceRecording& device, stored::Allocations::Device& out) {
+  for (const auto& segment : device.segments) store(segment, *out.add_segments());
+  for (const auto& event : device.events) {
+    out.add_actions(static_cast<std::uint32_t>(event.action));
+    out.add_addresses(event.address);
+    out.add_sizes(event.bytes);
+    out.add_streams(event.stream);
+    out.add_stacks(event.stack);
+    out.add_times(event.time.count());
+  }
+  for (const auto& [stack, held] : device.held_at_exit) {
+    auto& each = *out.add_held_at_exit();
+    each.set_stack(stack);
+    each.set_size(held.bytes);
+    each.set_count(held.count);
+  }
+  out.set_omitted_failures(device.omitted_failures);
+}
+
+void store(const Recording& recording, stored::Allocations& out) {
+  for (const auto& frame : recording.frames) {
+    auto& each = *out.add_frames();
+    each.set_file(frame.file);
+    each.set_line(frame.line);
+    each.set_function(frame.function);
+    each.set_module(frame.module);
+  }
+  for (const auto& stack : recording.stacks) out.add_stacks()->mutable_frames()->Add(stack.begin(), stack.end());
+  for (const auto& [gpu, device] : recording.devices) {
+    auto& each = *out.add_devices();
+    each.set_gpu(gpu);
+    store(device, each);
+  }
+}
+
+void store(const PytorchProcess& process, stored::PytorchProcess& out) {
+  out.set_pid(process.pid);
+  if (process.rank) out.set_rank(*process.rank);
+  store(process.recording, *out.mutable_allocations());
+  for (const auto& [gpu, peaks] : process.peaks) {
+    auto& each = *out.add_peaks();
+    each.set_gpu(gpu);
+    each.set_requested_bytes(peaks.requested_bytes);
+    each.set_allocated_bytes(peaks.allocated_bytes);
+    each.set_reserved_bytes(peaks.reserved_bytes);
+  }
+}
+
+}  // namespace
+
+std::string serialize(const RunRecording& run) {
+  stored::Run out;
+  store(run.job, *out.mutable_job());
+  for (const auto& gpu : run.gpus) store(gpu, *out.add_gpus());
+  store(run.driver, *out.mutable_driver());
+  for (const auto& process : run.pytorch) store(process, *out.add_pytorch());
+  for (const auto& gap : run.gaps) {
+    auto& each = *out.add_gaps();
+    each.set_view(static_cast<std::uint32_t>(gap.view));
+    each.set_message(gap.message);
+    each.set_remedy(gap.remedy);
+  }
+  auto bytes = std::string{run_recording_start} + std::to_string(run_recording_version) + '\n';
+  if (!out.AppendToString(&bytes)) throw InternalError{"The recording is over 2 GiB, and cannot be saved."};
+  return bytes;
+}
+
+}  // namespace gpuinfo::snapshot

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "job/infer/growth.hpp"
+
+// What the live memory was for.
+namespace gpuinfo::snapshot {
+
+enum class Role : std::uint8_t { parameters, gradients, optimizer, activations, cache, other };
+inline constexpr std::array all_roles{Role::parameters,  Role::gradients, Role::optimizer,
+                                      Role::activations, Role::cache,     Role::other};
+
+struct RoleBytes {
+  std::array<std::uint64_t, all_roles.size()> bytes{};
+
+  std::uint64_t& operator[](Role role) { return bytes.at(static_cast<std::size_t>(role)); }
+  std::uint64_t operator[](Role role) const { return bytes.at(static_cast<std::size_t>(role)); }
+  [[nodiscard]] std::uint64_t model_state() const {
+    return (*this)[Role::parameters] + (*this)[Role::gradients] + (*this)[Role::optimizer];
+  }
+};
+
+struct Tensor {
+  const Allocation* allocation = nullptr;
+  Role role = Role::other;
+};
+
+// A job at one moment.
+struct JobState {
+  Moment moment = 0;
+  std::vector<Tensor> live{};  // sorted by Allocation::born
+  RoleBytes roles{};
+  SizeCounts parameter_sizes{};
+  std::uint64_t trained_bytes = 0;  // of the parameters for which a backward pass has made gradients
+  Steps steps{};
+  Growths growths{};
+};
+
+JobState state_at(const Job& job, const Sites& sites, Moment moment);
+
+// The role of any allocation in the history. One that is not live in `state` is classified by its stack, and by the
+// parameter sizes and caches that `state` found.
+Role role_of(const Allocation& allocation, const Job& job, const JobState& state);
+
+}  // namespace gpuinfo::snapshot

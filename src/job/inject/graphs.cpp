@@ -1,0 +1,88 @@
+#include "job/inject/graphs.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "job/inject/blocks.hpp"
+#include "job/inject/driver.hpp"
+
+namespace gpuinfo::tracer {
+namespace {
+
+struct MemoryNode {
+  CUdeviceptr address;
+  Request request{};  // zero bytes for a free node
+};
+
+using MemoryNodes = std::vector<MemoryNode>;
+
+struct Graphs {
+  std::mutex lock;
+  std::map<CUgraphExec, std::shared_ptr<const MemoryNodes>> with_memory_nodes;
+};
+
+std::atomic<bool> any_graph_allocates{false};
+
+Graphs& graphs() {
+  static auto& never_destroyed = *new Graphs;
+  return never_destroyed;
+}
+
+// Relies on the driver listing nodes in the order in which they were added, which respects their dependencies.
+MemoryNodes memory_nodes_of(CUgraph graph) {
+  std::size_t count = 0;
+  if (!query::graph_nodes(graph, nullptr, &count) || count == 0) return {};
+  std::vector<CUgraphNode> nodes(count);
+  query::graph_nodes(graph, nodes.data(), &count);
+  MemoryNodes found;
+  for (auto* node : nodes) {
+    CUgraphNodeType type{};
+    if (!query::node_type(node, &type)) continue;
+    if (CUdeviceptr address = 0; type == CU_GRAPH_NODE_TYPE_MEM_FREE && query::node_free(node, &address))
+      found.push_back({address});
+    if (CUDA_MEM_ALLOC_NODE_PARAMS allocation{}; type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
+                                                 query::node_allocation(node, &allocation) &&
+                                                 allocation.poolProps.location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+      found.push_back({allocation.dptr, {allocation.bytesize, allocation.poolProps.location.id}});
+  }
+  return found;
+}
+
+}  // namespace
+
+void note_instantiation(CUgraphExec executable, CUgraph graph) {
+  auto nodes = memory_nodes_of(graph);
+  forget_graph(executable);
+  if (nodes.empty()) return;
+  any_graph_allocates = true;
+  const std::scoped_lock guard{graphs().lock};
+  graphs().with_memory_nodes[executable] = std::make_shared<const MemoryNodes>(std::move(nodes));
+}
+
+void note_launch(CUgraphExec executable, CUresult result) {
+  if (!any_graph_allocates) return;
+  std::unique_lock guard{graphs().lock};
+  const auto known = graphs().with_memory_nodes.find(executable);
+  if (known == graphs().with_memory_nodes.end()) return;
+  const auto nodes = known->second;
+  guard.unlock();
+
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    const auto bytes_of = [](const MemoryNode& node) { return node.request.bytes; };
+    note_refusal(std::ranges::max(*nodes, {}, bytes_of).request, std::nullopt);
+  }
+  if (result != CUDA_SUCCESS) return;
+  for (const auto& [address, request] : *nodes) {
+    take_block({BlockName::Kind::address, address});
+    note_allocation({BlockName::Kind::address, address}, request);
+  }
+}
+
+void forget_graph(CUgraphExec executable) {
+  if (!any_graph_allocates) return;
+  const std::scoped_lock guard{graphs().lock};
+  graphs().with_memory_nodes.erase(executable);
+}
+
+}  // namespace gpuinfo::tracer

@@ -1,0 +1,190 @@
+// How the tracer works. `gpuinfo run` puts this library first in LD_PRELOAD, so it is loaded into the job and its
+// children. A program gets a driver function in one of three ways, and the tracer interposes on each: it exports the
+// cu* symbols, for a program linked to libcuda; it replaces dlsym; and it wraps cuGetProcAddress, which the CUDA
+// runtime and NVIDIA's libraries use. Kernel launches are not hooked. A hook makes the real call, and then appends an
+// event with the hash of its stack to a ring buffer in a shared file (ring.hpp), under one lock for all processes.
+// gpuinfo's main loop drains the ring about every 10 ms (job/record/driver_view.cpp). If the ring stays full or locked
+// for a second or two, writers drop events and count them as lost, so a stopped or killed gpuinfo cannot hang the job.
+//
+// What would break it: a program that the loader does not preload into (static, setuid, or with LD_PRELOAD cleared); an
+// allocation function that GPUINFO_HOOKS lacks; calling the driver or the loader while holding a tracer lock, which can
+// deadlock; allocating in the exec hooks, which may run after vfork; and a dlsym hook that needs a constructor or does
+// not end in a tail call. A hook must also keep the call's result and errno, and leave no error for dlerror().
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <string_view>
+#include <utility>
+
+#include "job/inject/calls.hpp"
+#include "job/inject/writer.hpp"
+
+// HOOK(symbol, parameters, arguments, handler). The handler runs in place of the driver's function, and reaches it with
+// `call()`. In a symbol that ends in _ptsz, the null stream means the per-thread default stream.
+// clang-format off
+#define GPUINFO_HOOKS(HOOK) \
+  HOOK(cuGetProcAddress, (const char* name, void** found, int version, cuuint64_t flags), (name, found, version, flags), look_up(call, name, found)) \
+  HOOK(cuGetProcAddress_v2, (const char* name, void** found, int version, cuuint64_t flags, void* status), (name, found, version, flags, status), look_up(call, name, found)) \
+  HOOK(cuMemAlloc_v2, (CUdeviceptr* address, size_t bytes), (address, bytes), calls::allocate(call, address, bytes)) \
+  HOOK(cuMemAllocManaged, (CUdeviceptr* address, size_t bytes, unsigned flags), (address, bytes, flags), calls::allocate(call, address, bytes)) \
+  HOOK(cuMemAllocPitch_v2, (CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned element), (address, pitch, width, height, element), calls::allocate_pitched(call, address, pitch, width, height)) \
+  HOOK(cuMemFree_v2, (CUdeviceptr address), (address), calls::free(call, address)) \
+  HOOK(cuMemAllocAsync, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
+  HOOK(cuMemAllocAsync_ptsz, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, CU_STREAM_PER_THREAD)) \
+  HOOK(cuMemAllocFromPoolAsync, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream), (address, bytes, pool, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
+  HOOK(cuMemAllocFromPoolAsync_ptsz, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream), (address, bytes, pool, stream), calls::allocate_from_pool(call, address, bytes, stream, CU_STREAM_PER_THREAD)) \
+  HOOK(cuMemFreeAsync, (CUdeviceptr address, CUstream stream), (address, stream), calls::free_to_pool(call, address, stream, nullptr)) \
+  HOOK(cuMemFreeAsync_ptsz, (CUdeviceptr address, CUstream stream), (address, stream), calls::free_to_pool(call, address, stream, CU_STREAM_PER_THREAD)) \
+  HOOK(cuMemCreate, (Handle* handle, size_t bytes, const CUmemAllocationProp* properties, unsigned long long flags), (handle, bytes, properties, flags), calls::create(call, handle, bytes, properties)) \
+  HOOK(cuMemRelease, (Handle handle), (handle), calls::release_handle(call, handle)) \
+  HOOK(cuMemRetainAllocationHandle, (Handle* handle, void* address), (handle, address), calls::retain_handle(call, handle, address)) \
+  HOOK(cuMemMap, (CUdeviceptr address, size_t bytes, size_t offset, Handle handle, unsigned long long flags), (address, bytes, offset, handle, flags), calls::map(call, address, handle)) \
+  HOOK(cuMemUnmap, (CUdeviceptr address, size_t bytes), (address, bytes), calls::unmap(call, address, bytes)) \
+  HOOK(cuArrayCreate_v2, (CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape), (array, shape), calls::create_flat_array(call, array, shape)) \
+  HOOK(cuArray3DCreate_v2, (CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape), (array, shape), calls::create_array(call, array, shape)) \
+  HOOK(cuArrayDestroy, (CUarray array), (array), calls::destroy_array(call, array)) \
+  HOOK(cuMipmappedArrayCreate, (CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels), (array, shape, levels), calls::create_array(call, array, shape, levels)) \
+  HOOK(cuMipmappedArrayDestroy, (CUmipmappedArray array), (array), calls::destroy_array(call, array)) \
+  HOOK(cuGraphInstantiate_v2, (CUgraphExec* made, CUgraph graph, CUgraphNode* culprit, char* log, size_t log_bytes), (made, graph, culprit, log, log_bytes), calls::instantiate(call, made, graph)) \
+  HOOK(cuGraphInstantiateWithFlags, (CUgraphExec* made, CUgraph graph, unsigned long long flags), (made, graph, flags), calls::instantiate(call, made, graph)) \
+  HOOK(cuGraphInstantiateWithParams, (CUgraphExec* made, CUgraph graph, void* settings), (made, graph, settings), calls::instantiate(call, made, graph)) \
+  HOOK(cuGraphInstantiateWithParams_ptsz, (CUgraphExec* made, CUgraph graph, void* settings), (made, graph, settings), calls::instantiate(call, made, graph)) \
+  HOOK(cuGraphLaunch, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
+  HOOK(cuGraphLaunch_ptsz, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
+  HOOK(cuGraphExecDestroy, (CUgraphExec graph), (graph), calls::destroy_graph(call, graph)) \
+  HOOK(cuCtxCreate_v2, (CUcontext* made, unsigned flags, CUdevice device), (made, flags, device), calls::create_context(call, device)) \
+  HOOK(cuCtxCreate_v4, (CUcontext* made, void* settings, unsigned flags, CUdevice device), (made, settings, flags, device), calls::create_context(call, device)) \
+  HOOK(cuCtxDestroy_v2, (CUcontext context), (context), calls::destroy_context(call, context)) \
+  HOOK(cuDevicePrimaryCtxRetain, (CUcontext* made, CUdevice device), (made, device), calls::create_context(call, device)) \
+  HOOK(cuDevicePrimaryCtxRelease, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
+  HOOK(cuDevicePrimaryCtxRelease_v2, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
+  HOOK(cuDevicePrimaryCtxReset, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
+  HOOK(cuDevicePrimaryCtxReset_v2, (CUdevice device), (device), calls::let_go_of_primary_context(call, device))
+// clang-format on
+
+namespace gpuinfo::tracer {
+namespace {
+
+using Handle = CUmemGenericAllocationHandle;
+
+struct Hook {
+  const char* symbol;
+  void* (*wrapper)();                     // returns the hook that replaces the driver's function
+  std::atomic<void*> in_driver{nullptr};  // what the wrapper calls
+  std::atomic<void*> next{nullptr};       // what the exported symbol calls: the driver, or another tool's hook
+
+  void* driver_function() {
+    if (in_driver == nullptr) in_driver = driver_symbol(symbol);
+    return in_driver;
+  }
+
+  void* next_function() {
+    if (next == nullptr) {
+      next = next_dlsym()(RTLD_NEXT, symbol);
+      dlerror();
+    }
+    if (next == nullptr) next = driver_function();
+    return next;
+  }
+};
+
+// Set during a traced call, so that hooked functions which it calls in turn are not counted a second time.
+constinit thread_local bool is_tracing = false;
+
+template <class Function>
+CUresult trace(void* function, const auto& forward, const auto& handle) {
+  if (function == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
+  int errno_after_call = errno;
+  const auto call = [&] {
+    const auto result = forward(reinterpret_cast<Function*>(function));
+    errno_after_call = errno;
+    return result;
+  };
+  if (is_tracing || ring() == nullptr) return call();
+  is_tracing = true;
+  const auto result = handle(call);
+  is_tracing = false;
+  errno = errno_after_call;
+  return result;
+}
+
+void swap_for_wrapper(std::string_view name, void*& function);
+
+CUresult look_up(const auto& call, const char* name, void** found) {
+  const auto result = call();
+  if (result == CUDA_SUCCESS && name != nullptr && found != nullptr && *found != nullptr)
+    swap_for_wrapper(name, *found);
+  return result;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming, misc-use-anonymous-namespace): the parts are
+// names and lists
+#define GPUINFO_DEFINE(symbol, parameters, arguments, handling)                            \
+  namespace symbol##_hook {                                                                \
+    static CUresult wrapper parameters;                                                    \
+    constinit static Hook hook{#symbol, [] { return reinterpret_cast<void*>(&wrapper); }}; \
+    static CUresult wrapper parameters {                                                   \
+      return trace<decltype(wrapper)>(                                                     \
+          hook.in_driver, [&](auto* function) { return function arguments; },              \
+          [&](const auto& call) { return handling; });                                     \
+    }                                                                                      \
+    [[gnu::visibility("default")]] CUresult exported parameters __asm__(#symbol);          \
+    CUresult exported parameters {                                                         \
+      return trace<decltype(wrapper)>(                                                     \
+          hook.next_function(), [&](auto* function) { return function arguments; },        \
+          [&](const auto& call) { return handling; });                                     \
+    }                                                                                      \
+  }
+#define GPUINFO_LIST(symbol, ...) &symbol##_hook::hook,
+GPUINFO_HOOKS(GPUINFO_DEFINE)
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming, misc-use-anonymous-namespace)
+
+namespace {
+
+constexpr std::array hooks{GPUINFO_HOOKS(GPUINFO_LIST)};
+
+// Matches by address, since the function that cuGetProcAddress returns for a name depends on the version and flags that
+// were asked for.
+void swap_for_wrapper(std::string_view name, void*& function) {
+  bool is_allocator = false;
+  for (auto* hook : hooks) {
+    if (!std::string_view{hook->symbol}.starts_with(name)) continue;
+    if (function == hook->driver_function()) function = hook->wrapper();
+    if (function == hook->wrapper()) return;
+    is_allocator = is_allocator || name.starts_with("cuMem");
+  }
+  if (is_allocator) ring()->met_unknown_allocator = true;
+}
+
+// Compares by hand instead of with strcmp: a sanitizer calls dlsym while it sets up, before libc's functions work.
+Hook* hook_named(const char* name) {
+  for (auto* hook : hooks) {
+    std::size_t same = 0;
+    while (name[same] == hook->symbol[same] && name[same] != '\0') ++same;
+    if (name[same] == hook->symbol[same]) return hook;
+  }
+  return nullptr;
+}
+
+[[gnu::noinline]] void* look_up_hooked(void* library, Hook& hook) {
+  void* in_driver = hook.driver_function();
+  // Without a driver, skip the tracer's own export: finding it would make the program believe that CUDA is there.
+  void* found = next_dlsym()(library == RTLD_DEFAULT && in_driver == nullptr ? RTLD_NEXT : library, hook.symbol);
+  return found != nullptr && found == in_driver ? hook.wrapper() : found;
+}
+
+}  // namespace
+}  // namespace gpuinfo::tracer
+
+// What RTLD_NEXT and RTLD_DEFAULT find depends on the calling library, which glibc identifies by the return address. So
+// the last line must compile to a tail call, which is why the tracer is optimised in every build.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved ones
+extern "C" [[gnu::visibility("default")]] void* dlsym(void* library, const char* name) noexcept {
+  using namespace gpuinfo::tracer;
+  if (auto* hook = library != RTLD_NEXT ? hook_named(name) : nullptr) return look_up_hooked(library, *hook);
+  return next_dlsym()(library, name);
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "job/inject/ring.hpp"
+
+// The writing side of the ring. It never waits long for gpuinfo: an event that finds no room is counted as lost.
+namespace gpuinfo::tracer {
+
+// Null if the ring's file could not be mapped when the tracer was loaded. Nothing is traced then.
+Ring* ring();
+
+// Where the tracer was loaded from.
+const char* library_path();
+
+// Fills in the process and the time. Returns whether the event was written.
+bool write_event(Event event, std::string_view payload = {});
+
+// Registers this process, so that its exit is reported: by the process itself, or by whoever first finds it dead.
+void enlist_as_gpu_user();
+
+// A killed process cannot report that its memory is free. The next process to allocate does so first, or the peak would
+// count both processes' memory.
+void tell_of_dead_gpu_users();
+
+}  // namespace gpuinfo::tracer

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "job/model/history.hpp"
+
+namespace gpuinfo::snapshot {
+
+// What PyTorch's allocator has reserved, and no tensor uses.
+struct IdleMemory {
+  std::uint64_t bytes = 0;
+  std::uint64_t in_private_pools_bytes = 0;
+  std::uint64_t in_small_pool_bytes = 0;  // that pool serves only requests up to 1 MiB
+  std::uint64_t largest_block_bytes = 0;
+};
+
+IdleMemory idle_memory_between(std::vector<const Allocation*> live, const Reservations& reserved,
+                               const DeviceRecording& device);
+
+// The segments at a moment of the history, with only their live blocks. `reserved` must be of that moment too.
+std::vector<Segment> segments_at(Moment moment, const History& history, const Reservations& reserved,
+                                 const DeviceRecording& device);
+
+// What the allocator asks of the driver when its cache cannot serve the request.
+std::uint64_t segment_bytes_for(std::uint64_t request);
+
+}  // namespace gpuinfo::snapshot

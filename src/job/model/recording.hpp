@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/input_file.hpp"
+#include "core/units.hpp"
+#include "job/model/allocation_trace.hpp"
+
+// What a PyTorch memory snapshot, an RMM log, a JAX profile or the tracer says, in one form.
+namespace gpuinfo::snapshot {
+
+// For cancellation_point.
+inline constexpr std::string_view analysing = "analysing the recording";
+
+inline constexpr std::uint64_t largest_file_bytes = 16 * GiB;
+
+// No GPU comes near this size, and sums of sizes below it cannot overflow.
+inline constexpr std::uint64_t largest_size_bytes = GiB * 16 * 1024;
+
+struct Frame {
+  std::string file;
+  std::uint64_t line = 0;
+  std::string function;
+  std::string module{};  // the program or shared library, for the tracer's native frames
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+// An index into Recording::stacks.
+using StackId = std::uint32_t;
+inline constexpr StackId no_stack = 0;
+
+struct Block {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t requested_bytes = 0;
+  StackId stack = no_stack;
+  bool active = false;
+  bool awaits_free = false;  // freed, but another stream may still use it
+};
+
+struct Segment {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t stream = 0;
+  bool small = false;  // of the pool for requests up to 1 MiB
+  bool expandable = false;
+  bool in_private_pool = false;  // such as a CUDA graph's pool
+  std::vector<Block> blocks{};
+};
+
+enum class Action : std::uint8_t { allocate, free, add_segment, remove_segment, map, unmap, out_of_memory };
+
+struct TraceEvent {
+  std::uint64_t address = 0;  // for out_of_memory: the device's free bytes
+  std::uint64_t bytes = 0;
+  std::uint64_t stream = 0;
+  StackId stack = no_stack;
+  Action action = Action::allocate;
+  Seconds time{};  // zero if the file has none
+};
+
+inline constexpr std::uint64_t unknown_free_bytes = ~std::uint64_t{0};
+
+struct BlockTotal {
+  std::uint64_t bytes = 0;
+  std::uint64_t count = 0;
+};
+
+struct DeviceRecording {
+  std::vector<Segment> segments{};  // the final state
+  std::deque<TraceEvent> events{};
+
+  // Only the tracer fills these. When a process ends, its live blocks get free events and are added to held_at_exit.
+  std::map<StackId, BlockTotal> held_at_exit{};
+  std::uint64_t omitted_failures = 0;
+};
+
+enum class Source : std::uint8_t { pytorch, rmm, jax, driver };
+
+struct Recording {
+  Source source = Source::pytorch;
+  std::map<int, DeviceRecording> devices{};
+  std::vector<Frame> frames{};
+  std::vector<std::vector<std::uint32_t>> stacks{1};  // indices of frames, the innermost first
+};
+
+// All of these throw UsageError. Given a file from `run --save`, read_recording returns its driver view.
+Recording read_recording(const std::string& file_name);
+Recording read_recording(InputFile& file);
+Recording read_pytorch_snapshot(InputFile& file);
+Recording read_rmm_log(InputFile& file);
+Recording read_jax_profile(InputFile& file);
+
+// The allocations of the file's busiest device.
+AllocationTrace read_trace(const std::string& file_name);
+
+}  // namespace gpuinfo::snapshot

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "job/inject/ring.hpp"
+#include "job/record/gpu_list.hpp"
+
+namespace gpuinfo::run {
+
+// Reads the tracer's events while the job runs, and makes one Recording of all its processes.
+class DriverView {
+ public:
+  struct Activity {
+    std::uint64_t live_bytes = 0;
+    std::uint64_t event_count = 0;
+    std::optional<Seconds> last_refusal{};
+  };
+
+  // A process that has used PyTorch's allocator.
+  struct PytorchUser {
+    std::map<int, int> places_by_ordinal{};
+    bool has_ended = false;
+  };
+
+  DriverView(tracer::Ring& ring, GpuList& gpus) : ring_{ring}, gpus_{gpus} {}
+
+  // Drains the ring, and ten times a second checks for dead processes. Returns whether the ring is filling fast.
+  bool collect();
+
+  // The job started this program, and the tracer cannot see its work.
+  void note_untraced_program(std::string_view path);
+  void end_dead_processes();
+
+  [[nodiscard]] Activity activity(int place) const;
+  [[nodiscard]] bool has_traced(std::uint32_t pid) const { return ever_traced_.contains(pid); }
+  [[nodiscard]] bool has_live_users() const { return !processes_.empty(); }
+  std::map<std::uint32_t, PytorchUser>& pytorch_users() { return pytorch_users_; }
+
+  // Blocks that are still live count as held at exit. Native frames are still addresses: see name_native_frames.
+  snapshot::Recording finish(std::vector<snapshot::ViewGap>& gaps);
+
+ private:
+  struct Process {
+    std::map<int, int> places_by_ordinal{};
+  };
+  struct LiveBlock {
+    tracer::ProcessId process;
+    int place;
+    std::uint64_t bytes;
+    snapshot::StackId stack;
+  };
+  struct KnownStack {
+    snapshot::StackId id = snapshot::no_stack;
+    bool is_pytorchs = false;
+  };
+  struct Device {
+    Activity activity{};
+    std::size_t thin_at_events = 0;
+  };
+
+  std::uint64_t read_events();
+  void take(const tracer::Event& event, std::string_view payload);
+  void add_device(const tracer::Event& event, std::string_view payload);
+  void add_stack(std::uint64_t hash, std::string_view frames);
+  void add_request(const tracer::Event& event);
+  void add_free(std::uint64_t id, const LiveBlock& block);
+  void end_process(tracer::ProcessId process);
+  void record(int place, const snapshot::TraceEvent& event);
+
+  tracer::Ring& ring_;
+  GpuList& gpus_;
+  snapshot::Recording recording_{.source = snapshot::Source::driver};
+  Seconds now_{};  // the time of the latest event; it never decreases
+  std::map<int, Device> devices_;
+  std::unordered_map<tracer::ProcessId, Process> processes_;
+  std::unordered_map<std::uint64_t, LiveBlock> live_;
+  std::unordered_map<std::uint64_t, KnownStack> stacks_;
+  std::map<snapshot::Frame, std::uint32_t> frames_;
+  std::unordered_set<std::uint32_t> ever_traced_;
+  std::map<std::uint32_t, PytorchUser> pytorch_users_;
+  std::set<std::string> untraced_programs_;
+  std::set<std::string> launchers_;
+  bool is_damaged_ = false;
+  Stopwatch since_looking_for_the_dead_;
+};
+
+}  // namespace gpuinfo::run

@@ -1,0 +1,247 @@
+#include "job/record/outside_view.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "node/memory_watch.hpp"
+#include "process/signals.hpp"
+
+namespace gpuinfo::run {
+namespace {
+
+using snapshot::Holder;
+
+constexpr Seconds round_interval{0.1};
+constexpr std::size_t most_holders = 64;
+constexpr std::size_t most_timeline_points = 64;
+constexpr std::size_t most_neighbourhoods = 64;
+
+void sample_until_asked_to_end(const Scope& scope, const Channel& channel) {
+  // Leave the job's process group: the job may survive a signal to the group, and so must the sampler.
+  setpgid(0, 0);
+  {
+    MemoryWatch watch{scope, {.memory = true, .load = true, .processes = true, .holders = false, .slowdowns = true}};
+    for (bool goes_on = true; goes_on;) {
+      const Seconds start = std::chrono::system_clock::now().time_since_epoch();
+      const auto& node = watch.next_round();
+      channel.send(start, node);
+      if (reap_workers() > 4 * node.gpus.size())
+        throw StoppedError{"NVML sampling has ended.", "Each sample left a worker process stuck in the driver."};
+      goes_on = !channel.await_request(round_interval) && !stop_requested();
+    }
+  }
+  reap_workers();
+}
+
+bool descends_from(pid_t pid, pid_t ancestor) {
+  while (pid > 1 && pid != ancestor)
+    pid = to_integer<pid_t>(Host{}.read_field(fmt::format("/proc/{}/status", pid), "PPid").value_or("")).value_or(0);
+  return pid == ancestor;
+}
+
+Holder holder_of(const GpuProcess& process) {
+  const auto& host = process.host;
+  return {host.pid, process.used_bytes.value_or(0), host.name.value_or(""), host.user.value_or(""),
+          host.command.value_or("")};
+}
+
+// Records each process's peak, and drops the smallest process when there are too many.
+void remember(std::map<std::uint32_t, Holder>& holders, const Holder& now) {
+  auto& known = holders.try_emplace(now.pid, now).first->second;
+  known.bytes = std::max(known.bytes, now.bytes);
+  if (holders.size() > most_holders)
+    holders.erase(std::ranges::min_element(holders, {}, [](const auto& each) { return each.second.bytes; }));
+}
+
+std::vector<Holder> largest_first(const std::map<std::uint32_t, Holder>& holders) {
+  std::vector<Holder> all;
+  all.reserve(holders.size());
+  for (const auto& [pid, holder] : holders) all.push_back(holder);
+  std::ranges::stable_sort(all, std::greater{}, &Holder::bytes);
+  return all;
+}
+
+}  // namespace
+
+OutsideView::OutsideView(const Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver)
+    : ancestor_{ancestor},
+      gpus_{gpus},
+      driver_{driver},
+      pids_may_be_foreign_{scope.host.in_own_pid_namespace()},
+      worker_{[&](const Channel& channel) { sample_until_asked_to_end(scope, channel); },
+              [this](std::string_view message) {
+                const auto start = wire::take<Seconds>(message);
+                add_round(start, wire::decode<Node>(message));
+              }} {}
+
+void OutsideView::collect() {
+  worker_.collect();
+}
+
+bool OutsideView::is_up_to_date() const {
+  const auto is_noted = [&](const auto& each) {
+    return driver_ == nullptr || driver_->activity(each.first).last_refusal == each.second.refusal_noted;
+  };
+  return worker_.finished() || (versions_ && std::ranges::all_of(sampled_, is_noted));
+}
+
+bool OutsideView::has_seen_job_on(int place) const {
+  return sampled_.contains(place) && !sampled_.at(place).processes.empty();
+}
+
+bool OutsideView::is_of_job(const HostProcess& process) {
+  if ((driver_ != nullptr && driver_->has_traced(process.pid)) || listed_of_job_.contains(process.pid)) return true;
+  // In a container NVML may give host PIDs. Trust a PID only if the local process with that PID was identified.
+  return (!pids_may_be_foreign_ || process.name) && descends_from(static_cast<pid_t>(process.pid), ancestor_);
+}
+
+void OutsideView::add_round(Seconds start, const Node& node) {
+  versions_ = node.versions;
+  nvml_problem_ = node.nvml_problem;
+  for (const auto& whole : node.gpus) {
+    for (const auto* gpu : with_instances(whole)) {
+      if (gpu->id.uuid && gpu->instances.empty()) add_sample(start, *gpu, whole);
+    }
+  }
+  listed_of_job_ = std::exchange(listed_now_, {});
+  std::erase_if(unseen_by_tracer_,
+                [&](const auto& each) { return driver_ == nullptr || driver_->has_traced(each.first); });
+}
+
+void OutsideView::add_sample(Seconds start, const Gpu& gpu, const Gpu& whole) {
+  const int place = gpus_.place_of(*gpu.id.uuid);
+  auto& recorded = gpus_[place];
+  auto& sampled = sampled_[place];
+  recorded.uuid = gpu.id.uuid->text;
+  recorded.name = gpu.id.name.value_or(recorded.name);
+  if (gpu.id.index) recorded.index = number(*gpu.id.index);
+  if (gpu.id.pci_address) recorded.pci_address = gpu.id.pci_address->text();
+  if (recorded.total_bytes == 0) recorded.total_bytes = gpu.memory.total_bytes.value_or(0);
+  const auto activity = driver_ != nullptr ? driver_->activity(place) : DriverView::Activity{};
+  const bool is_steady = std::exchange(sampled.earlier_event_count, activity.event_count) == activity.event_count;
+  if (!gpu.processes) {
+    sampled.unreadable = whole.problem ? Unknown{whole.problem->summary()} : gpu.processes.unknown();
+    sampled.refusal_noted = activity.last_refusal;
+    return;
+  }
+
+  snapshot::Neighbourhood now{.time = start};
+  if (gpu.memory.free_bytes) now.free_bytes = *gpu.memory.free_bytes;
+  std::optional<std::uint64_t> used;
+  for (const auto& process : *gpu.processes) {
+    const auto holder = holder_of(process);
+    if (!is_of_job(process.host)) {
+      remember(sampled.neighbours, holder);
+      now.others.push_back(holder);
+      continue;
+    }
+    listed_now_.insert(holder.pid);
+    remember(sampled.processes, holder);
+    remember(unseen_by_tracer_, holder);
+    if (!process.used_bytes) sampled.unreadable = process.used_bytes.unknown();
+    if (process.used_bytes) used = used.value_or(0) + holder.bytes;
+  }
+  add_use(place, used.value_or(0));
+  if (used) {
+    sampled.peak_bytes = std::max(sampled.peak_bytes.value_or(0), *used);
+    sampled.utilization.merge(SensorSummary{gpu.load.utilization_ratio});
+    sampled.slowdowns.merge(SlowdownCounts::of(whole.health.slowdowns));
+  }
+  if (is_steady && activity.live_bytes > 0) {
+    auto& least = recorded.outside.least_unrequested_bytes;
+    if (used >= activity.live_bytes) least = std::min(least.value_or(*used), *used - activity.live_bytes);
+    sampled.missed_job = sampled.missed_job || !used;
+  }
+  note_neighbourhood(place, start, std::move(now));
+}
+
+// When the timeline is full, adjacent points are merged in pairs, so its size stays bounded.
+void OutsideView::add_use(int place, std::uint64_t bytes) {
+  auto& points = gpus_[place].outside.used_bytes_over_time;
+  auto& sampled = sampled_.at(place);
+  if (sampled.rounds / sampled.rounds_per_point == most_timeline_points) {
+    for (std::size_t i = 0; i < points.size() / 2; ++i) points[i] = std::max(points[2 * i], points[(2 * i) + 1]);
+    points.resize(points.size() / 2);
+    sampled.rounds_per_point *= 2;
+  }
+  points.resize((sampled.rounds++ / sampled.rounds_per_point) + 1);
+  points.back() = std::max(points.back(), bytes);
+}
+
+// Records who else was on the GPU at a refusal. Of the samples before and after it, this takes the one in which other
+// processes hold more, since a neighbour may just have started or just have exited.
+void OutsideView::note_neighbourhood(int place, Seconds start, snapshot::Neighbourhood now) {
+  auto& sampled = sampled_.at(place);
+  const auto refusal = driver_ != nullptr ? driver_->activity(place).last_refusal : std::nullopt;
+  if (refusal != sampled.refusal_noted) {
+    auto fuller = bytes_of(sampled.earlier.others) > bytes_of(now.others) ? sampled.earlier : now;
+    fuller.time = refusal.value_or(start);
+    auto& all = gpus_[place].outside.at_failures;
+    if (!all.empty() && all.back().time == fuller.time) all.pop_back();
+    if (all.size() == most_neighbourhoods) all.erase(all.begin() + (most_neighbourhoods / 2));
+    all.push_back(std::move(fuller));
+    if (refusal > start) return;  // this sample began before the refusal, so wait for the next
+    sampled.refusal_noted = refusal;
+  }
+  sampled.earlier = std::move(now);
+}
+
+void OutsideView::finish_gpu(int place, std::vector<snapshot::ViewGap>& gaps) {
+  auto& view = gpus_[place].outside;
+  const auto& sampled = sampled_.at(place);
+  view.processes = largest_first(sampled.processes);
+  view.neighbours = largest_first(sampled.neighbours);
+  if (const auto mean = sampled.utilization.mean()) view.mean_utilization = *mean;
+  view.slowdowns = sampled.slowdowns.names().value_or({});
+  if (sampled.peak_bytes) {
+    view.peak_used_bytes = *sampled.peak_bytes;
+    return;
+  }
+  view.used_bytes_over_time.clear();
+  const bool is_hidden = sampled.missed_job && pids_may_be_foreign_;
+  view.peak_used_bytes =
+      sampled.unreadable.value_or(Unknown{is_hidden ? "NVML does not list the job under its PIDs, as in most containers"
+                                                    : "no NVML sample showed the job"});
+  // In a container, the "neighbours" that NVML lists may be the job itself under its host PIDs.
+  if (pids_may_be_foreign_) {
+    view.neighbours.clear();
+    view.at_failures.clear();
+  }
+  const bool is_used = !sampled.processes.empty() || (driver_ != nullptr && driver_->activity(place).event_count > 0);
+  const auto message = fmt::format("The job's total GPU memory and the GPU's other processes are not known: {}.",
+                                   view.peak_used_bytes.reason());
+  if (is_used && (is_hidden || sampled.unreadable) &&
+      std::ranges::count(gaps, message, &snapshot::ViewGap::message) == 0)
+    gaps.push_back(
+        {snapshot::View::outside, message, is_hidden ? "If you control the container, start it with --pid=host." : ""});
+}
+
+void OutsideView::finish(std::vector<snapshot::ViewGap>& gaps) {
+  const auto problem = worker_.finished() ? worker_.problem() : nvml_problem_;
+  worker_.request(0);
+  for (const Stopwatch waited; versions_ && !worker_.finished() && waited.elapsed() < Seconds{1}; worker_.collect())
+    std::this_thread::sleep_for(std::chrono::microseconds{200});
+
+  if (problem) {
+    gaps.push_back({snapshot::View::outside, "The GPUs could not be sampled. " + problem->summary(), problem->remedy});
+  } else if (!versions_) {
+    gaps.push_back({snapshot::View::outside, "The GPUs could not be sampled: NVML had not answered by the job's end."});
+  }
+  for (auto& gpu : gpus_.all()) gpu.outside.peak_used_bytes = Unknown{"NVML did not show this GPU"};
+  for (const auto& [place, sampled] : sampled_) {
+    if (!nvml_problem_) finish_gpu(place, gaps);
+  }
+  std::erase_if(unseen_by_tracer_,
+                [&](const auto& each) { return driver_ == nullptr || driver_->has_traced(each.first); });
+  if (!unseen_by_tracer_.empty()) {
+    gaps.push_back(
+        {snapshot::View::driver,
+         fmt::format("NVML saw a part of the job that the tracer did not, so its allocations are missing: {}.",
+                     describe(largest_first(unseen_by_tracer_)))});
+  }
+}
+
+}  // namespace gpuinfo::run

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "job/model/recording.hpp"
+
+namespace gpuinfo::run {
+
+// Symbolises the tracer's native frames, which arrive with only a module and, in `line`, an address within it. Each
+// gets its function, file and line, as far as the module has symbols and debug information, and each inlined call gets
+// a frame. Frames inside the CUDA runtime are dropped, and stacks that no event uses are emptied.
+void name_native_frames(snapshot::Recording& recording);
+
+}  // namespace gpuinfo::run

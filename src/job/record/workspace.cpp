@@ -1,0 +1,86 @@
+#include "job/record/workspace.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
+#include "core/file_descriptor.hpp"
+#include "core/text.hpp"
+#include "gpuinfo/error.hpp"
+#include "job/record/carried_files.hpp"
+
+namespace gpuinfo::run {
+namespace {
+
+FileDescriptor create_file(const std::filesystem::path& path) {
+  return FileDescriptor{open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+}
+
+bool write_file(const std::filesystem::path& path, std::string_view contents) {
+  auto file = create_file(path);
+  return file && write_all(file.number(), contents) && file.close();
+}
+
+std::shared_ptr<tracer::Ring> create_ring(const std::filesystem::path& path) {
+  const auto file = create_file(path);
+  // On a full disk, a page that was not allocated beforehand would end the job with SIGBUS.
+  if (!file || posix_fallocate(file.number(), 0, sizeof(tracer::Ring)) != 0) return nullptr;
+  void* memory = mmap(nullptr, sizeof(tracer::Ring), PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
+  if (memory == MAP_FAILED) return nullptr;
+  std::shared_ptr<tracer::Ring> ring{static_cast<tracer::Ring*>(memory),
+                                     [](tracer::Ring* mapped) { munmap(mapped, sizeof *mapped); }};
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  ring->pid_namespace = tracer::own_pid_namespace();
+  return pthread_mutex_init(&ring->writer_lock, &attributes) == 0 ? ring : nullptr;
+}
+
+void prepend_to_variable(const char* name, const std::string& first) {
+  const auto rest = environment_variable(name).value_or("");
+  setenv(name, (rest.empty() ? first : first + ':' + rest).c_str(), 1);
+}
+
+}  // namespace
+
+Workspace::Workspace() {
+  for (const auto& parent : {environment_variable("TMPDIR").value_or(""), std::string{"/tmp"}, std::string{"/var/tmp"},
+                             std::string{"/dev/shm"}}) {
+    if (set_up_in(parent)) return;
+  }
+  throw InternalError{"No temporary folder can hold the tracer.", "",
+                      "Set TMPDIR to a folder that has 5 MiB free and is not mounted noexec."};
+}
+
+bool Workspace::set_up_in(const std::filesystem::path& parent) {
+  // The loader splits LD_PRELOAD at blanks and colons, and expands a $.
+  auto name = (parent / "gpuinfo-run-XXXXXX").string();
+  struct statvfs mount{};
+  if (!parent.is_absolute() || name.find_first_of(" :$") != std::string::npos || statvfs(parent.c_str(), &mount) != 0 ||
+      (mount.f_flag & ST_NOEXEC) != 0 || mkdtemp(name.data()) == nullptr)
+    return false;
+  folder_ = name;
+  ring_ = create_ring(folder_ / tracer::ring_name);
+  if (ring_ && write_file(folder_ / tracer::library_name, tracer_library()) &&
+      mkdir((folder_ / "python").c_str(), 0700) == 0 &&
+      write_file(folder_ / "python/sitecustomize.py", sitecustomize_script()))
+    return true;
+  remove();
+  return false;
+}
+
+void Workspace::enter_job(bool with_pytorch_view) const {
+  ring_->job = getpid();
+  prepend_to_variable("LD_PRELOAD", folder_ / tracer::library_name);
+  // AddressSanitizer refuses to start behind another preloaded library, in case that one replaces malloc.
+  prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+  if (with_pytorch_view) prepend_to_variable("PYTHONPATH", folder_ / "python");
+}
+
+void Workspace::remove() const {
+  std::error_code ignored;
+  remove_all(folder_, ignored);
+}
+
+}  // namespace gpuinfo::run
