@@ -71,13 +71,13 @@ set_source_files_properties(diagnostics/burn/burner.cpp PROPERTIES COMPILE_OPTIO
 
 gpuinfo_layer(report gpuinfo_core)
 target_link_libraries(gpuinfo_report PRIVATE nlohmann_json::nlohmann_json)
-file(GLOB page_scripts CONFIGURE_DEPENDS report/page/*.js)
+file(GLOB page_scripts CONFIGURE_DEPENDS report/html/page/*.js)
 set(page_script "${CMAKE_CURRENT_BINARY_DIR}/page.js")
-set(page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/page/page.css")
+set(page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/html/page/page.css")
 add_custom_command(OUTPUT "${page_script}" DEPENDS ${page_scripts} VERBATIM
                    COMMAND "${CMAKE_COMMAND}" -E cat ${page_scripts} > "${page_script}")
 target_sources(gpuinfo_report PRIVATE "${page_script}")
-set_source_files_properties(report/html.cpp PROPERTIES
+set_source_files_properties(report/html/html.cpp PROPERTIES
   COMPILE_DEFINITIONS "GPUINFO_PAGE_SCRIPT=\"${page_script}\";GPUINFO_PAGE_STYLE=\"${page_style}\""
   OBJECT_DEPENDS "${page_script};${page_style}")
 set_source_files_properties(report/report.cpp PROPERTIES COMPILE_DEFINITIONS GPUINFO_VERSION="${PROJECT_VERSION}")

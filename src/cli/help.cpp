@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
-#include "report/text_layout.hpp"
+#include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include <sys/ioctl.h>
 
 #include "core/text.hpp"
-#include "report/html.hpp"
-#include "report/json.hpp"
-#include "report/junit.hpp"
-#include "report/prometheus.hpp"
+#include "report/formats/json.hpp"
+#include "report/formats/junit.hpp"
+#include "report/formats/prometheus.hpp"
+#include "report/html/html.hpp"
 
 namespace gpuinfo::cli {
 namespace {

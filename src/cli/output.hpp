@@ -5,8 +5,8 @@
 
 #include "cli/invocation.hpp"
 #include "core/output_file.hpp"
+#include "report/formats/terminal.hpp"
 #include "report/report.hpp"
-#include "report/terminal.hpp"
 
 namespace gpuinfo::cli {
 

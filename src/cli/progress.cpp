@@ -2,7 +2,7 @@
 
 #include "cli/output.hpp"
 #include "core/text.hpp"
-#include "report/text_layout.hpp"
+#include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {
 

@@ -7,7 +7,7 @@
 #include "core/check.hpp"
 #include "health/xid_catalog.hpp"
 #include "node/gpu.hpp"
-#include "node/kernel_log.hpp"
+#include "node/kernel_log/kernel_log.hpp"
 
 // Pure rules from the kernel log to checks.
 namespace gpuinfo::health {

@@ -6,8 +6,8 @@
 #include "core/check.hpp"
 #include "core/units.hpp"
 #include "node/gpu.hpp"
-#include "node/pci_bus.hpp"
-#include "node/telemetry.hpp"
+#include "node/host/pci_bus.hpp"
+#include "node/sampling/telemetry.hpp"
 
 // Pure rules from readings to checks. docs/checks.md has them in words.
 namespace gpuinfo::health {

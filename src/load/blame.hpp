@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node/telemetry.hpp"
+#include "node/sampling/telemetry.hpp"
 
 // CUDA's error codes rarely say whose fault an error is. These rules decide that from the Xids, the NVML readings and
 // the other GPUs' results.

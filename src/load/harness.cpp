@@ -11,7 +11,7 @@
 #include "load/load_worker.hpp"
 #include "node/join.hpp"
 #include "node/ledger.hpp"
-#include "node/sampler.hpp"
+#include "node/sampling/sampler.hpp"
 #include "process/signals.hpp"
 
 namespace gpuinfo {

@@ -8,7 +8,7 @@
 #include "core/check.hpp"
 #include "load/target_gpu.hpp"
 #include "load/targets.hpp"
-#include "node/telemetry.hpp"
+#include "node/sampling/telemetry.hpp"
 #include "process/worker.hpp"
 
 // The one way to load a GPU, since nothing else hands out a context.

@@ -6,7 +6,7 @@
 
 #include "gpuinfo/device.hpp"
 #include "node/gpu.hpp"
-#include "node/host.hpp"
+#include "node/host/host.hpp"
 
 // How much memory a load may take without harming anything else on the card.
 namespace gpuinfo {

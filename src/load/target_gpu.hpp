@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "load/memory_budget.hpp"
-#include "node/nvml_device.hpp"
+#include "node/nvml/device.hpp"
 
 namespace gpuinfo {
 

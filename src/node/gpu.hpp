@@ -9,7 +9,7 @@
 #include "gpuinfo/device.hpp"
 #include "gpuinfo/error.hpp"
 #include "gpuinfo/ids.hpp"
-#include "node/processes.hpp"
+#include "node/host/processes.hpp"
 
 // What a survey learns about a node. Each value is a Reading, so one failed query does not affect the others.
 namespace gpuinfo {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "node/gpu.hpp"
-#include "node/host.hpp"
-#include "node/pci_bus.hpp"
+#include "node/host/host.hpp"
+#include "node/host/pci_bus.hpp"
 
 namespace gpuinfo {
 

@@ -6,7 +6,7 @@
 #include "core/remedies.hpp"
 #include "driver/cuda.hpp"
 #include "node/join.hpp"
-#include "node/nvml_device.hpp"
+#include "node/nvml/device.hpp"
 #include "node/visibility.hpp"
 
 namespace gpuinfo {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "node/gpu.hpp"
-#include "node/host.hpp"
-#include "node/read_gpu.hpp"
+#include "node/host/host.hpp"
+#include "node/nvml/read_gpu.hpp"
 #include "node/selection.hpp"
 #include "process/supervisor.hpp"
 

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
-#include "node/nvml_device.hpp"
+#include "node/nvml/device.hpp"
 
 namespace gpuinfo {
 namespace {

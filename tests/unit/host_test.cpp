@@ -1,4 +1,4 @@
-#include "node/host.hpp"
+#include "node/host/host.hpp"
 
 #include "diagnostics/doctor/doctor.hpp"
 #include "support/catch.hpp"

@@ -6,7 +6,7 @@
 #include "diagnostics/peer/peer.hpp"
 #include "kernels/bench.hpp"
 #include "load/memory_budget.hpp"
-#include "node/telemetry.hpp"
+#include "node/sampling/telemetry.hpp"
 #include "support/catch.hpp"
 
 namespace gpuinfo {

@@ -1,7 +1,7 @@
 #include "report/report.hpp"
 
-#include "report/terminal.hpp"
-#include "report/text_layout.hpp"
+#include "report/formats/terminal.hpp"
+#include "report/formats/text_layout.hpp"
 #include "support/catch.hpp"
 
 namespace gpuinfo {

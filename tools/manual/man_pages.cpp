@@ -3,7 +3,7 @@
 #include "cli/help.hpp"
 #include "core/text.hpp"
 #include "manual.hpp"
-#include "report/text_layout.hpp"
+#include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {
 namespace {

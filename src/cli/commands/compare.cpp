@@ -7,7 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/commands/compare_pictures.hpp"
 #include "cli/invocation.hpp"
-#include "report/text_layout.hpp"
+#include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include "cli/node_report.hpp"
 #include "cli/readings.hpp"
 #include "node/ledger.hpp"
-#include "node/memory_watch.hpp"
-#include "node/process_history.hpp"
+#include "node/sampling/memory_watch.hpp"
+#include "node/sampling/process_history.hpp"
 #include "process/signals.hpp"
 
 namespace gpuinfo::cli {

@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "report/formats/text_layout.hpp"
 #include "report/picture.hpp"
-#include "report/text_layout.hpp"
 
 namespace gpuinfo::cli {
 namespace {

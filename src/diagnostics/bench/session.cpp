@@ -7,7 +7,7 @@
 
 #include "kernels/bench.hpp"
 #include "kernels/images.hpp"
-#include "node/nvml_device.hpp"
+#include "node/nvml/device.hpp"
 
 namespace gpuinfo::bench {
 namespace {

@@ -7,8 +7,8 @@
 #include "core/text.hpp"
 #include "core/threads.hpp"
 #include "diagnostics/bench/session.hpp"
-#include "node/nvml_device.hpp"
-#include "node/pci_bus.hpp"
+#include "node/host/pci_bus.hpp"
+#include "node/nvml/device.hpp"
 
 namespace gpuinfo::bench {
 namespace {

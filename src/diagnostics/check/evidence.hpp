@@ -8,7 +8,7 @@
 #include "diagnostics/doctor/doctor.hpp"
 #include "diagnostics/peer/peer.hpp"
 #include "diagnostics/stream_test/stream_test.hpp"
-#include "node/kernel_log.hpp"
+#include "node/kernel_log/kernel_log.hpp"
 
 // `check` first collects all its evidence, and then judges that evidence without reading the machine again.
 namespace gpuinfo::node_check {

@@ -6,7 +6,7 @@
 
 #include "core/check.hpp"
 #include "load/harness.hpp"
-#include "node/pci_bus.hpp"
+#include "node/host/pci_bus.hpp"
 
 namespace gpuinfo::doctor {
 

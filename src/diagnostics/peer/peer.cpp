@@ -8,7 +8,7 @@
 #include "core/statistics.hpp"
 #include "diagnostics/bench/bench.hpp"
 #include "diagnostics/peer/exchange.hpp"
-#include "node/pci_bus.hpp"
+#include "node/host/pci_bus.hpp"
 
 namespace gpuinfo::peer {
 namespace {

@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "job/model/frames.hpp"
 #include "job/model/thinning.hpp"
-#include "node/host.hpp"
+#include "node/host/host.hpp"
 
 namespace gpuinfo::run {
 namespace {

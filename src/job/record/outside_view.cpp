@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
-#include "node/memory_watch.hpp"
+#include "node/sampling/memory_watch.hpp"
 #include "process/signals.hpp"
 
 namespace gpuinfo::run {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "job/record/driver_view.hpp"
+#include "node/sampling/telemetry.hpp"
 #include "node/survey.hpp"
-#include "node/telemetry.hpp"
 #include "process/worker.hpp"
 
 namespace gpuinfo::run {

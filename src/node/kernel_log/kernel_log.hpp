@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/reading.hpp"
+#include "core/units.hpp"
+#include "gpuinfo/ids.hpp"
+#include "node/host/host.hpp"
+
+// What the NVIDIA driver wrote to the kernel log.
+namespace gpuinfo {
+
+enum class LogEventKind : std::uint8_t {
+  xid,
+  sxid,  // an NVSwitch's error
+  fell_off_bus,
+  init_failed,
+  unsupported_gpu,  // the driver is too old or too new for it
+  // The remaining kinds are not errors. They show what has happened since an error.
+  driver_loaded,
+  gpu_initialized,  // printed before the first Xid since the GPU was last initialised
+  boot,
+};
+
+struct LogEvent {
+  LogEventKind kind = LogEventKind::xid;
+  std::optional<PciAddress> address{};  // with function 0, since an Xid's line leaves the function out
+  unsigned number = 0;                  // of an Xid or SXid
+  std::string line{};
+
+  // Details that only some lines have.
+  std::optional<bool> fatal{};
+  std::optional<unsigned> caused_by_xid{};
+  std::optional<unsigned> recovery_action{};  // as NVML numbers them
+  std::optional<unsigned> earlier_recovery_action{};
+  bool asks_for_reset = false;
+
+  Reading<Seconds> age{Unknown{"the log has no time stamp that could be read"}};  // before the log's end
+  Reading<Seconds> unix_time{Unknown{"the log has no time of day"}};
+};
+
+struct KernelLog {
+  std::optional<std::string> file{};  // a saved log, which ends with its last line; the live one ends now
+  Reading<Seconds> reach{};           // from its first line to its end
+  std::vector<LogEvent> events{};     // the earliest first
+};
+
+Reading<KernelLog> read_kernel_log(const Host& host);
+
+// A saved dmesg, journalctl -k or kern.log. Throws UsageError, also for text that is not a kernel log.
+KernelLog read_saved_kernel_log(const std::string& file_name);
+
+}  // namespace gpuinfo
