@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 #include "core/units.hpp"
 
 namespace gpuinfo::cli {

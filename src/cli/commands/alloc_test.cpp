@@ -4,7 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 #include "job/model/recording.hpp"
 
 namespace gpuinfo::cli {

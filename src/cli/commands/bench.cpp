@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/bench_report.hpp"
-#include "cli/commands/peer_report.hpp"
-#include "cli/node_report.hpp"
 #include "cli/progress.hpp"
+#include "cli/views/bench.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/peer.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::cli {

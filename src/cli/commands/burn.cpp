@@ -1,11 +1,12 @@
+#include "cli/views/burn.hpp"
+
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/burn_report.hpp"
-#include "cli/node_report.hpp"
 #include "cli/progress.hpp"
+#include "cli/views/node.hpp"
 #include "health/rules.hpp"
 
 namespace gpuinfo::cli {

@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/bench_report.hpp"
-#include "cli/commands/burn_report.hpp"
-#include "cli/commands/doctor_report.hpp"
-#include "cli/commands/kernel_log_report.hpp"
-#include "cli/commands/memtest_report.hpp"
-#include "cli/commands/peer_report.hpp"
-#include "cli/node_report.hpp"
 #include "cli/progress.hpp"
-#include "cli/readings.hpp"
+#include "cli/views/bench.hpp"
+#include "cli/views/burn.hpp"
+#include "cli/views/doctor.hpp"
+#include "cli/views/kernel_log.hpp"
+#include "cli/views/memtest.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/peer.hpp"
+#include "cli/views/readings.hpp"
 #include "diagnostics/check/judge.hpp"
 
 namespace gpuinfo::cli {

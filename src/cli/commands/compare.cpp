@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/compare_pictures.hpp"
 #include "cli/invocation.hpp"
+#include "cli/views/compare_pictures.hpp"
 #include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/topology_report.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/topology.hpp"
 #include "core/text.hpp"
 #include "diagnostics/device_order.hpp"
 #include "health/rules.hpp"

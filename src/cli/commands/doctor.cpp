@@ -1,11 +1,12 @@
+#include "cli/views/doctor.hpp"
+
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/doctor_report.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 
 namespace gpuinfo::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/info_details.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
-#include "cli/readings.hpp"
+#include "cli/views/info_details.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/readings.hpp"
 #include "health/rules.hpp"
 
 namespace gpuinfo::cli {

@@ -4,7 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 #include "core/text.hpp"
 #include "diagnostics/kernel/run.hpp"
 #include "report/picture.hpp"

@@ -5,8 +5,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
-#include "cli/readings.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/readings.hpp"
 #include "node/ledger.hpp"
 #include "node/sampling/memory_watch.hpp"
 #include "node/sampling/process_history.hpp"

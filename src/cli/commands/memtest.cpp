@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/memtest_report.hpp"
-#include "cli/node_report.hpp"
 #include "cli/progress.hpp"
-#include "cli/readings.hpp"
+#include "cli/views/memtest.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/readings.hpp"
 #include "core/text.hpp"
 #include "diagnostics/memtest/self_test.hpp"
 #include "health/rules.hpp"

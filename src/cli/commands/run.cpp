@@ -1,3 +1,5 @@
+#include "cli/views/run.hpp"
+
 #include <algorithm>
 #include <climits>
 #include <csignal>
@@ -6,10 +8,9 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/run_report.hpp"
-#include "cli/commands/snapshot_pictures.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
+#include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
 #include "core/output_file.hpp"
 #include "core/text.hpp"

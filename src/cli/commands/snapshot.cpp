@@ -1,13 +1,14 @@
+#include "cli/views/snapshot.hpp"
+
 #include <algorithm>
 #include <variant>
 
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/commands/run_report.hpp"
-#include "cli/commands/snapshot_pictures.hpp"
-#include "cli/commands/snapshot_report.hpp"
 #include "cli/invocation.hpp"
+#include "cli/views/run.hpp"
+#include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
 #include "core/text.hpp"
 #include "job/diagnose/advice.hpp"

@@ -7,7 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 #include "load/task_kernels.hpp"
 #include "report/picture.hpp"
 

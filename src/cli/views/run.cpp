@@ -1,10 +1,10 @@
-#include "cli/commands/run_report.hpp"
+#include "cli/views/run.hpp"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
-#include "cli/commands/snapshot_pictures.hpp"
+#include "cli/views/snapshot_pictures.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::cli {

@@ -1,10 +1,10 @@
-#include "cli/commands/burn_report.hpp"
+#include "cli/views/burn.hpp"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
-#include "cli/conditions_report.hpp"
+#include "cli/views/conditions.hpp"
 #include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {

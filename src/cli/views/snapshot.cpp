@@ -1,11 +1,11 @@
-#include "cli/commands/snapshot_report.hpp"
+#include "cli/views/snapshot.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include <fmt/format.h>
 
-#include "cli/commands/snapshot_pictures.hpp"
+#include "cli/views/snapshot_pictures.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::cli {

@@ -1,4 +1,4 @@
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 
 #include <sys/utsname.h>
 

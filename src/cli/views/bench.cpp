@@ -1,9 +1,9 @@
-#include "cli/commands/bench_report.hpp"
+#include "cli/views/bench.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "cli/readings.hpp"
+#include "cli/views/readings.hpp"
 #include "report/picture.hpp"
 
 namespace gpuinfo::cli {

@@ -1,4 +1,4 @@
-#include "cli/commands/memtest_report.hpp"
+#include "cli/views/memtest.hpp"
 
 #include <algorithm>
 #include <cmath>

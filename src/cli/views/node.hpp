@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/conditions_report.hpp"
+#include "cli/views/conditions.hpp"
 #include "load/harness.hpp"
 #include "node/gpu.hpp"
 #include "report/report.hpp"

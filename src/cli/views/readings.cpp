@@ -1,4 +1,4 @@
-#include "cli/readings.hpp"
+#include "cli/views/readings.hpp"
 
 namespace gpuinfo::cli {
 

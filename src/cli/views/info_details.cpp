@@ -1,9 +1,9 @@
-#include "cli/commands/info_details.hpp"
+#include "cli/views/info_details.hpp"
 
 #include <array>
 #include <span>
 
-#include "cli/readings.hpp"
+#include "cli/views/readings.hpp"
 
 namespace gpuinfo::cli {
 namespace {

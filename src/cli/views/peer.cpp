@@ -1,6 +1,6 @@
-#include "cli/commands/peer_report.hpp"
+#include "cli/views/peer.hpp"
 
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 #include "report/picture.hpp"
 
 namespace gpuinfo::cli {

@@ -1,4 +1,4 @@
-#include "cli/commands/doctor_report.hpp"
+#include "cli/views/doctor.hpp"
 
 namespace gpuinfo::cli {
 

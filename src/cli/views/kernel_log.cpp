@@ -1,9 +1,9 @@
-#include "cli/commands/kernel_log_report.hpp"
+#include "cli/views/kernel_log.hpp"
 
 #include <array>
 #include <cmath>
 
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 
 namespace gpuinfo::cli {
 namespace {

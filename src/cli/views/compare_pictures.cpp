@@ -1,4 +1,4 @@
-#include "cli/commands/compare_pictures.hpp"
+#include "cli/views/compare_pictures.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/commands/snapshot_report.hpp"
+#include "cli/views/snapshot.hpp"
 #include "job/diagnose/run_analysis.hpp"
 #include "report/report.hpp"
 

@@ -1,8 +1,8 @@
-#include "cli/commands/topology_report.hpp"
+#include "cli/views/topology.hpp"
 
 #include <fmt/format.h>
 
-#include "cli/node_report.hpp"
+#include "cli/views/node.hpp"
 
 namespace gpuinfo::cli {
 namespace {

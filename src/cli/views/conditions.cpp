@@ -1,4 +1,4 @@
-#include "cli/conditions_report.hpp"
+#include "cli/views/conditions.hpp"
 
 #include <algorithm>
 #include <cmath>

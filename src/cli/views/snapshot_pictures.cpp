@@ -1,8 +1,8 @@
-#include "cli/commands/snapshot_pictures.hpp"
+#include "cli/views/snapshot_pictures.hpp"
 
 #include <algorithm>
 
-#include "cli/commands/snapshot_report.hpp"
+#include "cli/views/snapshot.hpp"
 
 namespace gpuinfo::cli {
 namespace {
