@@ -15,7 +15,7 @@ target_compile_definitions(test_support PUBLIC GPUINFO_CATCH_MAJOR=${Catch2_VERS
                            PRIVATE GPUINFO_PROGRAM="$<TARGET_FILE:gpuinfo>")
 
 function(gpuinfo_test_program folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "nvml_layout")
   add_executable(${folder}_tests ${sources})
   set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
@@ -31,14 +31,14 @@ function(gpuinfo_test name)
 endfunction()
 
 gpuinfo_test_program(unit gpuinfo_diagnostics gpuinfo_report)
-set_source_files_properties(unit/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(unit/diagnostics/memtest/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON)
 foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history thinning vote process context)
   gpuinfo_test(unit.${tag} unit_tests "[${tag}]")
 endforeach()
 if(GPUINFO_NVML_HEADER)
   cmake_path(GET GPUINFO_NVML_HEADER PARENT_PATH nvml_folder)
-  target_sources(unit_tests PRIVATE unit/nvml_layout_test.cpp)
+  target_sources(unit_tests PRIVATE unit/driver/nvml_layout_test.cpp)
   target_include_directories(unit_tests SYSTEM PRIVATE "${nvml_folder}")
   gpuinfo_test(unit.nvml unit_tests "[nvml]")
 else()

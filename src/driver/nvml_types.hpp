@@ -4,7 +4,7 @@
 #include <cstdint>
 
 // The part of NVML's binary interface that gpuinfo uses, declared here because some toolkits lack nvml.h.
-// tests/unit/nvml_layout_test.cpp compares it with the real header.
+// tests/unit/driver/nvml_layout_test.cpp compares it with the real header.
 // NOLINTBEGIN(performance-enum-size): these have the size of C's enums
 namespace gpuinfo::nvml {
 

@@ -1,4 +1,4 @@
-#include "unit/faulty_memory.hpp"
+#include "unit/diagnostics/memtest/faulty_memory.hpp"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include "diagnostics/memtest/memtest.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
-#include "unit/faulty_memory.hpp"
+#include "unit/diagnostics/memtest/faulty_memory.hpp"
 
 namespace gpuinfo::memtest {
 namespace {

@@ -1,11 +1,12 @@
 // The pure parts of a load: its memory budget, its telemetry, and the arithmetic that bench verifies.
 
+#include "load/memory_budget.hpp"
+
 #include <bit>
 #include <set>
 
 #include "diagnostics/peer/peer.hpp"
 #include "kernels/bench.hpp"
-#include "load/memory_budget.hpp"
 #include "node/sampling/telemetry.hpp"
 #include "support/catch.hpp"
 
