@@ -2,6 +2,8 @@
 
 #include "job/diagnose/advice.hpp"
 #include "job/diagnose/run_analysis.hpp"
+#include "job/formats/readers.hpp"
+#include "job/formats/run_recording.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

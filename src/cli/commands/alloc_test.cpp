@@ -5,7 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/views/node.hpp"
-#include "job/model/recording.hpp"
+#include "job/formats/readers.hpp"
 
 namespace gpuinfo::cli {
 namespace {

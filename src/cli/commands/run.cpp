@@ -14,6 +14,7 @@
 #include "core/cancellation.hpp"
 #include "core/output_file.hpp"
 #include "core/text.hpp"
+#include "job/formats/run_recording.hpp"
 #include "job/record/watch.hpp"
 
 namespace gpuinfo::cli {

@@ -13,6 +13,8 @@
 #include "core/text.hpp"
 #include "job/diagnose/advice.hpp"
 #include "job/diagnose/comparison.hpp"
+#include "job/formats/readers.hpp"
+#include "job/formats/run_recording.hpp"
 
 namespace gpuinfo::cli {
 namespace {

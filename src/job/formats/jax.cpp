@@ -7,7 +7,7 @@
 
 #include "core/cancellation.hpp"
 #include "core/text.hpp"
-#include "job/model/recording.hpp"
+#include "job/formats/readers.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

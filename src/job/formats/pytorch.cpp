@@ -6,7 +6,7 @@
 
 #include "core/cancellation.hpp"
 #include "job/formats/pickle.hpp"
-#include "job/model/recording.hpp"
+#include "job/formats/readers.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "core/reading.hpp"
 #include "core/text.hpp"
-#include "job/model/recording.hpp"
+#include "job/formats/readers.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

@@ -6,7 +6,8 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
-#include "job/model/run_recording.hpp"
+#include "job/formats/readers.hpp"
+#include "job/formats/run_recording.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

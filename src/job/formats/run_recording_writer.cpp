@@ -1,6 +1,6 @@
 #include <run_recording.pb.h>
 
-#include "job/model/run_recording.hpp"
+#include "job/formats/run_recording.hpp"
 
 namespace gpuinfo::snapshot {
 namespace {

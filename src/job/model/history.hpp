@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "job/model/allocation_trace.hpp"
 #include "job/model/recording.hpp"
 
 namespace gpuinfo::snapshot {

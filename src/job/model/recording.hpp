@@ -6,17 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "core/input_file.hpp"
 #include "core/units.hpp"
-#include "job/model/allocation_trace.hpp"
 
 // What a PyTorch memory snapshot, an RMM log, a JAX profile or the tracer says, in one form.
 namespace gpuinfo::snapshot {
 
 // For cancellation_point.
 inline constexpr std::string_view analysing = "analysing the recording";
-
-inline constexpr std::uint64_t largest_file_bytes = 16 * GiB;
 
 // No GPU comes near this size, and sums of sizes below it cannot overflow.
 inline constexpr std::uint64_t largest_size_bytes = GiB * 16 * 1024;
@@ -88,15 +84,5 @@ struct Recording {
   std::vector<Frame> frames{};
   std::vector<std::vector<std::uint32_t>> stacks{1};  // indices of frames, the innermost first
 };
-
-// All of these throw UsageError. Given a file from `run --save`, read_recording returns its driver view.
-Recording read_recording(const std::string& file_name);
-Recording read_recording(InputFile& file);
-Recording read_pytorch_snapshot(InputFile& file);
-Recording read_rmm_log(InputFile& file);
-Recording read_jax_profile(InputFile& file);
-
-// The allocations of the file's busiest device.
-AllocationTrace read_trace(const std::string& file_name);
 
 }  // namespace gpuinfo::snapshot

@@ -73,13 +73,4 @@ struct RunRecording {
   std::vector<ViewGap> gaps{};
 };
 
-// A saved recording's first line is this text and the version. run_recording.proto describes the rest.
-inline constexpr std::string_view run_recording_start = "gpuinfo recording ";
-inline constexpr std::uint64_t run_recording_version = 1;
-
-bool is_run_recording(InputFile& file);
-// Throws UsageError.
-RunRecording read_run_recording(InputFile& file);
-std::string serialize(const RunRecording& run);
-
 }  // namespace gpuinfo::snapshot

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "job/formats/readers.hpp"
 
 namespace gpuinfo::run {
 namespace {

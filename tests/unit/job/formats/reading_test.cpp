@@ -1,6 +1,7 @@
 #include <random>
 
 #include "job/diagnose/analysis.hpp"
+#include "job/formats/readers.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
 

@@ -1,9 +1,10 @@
+#include "job/formats/readers.hpp"
+
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "job/formats/run_recording.hpp"
 #include "job/model/history.hpp"
-#include "job/model/recording.hpp"
-#include "job/model/run_recording.hpp"
 
 namespace gpuinfo::snapshot {
 
