@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/report_types.hpp"
 #include "core/quantities.hpp"
-#include "report/report.hpp"
 
 namespace gpuinfo::cli {
 

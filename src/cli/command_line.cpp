@@ -173,7 +173,7 @@ std::vector<Option> options_of_every_command(Invocation& invocation, bool& help,
 
 CommandLine parse_command_line(std::vector<std::string> arguments, std::span<const Command> commands,
                                Invocation& invocation) {
-  invocation.scope.host = Host{environment_variable("GPUINFO_HOST_ROOT").value_or("")};
+  invocation.scope.host = node::Host{environment_variable("GPUINFO_HOST_ROOT").value_or("")};
   if (!arguments.empty() && (arguments.front() == "help" || arguments.front() == "version"))
     arguments.front().insert(0, "--");
   bool help = false;
@@ -186,7 +186,7 @@ CommandLine parse_command_line(std::vector<std::string> arguments, std::span<con
   if (!invocation.scope.selection.was_given() && !trim(default_devices).empty())
     invocation.scope.selection.add(default_devices);
 
-  if (version) line.text_to_print = fmt::format("gpuinfo {}\n", gpuinfo_version());
+  if (version) line.text_to_print = fmt::format("gpuinfo {}\n", report::gpuinfo_version());
   if (help)
     line.text_to_print = line.command != nullptr ? command_help(*line.command, common) : general_help(commands, common);
   if (line.command == nullptr) line.command = &commands.front();

@@ -15,7 +15,7 @@ constexpr std::size_t page_width = 80;
 std::string two_columns(std::string left, std::size_t left_width, std::string_view right) {
   std::string text;
   if (!left.empty() && left.size() + 2 > left_width) text = fmt::format("  {}\n", std::exchange(left, ""));
-  for (const auto& line : wrap(right, page_width - 2 - left_width)) {
+  for (const auto& line : report::wrap(right, page_width - 2 - left_width)) {
     text += fmt::format("  {:<{}}{}\n", std::exchange(left, ""), left_width, line);
   }
   return text;
@@ -68,7 +68,8 @@ std::string general_help(std::span<const Command> commands, std::span<const Opti
 }
 
 std::string command_help(const Command& command, std::span<const Option> common) {
-  auto text = fmt::format("{}\n\nUsage: {}\n", join(wrap(command.description, page_width), "\n"), synopsis_of(command));
+  auto text =
+      fmt::format("{}\n\nUsage: {}\n", join(report::wrap(command.description, page_width), "\n"), synopsis_of(command));
   std::vector<std::string> common_names(common.size());
   std::ranges::transform(common, common_names.begin(), &Option::long_name);
   text += option_list("Options", command.options) + "\nCommon options (see gpuinfo --help):\n" +

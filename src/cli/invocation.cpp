@@ -47,7 +47,7 @@ std::vector<Option> common_options(Invocation& invocation) {
       flag("-q,--quiet", "Show only the one-line verdict", invocation.quiet),
       flag("--log-calls", "Log every driver call, then totals, to stderr", invocation.log_calls),
       {"--host-root", "DIR", "In a container, the directory under which the host's /proc, /sys and /dev are mounted",
-       [&](std::string_view path) { scope.host = Host{std::string{path}}; }, Takes::directory},
+       [&](std::string_view path) { scope.host = node::Host{std::string{path}}; }, Takes::directory},
   };
 }
 

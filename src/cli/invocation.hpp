@@ -17,7 +17,7 @@ enum class FailOn : std::uint8_t { fail, warn };
 
 // The values of the options that all commands share.
 struct Invocation {
-  Scope scope;
+  node::Scope scope;
   std::optional<Format> named_format;
   std::optional<std::string> output_file;
   Color color = Color::automatic;

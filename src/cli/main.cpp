@@ -19,7 +19,7 @@ void occupy_standard_descriptors() {
 
 int run(const std::vector<std::string>& arguments) {
   occupy_standard_descriptors();
-  catch_interrupts();
+  process::catch_interrupts();
   const auto commands = all_commands();
   Invocation invocation;
   const auto line = parse_command_line(arguments, commands, invocation);
@@ -51,7 +51,7 @@ int run(const std::vector<std::string>& arguments) {
 
   if (invocation.log_calls) write_all(STDERR_FILENO, driver::call_totals());
   const int exit_code = output.show_final(completed(std::move(report)));
-  reap_workers();
+  process::reap_workers();
   return exit_code;
 }
 

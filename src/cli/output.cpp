@@ -21,8 +21,8 @@ class PipeClosed : public StoppedError {
 
 }  // namespace
 
-TerminalStyle style_for(int descriptor, Color color) {
-  TerminalStyle style;
+report::TerminalStyle style_for(int descriptor, Color color) {
+  report::TerminalStyle style;
   const bool on_terminal = isatty(descriptor) != 0;
   if (winsize size{}; on_terminal)
     style.width = ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -45,20 +45,21 @@ void Output::write_file(const Report& report) {
   if (file_has_rounds_ && (format == Format::json || format == Format::table)) {
     file_->append(format == Format::table ? '\n' + text : text);
   } else {
-    file_->replace(format == Format::table && !report.bare_output ? render_heading(report) + text : text);
+    file_->replace(format == Format::table && !report.bare_output ? report::render_heading(report) + text : text);
   }
   file_has_rounds_ = in_rounds_;
 }
 
-std::string Output::render(const Report& report, Format format, const TerminalStyle& style) const {
+std::string Output::render(const Report& report, Format format, const report::TerminalStyle& style) const {
   switch (format) {
-    case Format::json: return render_json(report, in_rounds_ ? JsonLayout::one_line : JsonLayout::indented);
-    case Format::junit: return render_junit(report, invocation_.fail_on == FailOn::warn);
-    case Format::prometheus: return render_prometheus(report);
-    case Format::html: return render_html(report);
+    case Format::json:
+      return report::render_json(report, in_rounds_ ? report::JsonLayout::one_line : report::JsonLayout::indented);
+    case Format::junit: return report::render_junit(report, invocation_.fail_on == FailOn::warn);
+    case Format::prometheus: return report::render_prometheus(report);
+    case Format::html: return report::render_html(report);
     case Format::table: break;
   }
-  return report.bare_output ? *report.bare_output : render_table(report, style);
+  return report.bare_output ? *report.bare_output : report::render_table(report, style);
 }
 
 Format Output::stream_format() const {
@@ -71,7 +72,7 @@ void Output::write_stream(const Report& report, bool more_follow) const {
   const auto style = style_for(stream_, invocation_.color);
   const auto format = stream_format();
   const bool only_verdict = format == Format::table && invocation_.quiet && !report.bare_output;
-  auto text = only_verdict ? render_verdict(report, style) : render(report, format, style);
+  auto text = only_verdict ? report::render_verdict(report, style) : render(report, format, style);
   if (in_rounds_ && format == Format::table && !only_verdict && !text.empty()) {
     text = isatty(stream_) != 0 ? std::string{clear_screen} + text : text + '\n';
   }
@@ -90,16 +91,17 @@ void Output::show_round(const Report& report) {
 
 int Output::show_final(Report report) {
   // A usage error must not overwrite the report of an earlier run.
-  if (report.status() == Status::error && file_ && !file_has_rounds_ && file_->would_replace_a_file()) file_.reset();
+  if (report.status() == report::Status::error && file_ && !file_has_rounds_ && file_->would_replace_a_file())
+    file_.reset();
 
   const auto style = style_for(STDERR_FILENO, invocation_.color);
   const bool shown_as_table = stream_format() == Format::table;
   const bool quiet_table = invocation_.quiet && shown_as_table && !report.bare_output;
-  std::string complaints = report.bare_output ? render_findings(report, style) : "";
+  std::string complaints = report.bare_output ? report::render_findings(report, style) : "";
   // `run` may write JSON or XML to stderr. That document already holds the error, and extra text would corrupt it.
   const bool is_in_document = stream_ == STDERR_FILENO && !shown_as_table;
   if (report.error && !quiet_table && !is_in_document && !(report.error_is_among_checks && shown_as_table))
-    complaints += render_error(*report.error, style);
+    complaints += report::render_error(*report.error, style);
 
   const auto attempt = [&](const auto& write) {
     try {
@@ -108,7 +110,7 @@ int Output::show_final(Report report) {
       complaints.clear();
       if (!report.error) report.error = closed.problem();
     } catch (const Error& error) {
-      complaints += render_verdict(report, style) + render_error(error.problem(), style);
+      complaints += report::render_verdict(report, style) + report::render_error(error.problem(), style);
       if (!report.error) report.error = error.problem();
     }
   };

@@ -4,13 +4,13 @@
 #include <string>
 
 #include "cli/invocation.hpp"
+#include "cli/report_types.hpp"
 #include "core/output_file.hpp"
 #include "report/formats/terminal.hpp"
-#include "report/report.hpp"
 
 namespace gpuinfo::cli {
 
-TerminalStyle style_for(int descriptor, Color color);
+report::TerminalStyle style_for(int descriptor, Color color);
 
 // Where reports go: stdout, stderr and the --output file.
 class Output {
@@ -30,7 +30,7 @@ class Output {
   int show_final(Report report);
 
  private:
-  [[nodiscard]] std::string render(const Report& report, Format format, const TerminalStyle& style) const;
+  [[nodiscard]] std::string render(const Report& report, Format format, const report::TerminalStyle& style) const;
   void write_file(const Report& report);
   [[nodiscard]] Format stream_format() const;
   void write_stream(const Report& report, bool more_follow) const;

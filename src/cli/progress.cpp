@@ -21,7 +21,7 @@ void ProgressDisplay::draw(const std::vector<std::string>& lines) {
   std::string text = "\r";
   for (; lines_shown_ > 0; --lines_shown_) text += "\x1b[A";
   for (; lines_shown_ < std::min(lines.size(), most_lines); ++lines_shown_) {
-    text += shorten(printable(lines[lines_shown_]), width) + "\x1b[K\n";
+    text += report::shorten(printable(lines[lines_shown_]), width) + "\x1b[K\n";
   }
   write_all(STDERR_FILENO, text + "\x1b[J");
   since_drawn_.emplace();

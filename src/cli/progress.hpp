@@ -30,8 +30,8 @@ class ProgressDisplay {
 
 // Shows a line for each GPU.
 template <class Result>
-Observer<Result> progress_of(ProgressDisplay& display, std::string (*describe)(const Result&)) {
-  return [&display, describe](const NodeRun<Result>& run) {
+load::Observer<Result> progress_of(ProgressDisplay& display, std::string (*describe)(const Result&)) {
+  return [&display, describe](const load::NodeRun<Result>& run) {
     if (!display.due()) return;
     std::vector<std::string> lines;
     for (const auto& [gpu, result, watch] : run.gpus) {

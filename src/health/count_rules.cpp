@@ -7,9 +7,9 @@
 
 namespace gpuinfo::health {
 
-GpuCounts count_gpus(const Node& node, const Host& host, std::optional<std::uint64_t> expected) {
-  return {node.gpus.size(), read_pci_gpus(host), host.in_own_pid_namespace(), expected,
-          node.nvml_problem && visibility_mask()};
+GpuCounts count_gpus(const node::Node& node, const node::Host& host, std::optional<std::uint64_t> expected) {
+  return {node.gpus.size(), node::read_pci_gpus(host), host.in_own_pid_namespace(), expected,
+          node.nvml_problem && node::visibility_mask()};
 }
 
 Check check_gpu_count(const GpuCounts& counts) {
@@ -31,17 +31,17 @@ Check check_gpu_count(const GpuCounts& counts) {
 
   // A GPU that is bound to another driver, such as vfio-pci for a virtual machine, was taken away on purpose.
   const auto on_bus = std::ranges::count_if(
-      *counts.on_bus, [](const PciGpu& gpu) { return gpu.driver.empty() || gpu.driver == "nvidia"; });
+      *counts.on_bus, [](const node::PciGpu& gpu) { return gpu.driver.empty() || gpu.driver == "nvidia"; });
   const auto both = fmt::format("{}, and the PCI bus has {}", listed, on_bus);
   if (std::cmp_less_equal(on_bus, counts.in_driver)) return {id, pass, both + "."};
   if (counts.in_container) return {id, skip, both + "; this container may have been given only some of the GPUs."};
   return {id, warn, both + ". A GPU is missing, unless this job was given only some of them.", look};
 }
 
-std::optional<Check> check_distinct(const std::vector<Gpu>& gpus) {
+std::optional<Check> check_distinct(const std::vector<node::Gpu>& gpus) {
   if (gpus.size() < 2) return std::nullopt;
   for (auto gpu = gpus.begin(); gpu != gpus.end(); ++gpu) {
-    const auto is_same = [&](const Gpu& other) {
+    const auto is_same = [&](const node::Gpu& other) {
       return (other.id.uuid && gpu->id.uuid.is(*other.id.uuid)) ||
              (other.id.pci_address && gpu->id.pci_address.is(*other.id.pci_address));
     };

@@ -8,7 +8,7 @@
 namespace gpuinfo::health {
 namespace {
 
-Finding judge_ecc(std::uint64_t uncorrected, const Ecc& ecc) {
+Finding judge_ecc(std::uint64_t uncorrected, const node::Ecc& ecc) {
   if (uncorrected > 0)
     return {fail,
             fmt::format("The GPU has had {} since the driver was loaded.",
@@ -18,7 +18,7 @@ Finding judge_ecc(std::uint64_t uncorrected, const Ecc& ecc) {
                             ecc.corrected && *ecc.corrected > 0 ? fmt::format("; {} corrected", *ecc.corrected) : "")};
 }
 
-Finding judge_rows(const RowRemapping& rows, const Thresholds& thresholds) {
+Finding judge_rows(const node::RowRemapping& rows, const Thresholds& thresholds) {
   if (rows.failed) return {fail, "A bad memory row could not be remapped.", replace_card};
   if (rows.uncorrectable >= thresholds.uncorrectable_remaps)
     return {fail, fmt::format("{} memory rows were remapped after uncorrectable ECC errors.", rows.uncorrectable),
@@ -27,7 +27,7 @@ Finding judge_rows(const RowRemapping& rows, const Thresholds& thresholds) {
   return {pass, fmt::format("{} remapped, and none pending.", format_count(rows.count(), "memory row"))};
 }
 
-Finding judge_pages(const RetiredPages& pages, const Thresholds& thresholds) {
+Finding judge_pages(const node::RetiredPages& pages, const Thresholds& thresholds) {
   if (pages.count >= thresholds.retired_pages)
     return {fail, fmt::format("{} memory pages have been retired after ECC errors.", pages.count), replace_card};
   if (pages.pending) return {fail, "A bad memory page stays in use until a reset retires it.", reset_gpu};
@@ -41,27 +41,28 @@ Finding judge_sram(bool exceeded) {
   return {pass, "ECC errors in the GPU's SRAM are below the driver's threshold."};
 }
 
-Finding judge_recovery(Recovery action) {
+Finding judge_recovery(node::Recovery action) {
   const auto asks = fmt::format("The driver asks for {}.", describe(action));
   switch (action) {
-    case Recovery::none: return {pass, asks};
-    case Recovery::reboot: return {fail, asks, or_tell_provider("Reboot the node.")};
-    case Recovery::reset_bus:
+    case node::Recovery::none: return {pass, asks};
+    case node::Recovery::reboot: return {fail, asks, or_tell_provider("Reboot the node.")};
+    case node::Recovery::reset_bus:
       return {fail, asks,
               or_tell_provider("Reboot the node, unless its management tools can reset the GPU's PCIe bus.")};
-    case Recovery::drain_peers: return {warn, asks, "Let the jobs that use several GPUs end, and check again."};
-    case Recovery::recover_imex_domain:
+    case node::Recovery::drain_peers: return {warn, asks, "Let the jobs that use several GPUs end, and check again."};
+    case node::Recovery::recover_imex_domain:
       return {warn, asks,
               or_tell_provider("This GPU is healthy. End the jobs that span nodes, and restart nvidia-imex on each "
                                "node of the domain.")};
-    case Recovery::unknown: return {warn, asks, "Look up \"GPU Recovery Action\" in the output of nvidia-smi -q."};
-    case Recovery::reset:
-    case Recovery::drain_and_reset: break;
+    case node::Recovery::unknown:
+      return {warn, asks, "Look up \"GPU Recovery Action\" in the output of nvidia-smi -q."};
+    case node::Recovery::reset:
+    case node::Recovery::drain_and_reset: break;
   }
   return {fail, asks, reset_gpu};
 }
 
-Check check_repairs(const Health& health) {
+Check check_repairs(const node::Health& health) {
   const std::string id = "health.repair";
   if (health.unrepairable_memory.is(true))
     return {id, fail, "The GPU has bad memory that cannot be repaired.", replace_card};
@@ -85,14 +86,14 @@ Finding judge_inforom(bool valid) {
 
 // A single sample cannot tell lasting throttling from a momentary flag, so this rule only warns.
 // load.slowdown has many samples, and can fail.
-Finding judge_slowdowns(const Slowdowns& now) {
+Finding judge_slowdowns(const node::Slowdowns& now) {
   if (now.power_brake) return {warn, "The power supply is throttling the GPU (HW power brake).", check_power_supply};
   if (now.hardware) return {warn, "The GPU is throttled by its hardware (HW slowdown).", cool};
   if (now.software_thermal) return {warn, "The GPU is throttled because of heat (SW thermal slowdown).", cool};
   return {pass, "Neither heat nor the power supply is throttling the GPU."};
 }
 
-Check check_temperature(const Gpu& gpu, const Thresholds& thresholds) {
+Check check_temperature(const node::Gpu& gpu, const Thresholds& thresholds) {
   const std::string id = "health.temperature";
   const auto& celsius = gpu.health.temperature_celsius;
   if (!celsius) return not_checked(id, {celsius.reason(), celsius.failed() || thresholds.celsius.has_value()});
@@ -110,7 +111,7 @@ Check check_temperature(const Gpu& gpu, const Thresholds& thresholds) {
   return unless_gap({id, thresholds.celsius ? fail : warn, figures, cool}, first_failure(shutdown));
 }
 
-Check check_power_limit(const PowerAndCooling& power) {
+Check check_power_limit(const node::PowerAndCooling& power) {
   const std::string id = "health.power_limit";
   if (const auto unknown = first_unknown(power.limit_watts, power.default_limit_watts))
     return not_checked(id, *unknown);
@@ -123,7 +124,7 @@ Check check_power_limit(const PowerAndCooling& power) {
 }
 
 // The limits are DCGM's. A card that does not report its link is assumed to be PCIe generation 4 x16.
-double allowed_replays_per_minute(const PcieLink& link) {
+double allowed_replays_per_minute(const node::PcieLink& link) {
   constexpr std::array per_lane_by_generation{0.15, 0.3, 0.48, 0.96, 1.92, 3.84};
   const auto generation =
       std::clamp<std::size_t>(link.max_generation ? *link.max_generation : 4, 1, per_lane_by_generation.size());
@@ -132,16 +133,16 @@ double allowed_replays_per_minute(const PcieLink& link) {
 
 }  // namespace
 
-std::vector<Check> check_counters(const Gpu& gpu, const Thresholds& thresholds) {
+std::vector<Check> check_counters(const node::Gpu& gpu, const Thresholds& thresholds) {
   const auto& health = gpu.health;
   const auto& ecc = gpu.details.ecc;
   std::vector checks{apply("health.ecc", ecc.uncorrected, [&](std::uint64_t count) { return judge_ecc(count, ecc); })};
 
   // A card has row remapping, page retirement or neither. If it has neither, only one of the two skips is reported.
   const auto rows = apply("health.row_remapping", health.rows,
-                          [&](const RowRemapping& each) { return judge_rows(each, thresholds); });
+                          [&](const node::RowRemapping& each) { return judge_rows(each, thresholds); });
   const auto pages = apply("health.retired_pages", health.retired_pages,
-                           [&](const RetiredPages& each) { return judge_pages(each, thresholds); });
+                           [&](const node::RetiredPages& each) { return judge_pages(each, thresholds); });
   if (rows.status != skip || pages.status == skip) checks.push_back(rows);
   if (pages.status != skip) checks.push_back(pages);
 
@@ -153,7 +154,7 @@ std::vector<Check> check_counters(const Gpu& gpu, const Thresholds& thresholds) 
   return checks;
 }
 
-std::string_view describe(Recovery action) {
+std::string_view describe(node::Recovery action) {
   constexpr std::array asked_for{"no recovery action",
                                  "a GPU reset",
                                  "a reboot",
@@ -165,18 +166,18 @@ std::string_view describe(Recovery action) {
   return asked_for.at(static_cast<std::size_t>(action));
 }
 
-std::optional<Check> check_at_a_glance(const Gpu& gpu) {
+std::optional<Check> check_at_a_glance(const node::Gpu& gpu) {
   for (const auto& check : check_counters(gpu, {})) {
     if (check.status == fail) return Check{"info.fault", warn, check.message, see_passive_check};
   }
   return std::nullopt;
 }
 
-bool needs_reset_or_reboot(Recovery action) {
+bool needs_reset_or_reboot(node::Recovery action) {
   return judge_recovery(action).status == fail;
 }
 
-Check check_replays(const Reading<Rise>& replays, const PcieLink& link, const Thresholds& thresholds) {
+Check check_replays(const Reading<Rise>& replays, const node::PcieLink& link, const Thresholds& thresholds) {
   if (const auto failure = first_failure(link.max_generation, link.max_width);
       failure && !thresholds.replays_per_minute)
     return not_checked("pcie.replays", *failure);

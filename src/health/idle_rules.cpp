@@ -4,17 +4,18 @@
 
 namespace gpuinfo::health {
 
-bool is_settling(const Gpu& gpu) {
+bool is_settling(const node::Gpu& gpu) {
   const auto& utilization = gpu.load.utilization_ratio;
-  return utilization && *utilization > 0.1 && (!gpu.processes || gpu.processes->empty()) && hidden_job_bytes(gpu) == 0;
+  return utilization && *utilization > 0.1 && (!gpu.processes || gpu.processes->empty()) &&
+         node::hidden_job_bytes(gpu) == 0;
 }
 
-Check check_idle(const Gpu& gpu) {
+Check check_idle(const node::Gpu& gpu) {
   const std::string id = "health.idle";
   const auto* remedy = "Run gpuinfo memstat to see what is using the GPU.";
-  if (runs_a_job(gpu))
+  if (node::runs_a_job(gpu))
     return {id, fail, fmt::format("The GPU is in use by {}.", format_count(gpu.processes->size(), "process")), remedy};
-  if (const auto hidden = hidden_job_bytes(gpu); hidden > 0) {
+  if (const auto hidden = node::hidden_job_bytes(gpu); hidden > 0) {
     const bool may_be_cache = gpu.memory.page_cache_bytes && !*gpu.memory.page_cache_bytes;
     return {id, may_be_cache ? warn : fail,
             fmt::format("{} of GPU memory is in use, but belongs to no listed process{}.", format_bytes(hidden),

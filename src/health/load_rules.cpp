@@ -19,7 +19,7 @@ Reading<std::uint64_t> rise(const Reading<std::uint64_t>& before, const Reading<
   return saturating_subtract(*after, *before);
 }
 
-Check check_ecc_under_load(const Ecc& before, const Ecc& after) {
+Check check_ecc_under_load(const node::Ecc& before, const node::Ecc& after) {
   const std::string id = "load.ecc";
   const auto corrected = rise(before.corrected, after.corrected);
   const auto uncorrected = rise(before.uncorrected, after.uncorrected);
@@ -36,7 +36,7 @@ Check check_ecc_under_load(const Ecc& before, const Ecc& after) {
   return {id, pass, "No ECC error occurred during the run."};
 }
 
-Check check_remapping_under_load(const Reading<RowRemapping>& before, const Reading<RowRemapping>& after) {
+Check check_remapping_under_load(const Reading<node::RowRemapping>& before, const Reading<node::RowRemapping>& after) {
   const std::string id = "load.row_remapping";
   if (const auto unknown = first_unknown(before, after)) return not_checked(id, *unknown);
   if (*before == *after) return {id, pass, "No memory row was remapped during the run."};
@@ -46,7 +46,7 @@ Check check_remapping_under_load(const Reading<RowRemapping>& before, const Read
           or_tell_provider("Reset the GPU, so that the remapping takes effect, and test again.")};
 }
 
-Check check_retirement_under_load(const Reading<RetiredPages>& before, const Reading<RetiredPages>& after) {
+Check check_retirement_under_load(const Reading<node::RetiredPages>& before, const Reading<node::RetiredPages>& after) {
   const std::string id = "load.retired_pages";
   if (const auto unknown = first_unknown(before, after)) return not_checked(id, *unknown);
   if (after->count <= before->count && (before->pending || !after->pending))
@@ -56,7 +56,8 @@ Check check_retirement_under_load(const Reading<RetiredPages>& before, const Rea
 }
 
 // A recovery action that the driver already asked for before the load is not this run's finding.
-std::optional<Check> check_recovery_under_load(const Reading<Recovery>& before, const Reading<Recovery>& after) {
+std::optional<Check> check_recovery_under_load(const Reading<node::Recovery>& before,
+                                               const Reading<node::Recovery>& after) {
   const std::string id = "load.recovery";
   if (after.failed()) return not_checked(id, after.unknown());
   if (!after || !needs_reset_or_reboot(*after) || before.is(*after)) return std::nullopt;
@@ -64,7 +65,7 @@ std::optional<Check> check_recovery_under_load(const Reading<Recovery>& before, 
                see_passive_check};
 }
 
-Finding judge_slowdown_counts(const SlowdownCounts& counts, const std::vector<std::string>& names) {
+Finding judge_slowdown_counts(const node::SlowdownCounts& counts, const std::vector<std::string>& names) {
   const auto seen = fmt::format("The GPU was throttled in {} of {} (throttle reasons: {}).",
                                 std::max(counts.hardware, counts.software_thermal),
                                 format_count(counts.samples, "sample"), join(names, ", "));
@@ -79,12 +80,12 @@ Finding judge_slowdown_counts(const SlowdownCounts& counts, const std::vector<st
                                      : "No lasting throttling was seen under load."};
 }
 
-Check check_slowdown_under_load(const SlowdownCounts& counts) {
+Check check_slowdown_under_load(const node::SlowdownCounts& counts) {
   const auto rule = [&](const std::vector<std::string>& names) { return judge_slowdown_counts(counts, names); };
   return unless_gap(apply("load.slowdown", counts.names(), rule), counts.gap);
 }
 
-Check check_heat_under_load(const SensorSummary& celsius, const Reading<double>& slowdown_celsius,
+Check check_heat_under_load(const node::SensorSummary& celsius, const Reading<double>& slowdown_celsius,
                             std::optional<double> stop_celsius) {
   const std::string id = "load.temperature";
   const auto peak = celsius.peak();
@@ -103,7 +104,7 @@ Check check_heat_under_load(const SensorSummary& celsius, const Reading<double>&
 
 }  // namespace
 
-std::vector<Check> check_conditions(const Conditions& conditions, const LoadLimits& limits) {
+std::vector<Check> check_conditions(const node::Conditions& conditions, const LoadLimits& limits) {
   const auto& [before, after, telemetry, beside_job] = conditions;
   std::vector checks{check_ecc_under_load(before.details.ecc, after.details.ecc),
                      check_remapping_under_load(before.health.rows, after.health.rows)};
@@ -121,7 +122,7 @@ std::vector<Check> check_conditions(const Conditions& conditions, const LoadLimi
   return checks;
 }
 
-std::optional<Check> check_earlier_faults(const Gpu& before) {
+std::optional<Check> check_earlier_faults(const node::Gpu& before) {
   const auto& uncorrected = before.details.ecc.uncorrected;
   const auto& rows = before.health.rows;
   const auto& pages = before.health.retired_pages;

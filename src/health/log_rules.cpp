@@ -15,11 +15,11 @@
 namespace gpuinfo::health {
 namespace {
 
-JudgedEvent judged_as(const LogEvent& event, std::string meaning, Culprit culprit, Action action) {
+JudgedEvent judged_as(const node::LogEvent& event, std::string meaning, Culprit culprit, Action action) {
   return {event, std::move(meaning), culprit, action, status_of(action)};
 }
 
-JudgedEvent interpret_xid(const LogEvent& event) {
+JudgedEvent interpret_xid(const node::LogEvent& event) {
   const auto [text, culprit, usual_action] = meaning_of_xid(event.number);
   const auto with = [&](std::string_view detail, Culprit whose, Action action) {
     return judged_as(event, fmt::format("Xid {} ({})", event.number, detail), whose, action);
@@ -30,11 +30,11 @@ JudgedEvent interpret_xid(const LogEvent& event) {
                 cause.action);
   }
   if (event.recovery_action) {
-    const auto recovery = recovery_from_nvml(*event.recovery_action);
-    const auto action = recovery == Recovery::none        ? Action::none
-                        : recovery == Recovery::reboot    ? Action::reboot
-                        : needs_reset_or_reboot(recovery) ? Action::reset
-                                                          : Action::watch;
+    const auto recovery = node::recovery_from_nvml(*event.recovery_action);
+    const auto action = recovery == node::Recovery::none     ? Action::none
+                        : recovery == node::Recovery::reboot ? Action::reboot
+                        : needs_reset_or_reboot(recovery)    ? Action::reset
+                                                             : Action::watch;
     return with(fmt::format("the driver asks for {}", describe(recovery)), culprit, action);
   }
   if (event.fatal && event.number >= 144 && event.number <= 150)
@@ -43,7 +43,7 @@ JudgedEvent interpret_xid(const LogEvent& event) {
   return with(text, culprit, event.asks_for_reset && status_of(usual_action) != fail ? Action::reset : usual_action);
 }
 
-JudgedEvent interpret_sxid(const LogEvent& event) {
+JudgedEvent interpret_sxid(const node::LogEvent& event) {
   // NVIDIA's Fabric Manager guide asks for no action after these SXids, which are corrected errors and the like.
   constexpr std::array<unsigned, 22> harmless{10001, 10002, 11012, 11021, 11022, 11023, 12021, 12023,
                                               15008, 15011, 19049, 19055, 19057, 19059, 19062, 19065,
@@ -59,22 +59,22 @@ JudgedEvent interpret_sxid(const LogEvent& event) {
   return judged_as(event, name("an NVSwitch error"), Culprit::unclear, Action::ask_support);
 }
 
-std::optional<JudgedEvent> interpret(const LogEvent& event) {
+std::optional<JudgedEvent> interpret(const node::LogEvent& event) {
   switch (event.kind) {
-    case LogEventKind::xid: return interpret_xid(event);
-    case LogEventKind::sxid: return interpret_sxid(event);
-    case LogEventKind::fell_off_bus:
+    case node::LogEventKind::xid: return interpret_xid(event);
+    case node::LogEventKind::sxid: return interpret_sxid(event);
+    case node::LogEventKind::fell_off_bus:
       return judged_as(event, "A fallen-off-the-bus error", Culprit::hardware, Action::inspect_card);
-    case LogEventKind::init_failed:
+    case node::LogEventKind::init_failed:
       return judged_as(event, "An initialisation failure", Culprit::unclear, Action::inspect_card);
-    case LogEventKind::unsupported_gpu:
+    case node::LogEventKind::unsupported_gpu:
       return judged_as(event, "An unsupported-GPU error", Culprit::driver, Action::install_driver);
     default: return std::nullopt;
   }
 }
 
-std::optional<std::size_t> place_of(const LogEvent& event, const std::vector<Gpu>& gpus) {
-  for (std::size_t place = 0; event.address && event.kind != LogEventKind::sxid && place < gpus.size(); ++place) {
+std::optional<std::size_t> place_of(const node::LogEvent& event, const std::vector<node::Gpu>& gpus) {
+  for (std::size_t place = 0; event.address && event.kind != node::LogEventKind::sxid && place < gpus.size(); ++place) {
     if (!gpus[place].id.pci_address) continue;
     auto address = *gpus[place].id.pci_address;
     address.function = 0;
@@ -94,19 +94,21 @@ struct Aftermath {
   std::set<PciAddress> asked_for_reset{};
   std::set<PciAddress> unsupported{};
 
-  void note(const LogEvent& event) {
-    rebooted = rebooted || event.kind == LogEventKind::boot;
-    driver_reloaded = driver_reloaded || event.kind == LogEventKind::driver_loaded;
+  void note(const node::LogEvent& event) {
+    rebooted = rebooted || event.kind == node::LogEventKind::boot;
+    driver_reloaded = driver_reloaded || event.kind == node::LogEventKind::driver_loaded;
     if (!event.address) return;
-    if (event.kind == LogEventKind::gpu_initialized) reinitialized.insert(*event.address);
+    if (event.kind == node::LogEventKind::gpu_initialized) reinitialized.insert(*event.address);
     if (!event.recovery_action) return;
-    const auto recovery = recovery_from_nvml(*event.recovery_action);
-    if (recovery == Recovery::none) {
+    const auto recovery = node::recovery_from_nvml(*event.recovery_action);
+    if (recovery == node::Recovery::none) {
       asks_nothing.insert(*event.address);
-      if (event.earlier_recovery_action && needs_reset_or_reboot(recovery_from_nvml(*event.earlier_recovery_action)))
+      if (event.earlier_recovery_action &&
+          needs_reset_or_reboot(node::recovery_from_nvml(*event.earlier_recovery_action)))
         recovered.insert(*event.address);
     }
-    if (recovery == Recovery::reset || recovery == Recovery::drain_and_reset) asked_for_reset.insert(*event.address);
+    if (recovery == node::Recovery::reset || recovery == node::Recovery::drain_and_reset)
+      asked_for_reset.insert(*event.address);
   }
 };
 
@@ -116,20 +118,20 @@ void lower(JudgedEvent& judged, CheckStatus most, const char* since) {
   judged.since = since;
 }
 
-void weigh_for_listed_gpu(JudgedEvent& judged, const Gpu& gpu, const Aftermath& later, bool is_live) {
+void weigh_for_listed_gpu(JudgedEvent& judged, const node::Gpu& gpu, const Aftermath& later, bool is_live) {
   if (gpu.problem) return;
   const auto& address = *judged.event.address;
   // An error that only asks for a reset passes once the GPU has had one. Any other error still gets a warning.
   const bool reset_ends_it = judged.action == Action::reset || judged.action == Action::reset_if_hung;
   const auto after_reset = reset_ends_it || judged.event.recovery_action ? pass : warn;
-  if (judged.event.kind != LogEventKind::xid && judged.event.kind != LogEventKind::fell_off_bus) {
+  if (judged.event.kind != node::LogEventKind::xid && judged.event.kind != node::LogEventKind::fell_off_bus) {
     lower(judged, warn, "the GPU responds now");
   } else if ((judged.event.recovery_action ? later.asks_nothing : later.recovered).contains(address)) {
     lower(judged, after_reset, "the driver has since logged that the GPU recovered");
   } else if (later.driver_reloaded && judged.action != Action::reboot) {
     lower(judged, after_reset, "the driver has been loaded again since");
   } else if (is_live && reset_ends_it && later.asked_for_reset.contains(address) &&
-             gpu.health.recovery.is(Recovery::none)) {
+             gpu.health.recovery.is(node::Recovery::none)) {
     lower(judged, warn, "the driver no longer asks for a reset, so the GPU has been reset since");
   } else if (later.reinitialized.contains(address) && judged.action == Action::reset) {
     lower(judged, warn, "the GPU has been initialised again since");
@@ -140,7 +142,7 @@ void weigh_for_listed_gpu(JudgedEvent& judged, const Gpu& gpu, const Aftermath& 
 // ignored, because its GPU is not selected or is another job's.
 bool weigh(JudgedEvent& judged, const LogContext& context, const Aftermath& later, bool is_live) {
   judged.gpu = place_of(judged.event, context.gpus);
-  const bool is_of_switch = judged.event.kind == LogEventKind::sxid;
+  const bool is_of_switch = judged.event.kind == node::LogEventKind::sxid;
   if (judged.gpu ? context.gpus[*judged.gpu].withheld : !is_of_switch && !context.all_selected) return false;
   if (later.rebooted) {
     lower(judged, pass, "the machine has been rebooted since");
@@ -202,25 +204,26 @@ Check summarize(std::string id, const std::vector<const JudgedEvent*>& events, c
 }
 
 bool is_of_node(const JudgedEvent& judged) {
-  return !judged.gpu || (judged.event.kind != LogEventKind::xid && judged.event.kind != LogEventKind::fell_off_bus);
+  return !judged.gpu ||
+         (judged.event.kind != node::LogEventKind::xid && judged.event.kind != node::LogEventKind::fell_off_bus);
 }
 
 std::string subject_of(const JudgedEvent& judged, const LogContext& context) {
-  if (judged.gpu) return " on " + label_of(context.gpus[*judged.gpu]);
+  if (judged.gpu) return " on " + node::label_of(context.gpus[*judged.gpu]);
   if (!judged.event.address) return "";
   const auto address = judged.event.address->text();
-  if (judged.event.kind == LogEventKind::sxid) return " on the NVSwitch at " + address;
+  if (judged.event.kind == node::LogEventKind::sxid) return " on the NVSwitch at " + address;
   return fmt::format(" on the GPU at {}, which the driver does not list,", address);
 }
 
 }  // namespace
 
-JudgedLog judge_log(const KernelLog& log, const LogContext& context) {
+JudgedLog judge_log(const node::KernelLog& log, const LogContext& context) {
   JudgedLog judged{log.file, log.reach.map([&](Seconds reach) { return std::min(reach, context.window); }),
                    log.reach && *log.reach >= context.window};
   Aftermath later;
   for (const auto& event : log.events) {
-    if (event.kind == LogEventKind::unsupported_gpu && event.address) later.unsupported.insert(*event.address);
+    if (event.kind == node::LogEventKind::unsupported_gpu && event.address) later.unsupported.insert(*event.address);
   }
   for (const auto& event : std::views::reverse(log.events)) {
     // Noted before it is weighed, so that an Xid 154 which asks for a reset is itself excused once the driver has
@@ -229,8 +232,8 @@ JudgedLog judge_log(const KernelLog& log, const LogContext& context) {
     auto each = interpret(event);
     if (!each || !weigh(*each, context, later, !log.file)) continue;
     // The error that took a GPU away counts for as long as the GPU is missing, even outside the window.
-    const bool lasts = context.keeps_missing_gpus && !each->gpu && event.kind != LogEventKind::sxid && event.address &&
-                       each->status == fail;
+    const bool lasts = context.keeps_missing_gpus && !each->gpu && event.kind != node::LogEventKind::sxid &&
+                       event.address && each->status == fail;
     if (lasts || !event.age || *event.age <= context.window) judged.events.push_back(*std::move(each));
   }
   std::ranges::reverse(judged.events);
@@ -263,14 +266,14 @@ Check check_node_log(const Reading<JudgedLog>& log, const LogContext& context) {
   return summarize(id, events, *log, subject_of(most_severe(events), context));
 }
 
-std::vector<Check> explain_missing_gpus(const KernelLog& log, LogContext context) {
+std::vector<Check> explain_missing_gpus(const node::KernelLog& log, LogContext context) {
   context.window = Seconds::max();
   const auto judged = judge_log(log, context);
   std::map<std::optional<PciAddress>, std::vector<const JudgedEvent*>> by_gpu;
   for (const auto& each : judged.events) {
     const bool is_missing =
-        each.gpu ? context.gpus[*each.gpu].problem.has_value() : each.event.kind != LogEventKind::sxid;
-    const bool explains = status_of(each.action) == fail || each.event.kind == LogEventKind::unsupported_gpu;
+        each.gpu ? context.gpus[*each.gpu].problem.has_value() : each.event.kind != node::LogEventKind::sxid;
+    const bool explains = status_of(each.action) == fail || each.event.kind == node::LogEventKind::unsupported_gpu;
     if (is_missing && explains && each.status > pass) by_gpu[each.event.address].push_back(&each);
   }
   std::vector<Check> checks;
@@ -284,9 +287,9 @@ std::vector<Check> explain_missing_gpus(const KernelLog& log, LogContext context
   return checks;
 }
 
-bool driver_started_within(const KernelLog& log, Seconds time) {
-  return !log.file && std::ranges::any_of(log.events, [time](const LogEvent& event) {
-    return event.kind == LogEventKind::driver_loaded && event.age && *event.age < time;
+bool driver_started_within(const node::KernelLog& log, Seconds time) {
+  return !log.file && std::ranges::any_of(log.events, [time](const node::LogEvent& event) {
+    return event.kind == node::LogEventKind::driver_loaded && event.age && *event.age < time;
   });
 }
 

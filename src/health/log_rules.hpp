@@ -14,7 +14,7 @@ namespace gpuinfo::health {
 
 // The GPUs to match the log's events with, and which events count.
 struct LogContext {
-  std::vector<Gpu> gpus{};
+  std::vector<node::Gpu> gpus{};
   Seconds window{3600};
   bool all_selected = true;                 // if false, events of GPUs outside `gpus` are ignored
   bool may_lack_others = false;             // in a container or batch job, where other jobs' GPUs look missing
@@ -24,7 +24,7 @@ struct LogContext {
 
 // An error from the log, and what it means for the node in its present state.
 struct JudgedEvent {
-  LogEvent event;
+  node::LogEvent event;
   std::string meaning;  // "Xid 79 (the GPU fell off the bus)"
   Culprit culprit = Culprit::unclear;
   Action action = Action::none;
@@ -40,7 +40,7 @@ struct JudgedLog {
   std::vector<JudgedEvent> events{};
 };
 
-JudgedLog judge_log(const KernelLog& log, const LogContext& context);
+JudgedLog judge_log(const node::KernelLog& log, const LogContext& context);
 
 // health.xid, for context.gpus[gpu].
 Check check_logged_xids(const Reading<JudgedLog>& log, const LogContext& context, std::size_t gpu);
@@ -49,9 +49,9 @@ Check check_logged_xids(const Reading<JudgedLog>& log, const LogContext& context
 Check check_node_log(const Reading<JudgedLog>& log, const LogContext& context);
 
 // doctor.kernel_log: for each GPU that is lost or not listed, the line that says why, however old it is.
-std::vector<Check> explain_missing_gpus(const KernelLog& log, LogContext context);
+std::vector<Check> explain_missing_gpus(const node::KernelLog& log, LogContext context);
 
 // Whether the driver was loaded so recently that a GPU may still be registering with its fabric.
-bool driver_started_within(const KernelLog& log, Seconds time);
+bool driver_started_within(const node::KernelLog& log, Seconds time);
 
 }  // namespace gpuinfo::health

@@ -16,19 +16,19 @@ namespace {
 const std::string inspect_links =
     or_change_machine("Reset all the GPUs or reboot. If the links stay down, have the bridge or the board inspected.");
 
-bool is_named(const Gpu& gpu, std::string_view part) {
+bool is_named(const node::Gpu& gpu, std::string_view part) {
   return gpu.id.name && contains(*gpu.id.name, part);
 }
 
 // A PCIe card, as opposed to an SXM module. A card's NVLinks are down unless a bridge is fitted.
-bool is_pcie_card(const Gpu& gpu) {
+bool is_pcie_card(const node::Gpu& gpu) {
   return std::ranges::any_of(std::array{"PCIe", "PCIE", " NVL", "RTX", "GeForce", "Quadro", "TITAN", "A30", "A40"},
                              [&](const char* part) { return is_named(gpu, part); });
 }
 
 // How many links a baseboard wires to this GPU. Empty for a PCIe card, and for models whose wiring differs from board
 // to board: those before the A100, and a Grace Hopper that is alone or on no fabric.
-std::optional<unsigned> links_on_baseboard(const Gpu& gpu, bool is_alone) {
+std::optional<unsigned> links_on_baseboard(const node::Gpu& gpu, bool is_alone) {
   const auto present = gpu.health.nvlinks->present;
   if (is_pcie_card(gpu) || present == 0) return std::nullopt;
   // The export models have 8 links in use, however many they list.
@@ -42,13 +42,13 @@ std::optional<unsigned> links_on_baseboard(const Gpu& gpu, bool is_alone) {
   return module != modules.end() ? std::optional{present} : std::nullopt;
 }
 
-std::optional<Finding> judge_links_that_are_down(const Gpu& gpu, const LinkContext& context) {
+std::optional<Finding> judge_links_that_are_down(const node::Gpu& gpu, const LinkContext& context) {
   const auto active = gpu.health.nvlinks->active;
   // Without an NVSwitch, links lead straight to other GPUs. They go down if those GPUs are in MIG mode, or belong to
   // another virtual machine.
   const bool in_guest = gpu.modes.virtualization && *gpu.modes.virtualization != "none";
   const bool beside_mig =
-      std::ranges::any_of(context.others, [](const Gpu* other) { return other->id.mig_enabled.is(true); });
+      std::ranges::any_of(context.others, [](const node::Gpu* other) { return other->id.mig_enabled.is(true); });
   // An A100 board has no fabric query, but an A100 board with more than four GPUs has NVSwitches.
   const bool may_be_direct = !gpu.health.fabric && (context.gpu_count <= 4 || is_pcie_card(gpu));
   if (beside_mig && may_be_direct) return std::nullopt;
@@ -82,7 +82,7 @@ std::optional<Finding> judge_links_that_are_down(const Gpu& gpu, const LinkConte
                  inspect_links};
 }
 
-std::optional<Finding> judge_recoveries(const NvLinks& links, const Reading<std::uint64_t>& before_load) {
+std::optional<Finding> judge_recoveries(const node::NvLinks& links, const Reading<std::uint64_t>& before_load) {
   const auto remedy =
       or_change_machine("Reset all the GPUs or reboot. If the errors return, have the bridge or the board inspected.");
   if (links.failed_recoveries && *links.failed_recoveries > 0)
@@ -99,7 +99,7 @@ std::optional<Finding> judge_recoveries(const NvLinks& links, const Reading<std:
                  remedy};
 }
 
-Finding judge_links(const Gpu& gpu, const LinkContext& context, const Thresholds& thresholds) {
+Finding judge_links(const node::Gpu& gpu, const LinkContext& context, const Thresholds& thresholds) {
   const auto& links = *gpu.health.nvlinks;
   const auto state = fmt::format("The GPU has {} active", format_count(links.active, "NVLink"));
   if (thresholds.nvlinks && links.active < *thresholds.nvlinks)
@@ -116,22 +116,23 @@ Finding judge_links(const Gpu& gpu, const LinkContext& context, const Thresholds
           "--expect-nvlinks."};
 }
 
-Finding judge_fabric(const Fabric& fabric, const LinkContext& context) {
+Finding judge_fabric(const node::Fabric& fabric, const LinkContext& context) {
   const auto start_manager = or_tell_provider(
       "Make sure that nvidia-fabricmanager is running and matches the driver's version, and read its log.");
   switch (fabric.state) {
-    case FabricState::not_started:
+    case node::FabricState::not_started:
       return {context.driver_is_new ? warn : fail, "The GPU has not begun to register with the NVSwitch fabric.",
               start_manager};
-    case FabricState::failed: return {fail, "The GPU failed to register with the NVSwitch fabric.", start_manager};
-    case FabricState::in_progress:
+    case node::FabricState::failed:
+      return {fail, "The GPU failed to register with the NVSwitch fabric.", start_manager};
+    case node::FabricState::in_progress:
       // With no fabric manager, the driver keeps trying for ever.
       if (context.driver_is_new)
         return {warn, "The GPU is still registering with the NVSwitch fabric.", "Check again in a few minutes."};
       return {fail,
               "The GPU has not finished registering with the NVSwitch fabric, although the driver was loaded long ago.",
               start_manager};
-    case FabricState::registered: break;
+    case node::FabricState::registered: break;
   }
   const auto repair = or_change_machine(
       "Read the fabric manager's log and the kernel log. If the fault persists, reset all the GPUs or reboot, and then "
@@ -144,7 +145,7 @@ Finding judge_fabric(const Fabric& fabric, const LinkContext& context) {
 
 }  // namespace
 
-Check check_nvlinks(const Gpu& gpu, const LinkContext& context, const Thresholds& thresholds) {
+Check check_nvlinks(const node::Gpu& gpu, const LinkContext& context, const Thresholds& thresholds) {
   const std::string id = "health.nvlink";
   const auto& links = gpu.health.nvlinks;
   if (gpu.id.mig_enabled.is(true)) return not_checked(id, {"MIG mode disables NVLink"});
@@ -153,17 +154,17 @@ Check check_nvlinks(const Gpu& gpu, const LinkContext& context, const Thresholds
   if (const auto failure = first_failure(gpu.id.mig_enabled, gpu.modes.virtualization);
       failure && links->active < links->present)
     return not_checked(id, *failure);
-  const auto check = apply(id, links, [&](const NvLinks&) { return judge_links(gpu, context, thresholds); });
+  const auto check = apply(id, links, [&](const node::NvLinks&) { return judge_links(gpu, context, thresholds); });
   return links->present == 0 ? check : unless_gap(check, first_failure(links->recoveries, links->failed_recoveries));
 }
 
-Check check_fabric(const Gpu& gpu, const LinkContext& context) {
+Check check_fabric(const node::Gpu& gpu, const LinkContext& context) {
   const std::string id = "health.fabric";
   const auto& fabric = gpu.health.fabric;
   if (fabric && gpu.id.mig_enabled.is(true)) return not_checked(id, {"a GPU in MIG mode is not on the fabric"});
-  if (fabric && fabric->state != FabricState::registered && gpu.id.mig_enabled.failed())
+  if (fabric && fabric->state != node::FabricState::registered && gpu.id.mig_enabled.failed())
     return not_checked(id, gpu.id.mig_enabled.unknown());
-  return apply(id, fabric, [&](const Fabric& each) { return judge_fabric(each, context); });
+  return apply(id, fabric, [&](const node::Fabric& each) { return judge_fabric(each, context); });
 }
 
 }  // namespace gpuinfo::health

@@ -14,7 +14,7 @@ bool is_unusable(const Problem& problem) {
 
 }  // namespace
 
-std::optional<Check> check_problem(const Gpu& gpu) {
+std::optional<Check> check_problem(const node::Gpu& gpu) {
   if (!gpu.problem) return std::nullopt;
   if (gpu.withheld)
     return Check{"gpu.usable", skip,
@@ -26,8 +26,8 @@ std::optional<Check> check_problem(const Gpu& gpu) {
                    problem);
 }
 
-std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus) {
-  const bool none_usable = !gpus.empty() && std::ranges::all_of(gpus, [](const Gpu& gpu) {
+std::optional<Problem> problem_of_all(const std::vector<node::Gpu>& gpus) {
+  const bool none_usable = !gpus.empty() && std::ranges::all_of(gpus, [](const node::Gpu& gpu) {
     return gpu.problem && is_unusable(*gpu.problem);
   });
   return none_usable ? gpus.front().problem : std::nullopt;

@@ -28,31 +28,31 @@ struct Rise {
 };
 
 // All the rules that need only a single reading of the counters.
-std::vector<Check> check_counters(const Gpu& gpu, const Thresholds& thresholds);
+std::vector<Check> check_counters(const node::Gpu& gpu, const Thresholds& thresholds);
 
 // info.fault: a warning that repeats the first failure of check_counters, for a command that gives no verdict.
-std::optional<Check> check_at_a_glance(const Gpu& gpu);
+std::optional<Check> check_at_a_glance(const node::Gpu& gpu);
 // Completes "The driver asks for …".
-std::string_view describe(Recovery action);
-bool needs_reset_or_reboot(Recovery action);
-Check check_replays(const Reading<Rise>& replays, const PcieLink& link, const Thresholds& thresholds);
+std::string_view describe(node::Recovery action);
+bool needs_reset_or_reboot(node::Recovery action);
+Check check_replays(const Reading<Rise>& replays, const node::PcieLink& link, const Thresholds& thresholds);
 
-Check check_idle(const Gpu& gpu);
+Check check_idle(const node::Gpu& gpu);
 
 // Whether the GPU shows utilisation although it has no process and little memory in use. That is normal for a moment
 // after a job has ended.
-bool is_settling(const Gpu& gpu);
+bool is_settling(const node::Gpu& gpu);
 
 // What the rules for links and fabric need to know of the rest of the node.
 struct LinkContext {
-  std::vector<const Gpu*> others{};  // the other selected GPUs
-  std::size_t gpu_count = 1;         // all GPUs of the node, selected or not
-  bool driver_is_new = false;        // loaded so recently that the fabric may still be coming up
+  std::vector<const node::Gpu*> others{};  // the other selected GPUs
+  std::size_t gpu_count = 1;               // all GPUs of the node, selected or not
+  bool driver_is_new = false;              // loaded so recently that the fabric may still be coming up
   Reading<std::uint64_t> recoveries_before_load{};
 };
 
-Check check_nvlinks(const Gpu& gpu, const LinkContext& context, const Thresholds& thresholds);
-Check check_fabric(const Gpu& gpu, const LinkContext& context);
+Check check_nvlinks(const node::Gpu& gpu, const LinkContext& context, const Thresholds& thresholds);
+Check check_fabric(const node::Gpu& gpu, const LinkContext& context);
 
 struct LoadLimits {
   std::optional<double> stop_celsius{};  // --max-temperature; by default the card's slowdown threshold
@@ -61,35 +61,35 @@ struct LoadLimits {
 
 // The load.* checks: counters, throttling, temperature and Xids. ECC corrects single-bit faults before any test can see
 // them, so only the ECC counters show those.
-std::vector<Check> check_conditions(const Conditions& conditions, const LoadLimits& limits);
-Check check_xids_under_load(const Conditions& conditions, const LoadLimits& limits);
+std::vector<Check> check_conditions(const node::Conditions& conditions, const LoadLimits& limits);
+Check check_xids_under_load(const node::Conditions& conditions, const LoadLimits& limits);
 // The lowest of these Xids that the catalogue blames on the hardware, if any.
-std::optional<unsigned> hardware_xid_among(const HeardXids& xids);
+std::optional<unsigned> hardware_xid_among(const node::HeardXids& xids);
 // Warns of faults recorded before a memory test, since the test cannot reach remapped rows or retired pages.
-std::optional<Check> check_earlier_faults(const Gpu& before);
+std::optional<Check> check_earlier_faults(const node::Gpu& before);
 
 // The check for what cut a GPU's readings or its load short, if anything did.
-std::optional<Check> check_problem(const Gpu& gpu);
+std::optional<Check> check_problem(const node::Gpu& gpu);
 // If no GPU at all is usable, returns the first GPU's problem, which becomes the error of the whole command.
-std::optional<Problem> problem_of_all(const std::vector<Gpu>& gpus);
+std::optional<Problem> problem_of_all(const std::vector<node::Gpu>& gpus);
 // driver.nvml and driver.cuda. A missing NVML is only a skip, since CUDA can stand in for it. A broken NVML warns.
 std::vector<Check> check_libraries(const std::optional<Problem>& nvml_problem,
                                    const std::optional<Problem>& cuda_problem = {});
 
 struct GpuCounts {
   std::size_t in_driver = 0;
-  Reading<std::vector<PciGpu>> on_bus{};
+  Reading<std::vector<node::PciGpu>> on_bus{};
   bool in_container = false;  // a container sees the whole bus, but may have been given only some GPUs
   std::optional<std::uint64_t> expected{};
   bool only_visible = false;  // counted by CUDA, under CUDA_VISIBLE_DEVICES
 };
 
-GpuCounts count_gpus(const Node& node, const Host& host, std::optional<std::uint64_t> expected);
+GpuCounts count_gpus(const node::Node& node, const node::Host& host, std::optional<std::uint64_t> expected);
 
 // A GPU can leave the driver's list without any error being logged.
 Check check_gpu_count(const GpuCounts& counts);
 
 // A tampered NVML can list one card several times.
-std::optional<Check> check_distinct(const std::vector<Gpu>& gpus);
+std::optional<Check> check_distinct(const std::vector<node::Gpu>& gpus);
 
 }  // namespace gpuinfo::health

@@ -14,18 +14,18 @@ namespace {
 constexpr unsigned context_switch_timeout = 109;
 constexpr unsigned recovery_action_changed = 154;
 
-Action action_under_load(unsigned xid, const Conditions& conditions, const LoadLimits& limits) {
+Action action_under_load(unsigned xid, const node::Conditions& conditions, const LoadLimits& limits) {
   // A program that hangs can cause Xid 109. If only gpuinfo's own kernels ran, the GPU itself must have hung.
   if (xid == context_switch_timeout && !conditions.beside_job && !limits.other_code_runs) return Action::reset;
   const auto& recovery = conditions.after.health.recovery;
   if (xid == recovery_action_changed && recovery && needs_reset_or_reboot(*recovery))
-    return *recovery == Recovery::reboot ? Action::reboot : Action::reset;
+    return *recovery == node::Recovery::reboot ? Action::reboot : Action::reset;
   return meaning_of_xid(xid).action;
 }
 
 }  // namespace
 
-Check check_xids_under_load(const Conditions& conditions, const LoadLimits& limits) {
+Check check_xids_under_load(const node::Conditions& conditions, const LoadLimits& limits) {
   const std::string id = "load.xid";
   const auto& [counts, gap] = conditions.telemetry.xids();
   if (counts.empty()) return gap ? not_checked(id, *gap) : Check{id, pass, "No Xid during the run."};
@@ -41,7 +41,7 @@ Check check_xids_under_load(const Conditions& conditions, const LoadLimits& limi
       gap);
 }
 
-std::optional<unsigned> hardware_xid_among(const HeardXids& xids) {
+std::optional<unsigned> hardware_xid_among(const node::HeardXids& xids) {
   for (const auto& [number, count] : xids.counts) {
     // These two report a remapped row and corrected ECC errors. Neither ends a kernel, so neither explains a crash.
     const bool is_only_a_notice = number == 63 || number == 92;

@@ -5,10 +5,10 @@
 #include "core/remedies.hpp"
 #include "health/rules.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 namespace {
 
-Problem explain_crash(Problem problem, const Conditions& conditions, const CrashContext& context) {
+Problem explain_crash(Problem problem, const node::Conditions& conditions, const CrashContext& context) {
   const auto against_the_gpu = [&](const std::string& what) {
     return Problem{ErrorKind::device_fault, what, problem.why, remedies::replace_if_repeated};
   };
@@ -25,17 +25,17 @@ Problem explain_crash(Problem problem, const Conditions& conditions, const Crash
 
 // CUDA returns the same error whether the compute mode keeps a process out or the GPU needs a reset. NVML's readings
 // tell the two apart.
-Problem explain_refused_context(Problem problem, const Gpu& now) {
+Problem explain_refused_context(Problem problem, const node::Gpu& now) {
   const auto& recovery = now.health.recovery;
   const auto& mode = now.modes.compute;
 
-  if (mode.is(ComputeMode::prohibited)) return problem;
+  if (mode.is(node::ComputeMode::prohibited)) return problem;
   if (recovery && health::needs_reset_or_reboot(*recovery)) {
     return {ErrorKind::device_fault, "The GPU awaits its reset, and refuses new CUDA contexts until then.", "",
             remedies::reset_gpu};
   }
   if (!mode) return problem;
-  if (*mode == ComputeMode::exclusive) {
+  if (*mode == node::ComputeMode::exclusive) {
     // examples/slurm/health-check matches the words "in exclusive mode".
     return {ErrorKind::unavailable, "Another process has the GPU in exclusive mode.", "",
             "Wait for that process to end, or ask the administrator or provider to change the compute mode.",
@@ -50,10 +50,10 @@ Problem explain_refused_context(Problem problem, const Gpu& now) {
 
 }  // namespace
 
-Problem explain_load_problem(Problem problem, const Conditions& conditions, const CrashContext& context) {
+Problem explain_load_problem(Problem problem, const node::Conditions& conditions, const CrashContext& context) {
   if (problem.cause == Cause::kernel_crash) return explain_crash(std::move(problem), conditions, context);
   if (problem.cause == Cause::context_refused) return explain_refused_context(std::move(problem), conditions.after);
   return problem;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

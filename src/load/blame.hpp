@@ -4,7 +4,7 @@
 
 // CUDA's error codes rarely say whose fault an error is. These rules decide that from the Xids, the NVML readings and
 // the other GPUs' results.
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 struct CrashContext {
   bool runs_user_kernel = false;
@@ -13,6 +13,6 @@ struct CrashContext {
 };
 
 // Returns the worker's problem, with a more exact kind and message where the evidence supports that.
-Problem explain_load_problem(Problem problem, const Conditions& conditions, const CrashContext& context);
+Problem explain_load_problem(Problem problem, const node::Conditions& conditions, const CrashContext& context);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -8,7 +8,7 @@
 #include "gpuinfo/device.hpp"
 #include "kernels/sweep.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 // Pushes everything out of L2 by reading a buffer several times its size. CUDA has no call that does this.
 class CacheEvictor {
@@ -37,4 +37,4 @@ class CacheEvictor {
   Buffer<kernels::WordPair> zeros_;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -14,31 +14,31 @@
 #include "node/sampling/sampler.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 namespace {
 
 // A whole GPU's sampler, which its MIG instances share.
 struct WatchedCard {
-  WatchedCard(Supervisor& supervisor, NvmlIndex index, const Host& host)
+  WatchedCard(process::Supervisor& supervisor, NvmlIndex index, const node::Host& host)
       : sampler{supervisor, index, {{.counters = true}, true}, host} {}
 
-  Sampler sampler;
-  std::optional<Gpu> before;  // the sampler's first reading; the load waits for it
+  node::Sampler sampler;
+  std::optional<node::Gpu> before;  // the sampler's first reading; the load waits for it
 };
 
 struct TargetState {
-  Gpu gpu;
+  node::Gpu gpu;
   WatchedCard* card = nullptr;  // null without NVML
   bool fit = false;             // the survey found nothing that prevents a load
   bool done = false;
-  Job* job = nullptr;
+  process::Job* job = nullptr;
   std::optional<ContextNote> context{};
   bool beside_job = false;
 };
 
 class Harness {
  public:
-  Harness(const Scope& scope, const Node& node, const UntypedLoad& load, const LoadPolicy& policy)
+  Harness(const node::Scope& scope, const node::Node& node, const UntypedLoad& load, const LoadPolicy& policy)
       : scope_{scope},
         load_{load},
         policy_{policy},
@@ -46,8 +46,8 @@ class Harness {
         nvml_is_broken_{node.nvml_problem && node.nvml_problem->cause != Cause::library_absent},
         supervisor_{scope.deadlines} {
     for (const auto& gpu : node.gpus) {
-      auto& target = targets_.emplace_back(
-          TargetState{.gpu = gpu, .fit = !gpu.problem, .done = gpu.problem.has_value(), .beside_job = runs_a_job(gpu)});
+      auto& target = targets_.emplace_back(TargetState{
+          .gpu = gpu, .fit = !gpu.problem, .done = gpu.problem.has_value(), .beside_job = node::runs_a_job(gpu)});
       if (target.fit && nvml_works_ && gpu.id.index)
         target.card = &cards_.try_emplace(*gpu.id.index, supervisor_, *gpu.id.index, scope.host).first->second;
     }
@@ -135,22 +135,24 @@ class Harness {
     targets_[position].job = &start_worker({&targets_[position]}, work, on_result);
   }
 
-  Job& start_worker(const std::vector<TargetState*>& members, const LoadWorker::Work& work,
-                    const Worker::Listener& on_result) {
-    std::vector<Gpu> gpus;
+  process::Job& start_worker(const std::vector<TargetState*>& members, const LoadWorker::Work& work,
+                             const process::Worker::Listener& on_result) {
+    std::vector<node::Gpu> gpus;
     gpus.reserve(members.size());
     for (const auto* member : members) gpus.push_back(member->gpu);
     const auto listener = [this, members, on_result](std::string_view message) {
       using enum Publisher::Message;
-      const auto kind = wire::take<Publisher::Message>(message);
+      const auto kind = process::wire::take<Publisher::Message>(message);
       if (kind == result) on_result(message);
-      if (kind == job_seen) members.at(wire::decode<std::size_t>(message))->beside_job = true;
-      if (kind == context && members.size() == 1) members.front()->context = wire::decode<ContextNote>(message);
+      if (kind == job_seen) members.at(process::wire::decode<std::size_t>(message))->beside_job = true;
+      if (kind == context && members.size() == 1)
+        members.front()->context = process::wire::decode<ContextNote>(message);
       if (kind == busy_members && members.size() > 1)
-        group_.busy_members = wire::decode<std::vector<std::size_t>>(message);
+        group_.busy_members = process::wire::decode<std::vector<std::size_t>>(message);
     };
     return supervisor_.start(
-        [&](const Channel& channel) { LoadWorker::run(gpus, scope_.host, nvml_works_, work, channel); }, listener);
+        [&](const process::Channel& channel) { LoadWorker::run(gpus, scope_.host, nvml_works_, work, channel); },
+        listener);
   }
 
   void run_group() {
@@ -173,16 +175,16 @@ class Harness {
     group_.problem = job.problem();
   }
 
-  [[nodiscard]] Conditions conditions_of(const TargetState& target) const {
+  [[nodiscard]] node::Conditions conditions_of(const TargetState& target) const {
     if (target.card == nullptr) {
       const Unknown no_nvml{"NVML cannot read this GPU", nvml_is_broken_};
-      Conditions conditions{unread_gpu(no_nvml), unread_gpu(no_nvml), {}, target.beside_job};
+      node::Conditions conditions{node::unread_gpu(no_nvml), node::unread_gpu(no_nvml), {}, target.beside_job};
       conditions.telemetry.add_gap(no_nvml);
       return conditions;
     }
     const auto& sampler = target.card->sampler;
-    Conditions conditions{target.card->before.value_or(Gpu{}), sampler.reading(), sampler.telemetry(),
-                          target.beside_job};
+    node::Conditions conditions{target.card->before.value_or(node::Gpu{}), sampler.reading(), sampler.telemetry(),
+                                target.beside_job};
     if (const auto problem = sampler.problem()) {
       auto why = problem->summary();
       if (why.ends_with('.')) why.pop_back();
@@ -193,19 +195,19 @@ class Harness {
 
   // On an NVML handle that is already open, a GPU that fell off the bus may return only "unknown error". Opening a new
   // handle, in a new worker, shows whether the GPU is lost.
-  [[nodiscard]] std::optional<Problem> fault_found_afresh(const Gpu& gpu) const {
+  [[nodiscard]] std::optional<Problem> fault_found_afresh(const node::Gpu& gpu) const {
     if (supervisor_.reason_to_stop()) return std::nullopt;
-    Scope only_this{{}, scope_.deadlines, scope_.host};
+    node::Scope only_this{{}, scope_.deadlines, scope_.host};
     only_this.selection.add(std::to_string(number(*gpu.id.index)));
     try {
-      const auto problem = survey(only_this, {.memory = true}).gpus.front().problem;
+      const auto problem = node::survey(only_this, {.memory = true}).gpus.front().problem;
       return problem && problem->blames_gpu() ? problem : std::nullopt;
     } catch (const Error&) {
       return std::nullopt;  // the caller keeps the load's own problem
     }
   }
 
-  [[nodiscard]] std::optional<Problem> final_problem(const TargetState& target, const Conditions& conditions,
+  [[nodiscard]] std::optional<Problem> final_problem(const TargetState& target, const node::Conditions& conditions,
                                                      const GroupOutcome& group) const {
     auto problem = target.gpu.problem;
     if (problem) {
@@ -228,7 +230,7 @@ class Harness {
     return fault ? fault : problem;
   }
 
-  [[nodiscard]] std::pair<Gpu, Watch> conclude(const TargetState& target, const GroupOutcome& group) const {
+  [[nodiscard]] std::pair<node::Gpu, Watch> conclude(const TargetState& target, const GroupOutcome& group) const {
     if (!target.fit) return {target.gpu, {}};
     const auto conditions = conditions_of(target);
     auto gpu = target.gpu;
@@ -246,12 +248,12 @@ class Harness {
     return {gpu, {conditions, checks}};
   }
 
-  const Scope& scope_;
+  const node::Scope& scope_;
   const UntypedLoad& load_;
   const LoadPolicy& policy_;
   bool nvml_works_;
   bool nvml_is_broken_;
-  Supervisor supervisor_;
+  process::Supervisor supervisor_;
   std::map<NvmlIndex, WatchedCard> cards_;
   std::vector<TargetState> targets_;
   GroupOutcome group_;
@@ -259,9 +261,9 @@ class Harness {
 
 }  // namespace
 
-UntypedRun run_untyped_load(const Scope& scope, const Node& targets, const UntypedLoad& load,
+UntypedRun run_untyped_load(const node::Scope& scope, const node::Node& targets, const UntypedLoad& load,
                             const LoadPolicy& policy) {
   return Harness{scope, targets, load, policy}.run();
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

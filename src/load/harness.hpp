@@ -16,14 +16,14 @@
 // For each GPU a sampler first reads the counters and starts to listen for Xids. Only then does the load begin, in a
 // worker of its own. The parent stops the load if the card gets too hot or is lost. However the worker ends, even by a
 // hang or a crash, the sampler outlives it and reads the counters again. The harness then judges the readings.
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 // Sends a load's results so far to the parent.
 class Publisher {
  public:
   enum class Message : std::uint8_t { result, context, job_seen, busy_members };
 
-  explicit Publisher(const Channel& channel) : channel_{&channel} {}
+  explicit Publisher(const process::Channel& channel) : channel_{&channel} {}
 
   template <class Result>
   void operator()(const Result& result) const {
@@ -37,18 +37,18 @@ class Publisher {
   }
 
  private:
-  const Channel* channel_;
+  const process::Channel* channel_;
 };
 
 // Work that uses several GPUs from one worker, such as peer copies. It runs after each GPU's own load, on the whole
 // GPUs (not MIG instances) that had no problem, and only if there are at least two.
 struct GroupLoad {
   std::function<void(const std::vector<const TargetGpu*>& members, const Publisher& publish)> work;
-  Worker::Listener on_result;
+  process::Worker::Listener on_result;
 };
 
 struct GroupOutcome {
-  std::vector<Gpu> members{};  // empty if fewer than two GPUs qualified
+  std::vector<node::Gpu> members{};  // empty if fewer than two GPUs qualified
   std::optional<Problem> problem{};
   std::vector<std::size_t> busy_members{};  // indices of the members in use when the problem arose
 };
@@ -62,20 +62,20 @@ struct LoadPolicy {
 
 // What the harness measured on one GPU during the load, and the load.* checks made from that.
 struct Watch {
-  std::optional<Conditions> conditions{};  // empty if the survey already ruled out a load
+  std::optional<node::Conditions> conditions{};  // empty if the survey already ruled out a load
   std::vector<Check> checks{};
 };
 
 template <class Result>
 struct GpuRun {
-  Gpu gpu;                         // its problem is what ended the run early
+  node::Gpu gpu;                   // its problem is what ended the run early
   std::optional<Result> result{};  // the last that was published
   Watch watch{};
 };
 
 template <class Result>
 struct NodeRun {
-  Versions versions;
+  node::Versions versions;
   std::vector<GpuRun<Result>> gpus;
   std::optional<Problem> nvml_problem{};
   GroupOutcome group{};
@@ -94,21 +94,22 @@ struct UntypedLoad {
   std::function<void(std::size_t target, std::string_view result)> on_result;
 };
 struct UntypedRun {
-  std::vector<Gpu> gpus;
+  std::vector<node::Gpu> gpus;
   std::vector<Watch> watches;
   GroupOutcome group;
 };
-UntypedRun run_untyped_load(const Scope& scope, const Node& targets, const UntypedLoad& load, const LoadPolicy& policy);
+UntypedRun run_untyped_load(const node::Scope& scope, const node::Node& targets, const UntypedLoad& load,
+                            const LoadPolicy& policy);
 
 // Runs the work on all targets at once. In its worker, the target is the current device.
 template <class Result>
-NodeRun<Result> run_load(const Scope& scope, const Node& targets,
+NodeRun<Result> run_load(const node::Scope& scope, const node::Node& targets,
                          const std::function<void(const TargetGpu&, const Publish<Result>&)>& work,
                          const LoadPolicy& policy = {}, const Observer<Result>& observer = {}) {
   NodeRun<Result> run{targets.versions, {}, targets.nvml_problem};
   for (const auto& gpu : targets.gpus) run.gpus.push_back({gpu});
   const auto on_result = [&](std::size_t target, std::string_view result) {
-    run.gpus[target].result = wire::decode<Result>(result);
+    run.gpus[target].result = process::wire::decode<Result>(result);
     if (observer) observer(run);
   };
   auto [gpus, watches, group] = run_untyped_load(scope, targets, {work, on_result}, policy);
@@ -121,11 +122,11 @@ NodeRun<Result> run_load(const Scope& scope, const Node& targets,
 }
 
 template <class Result>
-std::vector<Gpu> gpus_of(const std::vector<GpuRun<Result>>& runs) {
-  std::vector<Gpu> gpus;
+std::vector<node::Gpu> gpus_of(const std::vector<GpuRun<Result>>& runs) {
+  std::vector<node::Gpu> gpus;
   gpus.reserve(runs.size());
   for (const auto& run : runs) gpus.push_back(run.gpu);
   return gpus;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -11,7 +11,7 @@
 #include "gpuinfo/stream.hpp"
 #include "node/visibility.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 namespace {
 
 // Creating the contexts of eight GPUs one after the other would take seconds.
@@ -31,13 +31,13 @@ void create_contexts_side_by_side(std::size_t count, const Publisher& publish) {
 
 }  // namespace
 
-void LoadWorker::run(const std::vector<Gpu>& gpus, const Host& host, bool nvml_works, const Work& work,
-                     const Channel& channel) {
+void LoadWorker::run(const std::vector<node::Gpu>& gpus, const node::Host& host, bool nvml_works, const Work& work,
+                     const process::Channel& channel) {
   // With only its own GPUs visible, a worker's cuInit is faster, and another GPU that hangs cannot block it.
   std::vector<std::string> uuids;
   uuids.reserve(gpus.size());
   for (const auto& gpu : gpus) uuids.push_back(gpu.id.uuid->text);
-  setenv(visibility_variable, join(uuids, ",").c_str(), 1);
+  setenv(node::visibility_variable, join(uuids, ",").c_str(), 1);
 
   try {
     run_in_contexts(gpus, host, nvml_works, work, channel);
@@ -48,8 +48,8 @@ void LoadWorker::run(const std::vector<Gpu>& gpus, const Host& host, bool nvml_w
   driver::throw_if_hardware_failed();
 }
 
-void LoadWorker::run_in_contexts(const std::vector<Gpu>& gpus, const Host& host, bool nvml_works, const Work& work,
-                                 const Channel& channel) {
+void LoadWorker::run_in_contexts(const std::vector<node::Gpu>& gpus, const node::Host& host, bool nvml_works,
+                                 const Work& work, const process::Channel& channel) {
   const Publisher publish{channel};
   if (gpus.size() > 1) create_contexts_side_by_side(gpus.size(), publish);
   std::vector<std::unique_ptr<TargetGpu>> owned;
@@ -74,4 +74,4 @@ void LoadWorker::run_in_contexts(const std::vector<Gpu>& gpus, const Host& host,
   publish.name_busy_members({});
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

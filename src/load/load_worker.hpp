@@ -5,7 +5,7 @@
 
 #include "load/harness.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 // What a worker tells the harness of each GPU once it has a context on it.
 struct ContextNote {
@@ -19,12 +19,12 @@ class LoadWorker {
 
   // Creates a context on each GPU, runs the work, waits for what it queued, and releases the contexts. If any driver
   // call returned a hardware error, that error is thrown at the end, in place of any other Error.
-  static void run(const std::vector<Gpu>& gpus, const Host& host, bool nvml_works, const Work& work,
-                  const Channel& channel);
+  static void run(const std::vector<node::Gpu>& gpus, const node::Host& host, bool nvml_works, const Work& work,
+                  const process::Channel& channel);
 
  private:
-  static void run_in_contexts(const std::vector<Gpu>& gpus, const Host& host, bool nvml_works, const Work& work,
-                              const Channel& channel);
+  static void run_in_contexts(const std::vector<node::Gpu>& gpus, const node::Host& host, bool nvml_works,
+                              const Work& work, const process::Channel& channel);
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -3,7 +3,7 @@
 #include "core/statistics.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 Measurement measure(const std::function<Seconds()>& sample, Seconds budget) {
   constexpr std::size_t fewest_samples = 5;
@@ -12,7 +12,7 @@ Measurement measure(const std::function<Seconds()>& sample, Seconds budget) {
 
   const Stopwatch spent;
   for (std::vector<double> seconds;;) {
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     seconds.push_back(sample().count());
     if (seconds.size() < fewest_samples) continue;
     const double centre = median(seconds);
@@ -33,4 +33,4 @@ Measurement measure_on_host(const std::function<void()>& call, int batch) {
   return measure(sample, Seconds{0.02});
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

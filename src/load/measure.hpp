@@ -5,7 +5,7 @@
 
 #include "core/units.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 struct Measurement {
   Seconds median{};
@@ -19,4 +19,4 @@ Measurement measure(const std::function<Seconds()>& sample, Seconds budget = Sec
 // The host's time for one call, measured in batches of up to `batch` calls, after one batch to warm up.
 Measurement measure_on_host(const std::function<void()>& call, int batch);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

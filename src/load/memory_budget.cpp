@@ -6,19 +6,19 @@
 #include "gpu/virtual_memory.hpp"
 #include "node/ledger.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 namespace {
 
-Neighbour neighbour_of(const Gpu& gpu, const DeviceProperties& device, const MemoryView& view) {
-  if (runs_a_job(gpu) || view.job_arrived.is(true)) return Neighbour::job;
+Neighbour neighbour_of(const node::Gpu& gpu, const DeviceProperties& device, const MemoryView& view) {
+  if (node::runs_a_job(gpu) || view.job_arrived.is(true)) return Neighbour::job;
   if (device.features.integrated) return Neighbour::host;
-  if (hidden_job_bytes(gpu) > 0) return Neighbour::job;
+  if (node::hidden_job_bytes(gpu) > 0) return Neighbour::job;
   // Without NVML, a job shows only in CUDA's figure for used memory, which also includes this worker's context.
   const auto in_use = saturating_subtract(view.reported.total_bytes, view.reported.free_bytes);
-  if (!gpu.memory.free_bytes && in_use > most_overhead_bytes) return Neighbour::job;
+  if (!gpu.memory.free_bytes && in_use > node::most_overhead_bytes) return Neighbour::job;
   if ((gpu.processes.failed() && gpu.memory.free_bytes) || view.job_arrived.failed()) return Neighbour::unknown;
   const bool has_display =
-      (gpu.processes && std::ranges::any_of(*gpu.processes, &GpuProcess::graphics)) || device.features.watchdog;
+      (gpu.processes && std::ranges::any_of(*gpu.processes, &node::GpuProcess::graphics)) || device.features.watchdog;
   return has_display ? Neighbour::display : Neighbour::none;
 }
 
@@ -32,7 +32,7 @@ std::uint64_t bytes_beside_job(const MemoryBudget& budget) {
 
 }  // namespace
 
-MemoryBudget budget_for(const Gpu& surveyed, const DeviceProperties& device, const MemoryView& view) {
+MemoryBudget budget_for(const node::Gpu& surveyed, const DeviceProperties& device, const MemoryView& view) {
   const auto& memory = surveyed.memory;
   MemoryBudget budget{.total_bytes = memory.total_bytes ? *memory.total_bytes : view.reported.total_bytes,
                       .free_bytes = view.reported.free_bytes,
@@ -79,4 +79,4 @@ std::string_view describe(Neighbour neighbour) {
   return "this GPU's memory is the host's RAM";
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

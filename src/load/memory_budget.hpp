@@ -9,7 +9,7 @@
 #include "node/host/host.hpp"
 
 // How much memory a load may take without harming anything else on the card.
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 enum class Neighbour : std::uint8_t {
   none,
@@ -33,13 +33,13 @@ struct MemoryBudget {
 // The memory figures that a worker reads once it has its context.
 struct MemoryView {
   MemoryInfo reported{};  // by CUDA
-  std::optional<HostMemory> host{};
+  std::optional<node::HostMemory> host{};
   std::uint64_t context_bytes = 0;
   Reading<bool> job_arrived{false};  // since the survey
 };
 
 // Combines the worker's figures with those of the survey, which ran before the load.
-MemoryBudget budget_for(const Gpu& surveyed, const DeviceProperties& device, const MemoryView& view);
+MemoryBudget budget_for(const node::Gpu& surveyed, const DeviceProperties& device, const MemoryView& view);
 
 // All free memory, less a margin for the driver. On an integrated GPU the margin is a tenth, for the host.
 std::uint64_t greedy_bytes(const MemoryBudget& budget);
@@ -52,4 +52,4 @@ std::uint64_t polite_bytes(const MemoryBudget& budget);
 // Completes "limited because …".
 std::string_view describe(Neighbour neighbour);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

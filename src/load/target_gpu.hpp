@@ -7,7 +7,7 @@
 #include "load/memory_budget.hpp"
 #include "node/nvml/device.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 // What a load is given in its worker: a GPU with a context. Only the harness makes one.
 class TargetGpu {
@@ -25,26 +25,26 @@ class TargetGpu {
   [[nodiscard]] Reading<bool> job_arrived() const;
 
   // For a reading that has to be taken at a certain moment of the load. The sampler takes all the others.
-  [[nodiscard]] const Reading<NvmlDevice>& nvml() const;
+  [[nodiscard]] const Reading<node::NvmlDevice>& nvml() const;
 
-  const Gpu& gpu;  // as it was before this run began
-  const Host& host;
+  const node::Gpu& gpu;  // as it was before this run began
+  const node::Host& host;
   const CudaOrdinal ordinal;
   const DeviceProperties properties;
 
  private:
   friend class LoadWorker;
-  TargetGpu(const Gpu& surveyed, const Host& machine, CudaOrdinal device, bool has_nvml,
+  TargetGpu(const node::Gpu& surveyed, const node::Host& machine, CudaOrdinal device, bool has_nvml,
             std::function<void()> on_job_seen);
 
-  [[nodiscard]] Reading<Gpu> read_use() const;
-  [[nodiscard]] Reading<bool> has_newcomer(const Reading<Gpu>& now) const;
+  [[nodiscard]] Reading<node::Gpu> read_use() const;
+  [[nodiscard]] Reading<bool> has_newcomer(const Reading<node::Gpu>& now) const;
 
   bool has_nvml_;
   std::function<void()> on_job_seen_;
   mutable std::unique_ptr<driver::Nvml> library_;
-  mutable std::optional<Reading<NvmlDevice>> device_;
+  mutable std::optional<Reading<node::NvmlDevice>> device_;
   mutable std::optional<MemoryView> first_view_;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

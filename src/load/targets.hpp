@@ -3,16 +3,16 @@
 #include "node/survey.hpp"
 
 // Which GPUs a loading command runs on.
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 // Adds what a survey has to read before its GPUs can be loaded.
-Topics with_load_topics(Topics topics);
+node::Topics with_load_topics(node::Topics topics);
 
 // The whole GPUs and MIG instances to load, and the selected ones that cannot be loaded, each with its problem. Throws
 // if there are none.
-Node choose_targets(Node node, const Selection& selection);
+node::Node choose_targets(node::Node node, const node::Selection& selection);
 
 // Surveys the node, then calls choose_targets.
-Node find_targets(const Scope& scope);
+node::Node find_targets(const node::Scope& scope);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -6,7 +6,7 @@
 #include "kernels/images.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 namespace {
 
 LaunchShape shape_over(Words words) {
@@ -84,7 +84,7 @@ void TaskKernels::open_gate() {
 }
 
 Seconds TaskKernels::time(const Stream& stream, const std::function<void()>& enqueue) {
-  throw_if_stop_requested();
+  process::throw_if_stop_requested();
   close_gate(stream);
   start_.record(stream);
   enqueue();
@@ -93,4 +93,4 @@ Seconds TaskKernels::time(const Stream& stream, const std::function<void()>& enq
   return end_.since(start_);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -12,7 +12,7 @@
 #include "gpuinfo/device.hpp"
 #include "kernels/tasks.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 
 using Words = std::span<std::uint64_t>;
 
@@ -84,4 +84,4 @@ class TaskKernels {
   BuiltinKernels kernels_;  // last, so that its destructor waits for the device before the buffers are freed
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -12,7 +12,7 @@
 #include "node/host/processes.hpp"
 
 // What a survey learns about a node. Each value is a Reading, so one failed query does not affect the others.
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 struct Identity {
   std::optional<NvmlIndex> index{};  // a MIG instance has its parent's; a GPU that NVML leaves out has none
@@ -235,4 +235,4 @@ auto all_with_instances(Gpus& gpus) {
   return all;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

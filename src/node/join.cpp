@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 Gpu* find_gpu(Node& node, const DeviceProperties& device, std::size_t cuda_count) {
@@ -81,4 +81,4 @@ void locate_lost_gpus(Node& node, const std::vector<PciGpu>& on_bus) {
   for (std::size_t i = 0; i < driven.size(); ++i) node.gpus[i].id.pci_address = driven[i];
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -7,7 +7,7 @@
 #include "node/host/host.hpp"
 #include "node/host/pci_bus.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // A GPU all of whose NVML readings are missing for this reason.
 Gpu unread_gpu(const Unknown& why);
@@ -22,4 +22,4 @@ void join_cuda_devices(Node& node, const std::vector<CudaDevice>& devices,
 // NVML gives no PCI address for a lost GPU. This assigns it the address on the bus that no other GPU has.
 void locate_lost_gpus(Node& node, const std::vector<PciGpu>& on_bus);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

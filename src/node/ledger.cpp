@@ -7,7 +7,7 @@
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 // A healthy H100 leaves about 8 MiB for each process unattributed. An old driver does not report its reserved memory,
@@ -152,4 +152,4 @@ Check check_free_memory(const MemoryUse& memory, const SizeOrShare& required) {
       "Wait for the processes that hold the memory, or choose another GPU with gpuinfo devices --pick 1 --sort free."};
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

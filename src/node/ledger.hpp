@@ -7,7 +7,7 @@
 #include "core/quantities.hpp"
 #include "node/gpu.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // Completes a GPU's memory figures so that total = reserved + processes + unattributed + free.
 struct Ledger {
@@ -34,4 +34,4 @@ std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace);
 
 Check check_free_memory(const MemoryUse& memory, const SizeOrShare& required);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

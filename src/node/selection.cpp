@@ -9,7 +9,7 @@
 #include "core/overloaded.hpp"
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 constexpr std::size_t whole_uuid_length = 40;
@@ -176,4 +176,4 @@ void Selection::apply(Node& node) const {
   node.gpus = std::move(kept);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -7,7 +7,7 @@
 
 #include "node/gpu.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // The GPUs that the user named with --device.
 class Selection {
@@ -59,4 +59,4 @@ class Selection {
   bool all_ = false;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

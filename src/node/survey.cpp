@@ -9,7 +9,7 @@
 #include "node/nvml/device.hpp"
 #include "node/visibility.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 struct NvmlInventory {
@@ -22,7 +22,7 @@ struct CudaListing {
   std::vector<CudaDevice> devices;
 };
 
-void list_cuda_devices(const Channel& channel) {
+void list_cuda_devices(const process::Channel& channel) {
   int version = 0;
   driver::cuda().driver_version(&version);
   std::vector<DeviceProperties> properties(static_cast<std::size_t>(device_count()));
@@ -66,13 +66,13 @@ class Surveyor {
     return indices;
   }
 
-  void read_and_send(const driver::Nvml& nvml, NvmlIndex index, const Channel& channel) const {
+  void read_and_send(const driver::Nvml& nvml, NvmlIndex index, const process::Channel& channel) const {
     read_gpu(NvmlDevice{nvml, index}, index, topics_, scope_.host, [&](const Gpu& gpu) { channel.send(gpu); });
   }
 
   // The worker that counts the GPUs goes on to read the first, so a single GPU costs a single nvmlInit.
   void start_inventory() {
-    const auto work = [this](const Channel& channel) {
+    const auto work = [this](const process::Channel& channel) {
       const driver::Nvml nvml;
       unsigned count = 0;
       nvml.device_count(&count);
@@ -84,7 +84,7 @@ class Surveyor {
       if (std::exchange(counted_, true)) {
         store_gpu(message);
       } else {
-        start_readers(wire::decode<NvmlInventory>(message));
+        start_readers(process::wire::decode<NvmlInventory>(message));
       }
     });
   }
@@ -93,7 +93,9 @@ class Surveyor {
     node_.versions = inventory.versions;
     for (int i = 0; i < inventory.gpu_count; ++i) node_.gpus.push_back({{NvmlIndex{i}}});
     for (const auto index : indices_to_read(inventory.gpu_count)) {
-      const auto work = [this, index](const Channel& channel) { read_and_send(driver::Nvml{}, index, channel); };
+      const auto work = [this, index](const process::Channel& channel) {
+        read_and_send(driver::Nvml{}, index, channel);
+      };
       auto* job = readers_.empty() ? inventory_job_
                                    : &supervisor_.start(work, [this](std::string_view message) { store_gpu(message); });
       readers_.emplace(index, job);
@@ -101,7 +103,7 @@ class Surveyor {
   }
 
   void store_gpu(std::string_view message) {
-    auto gpu = wire::decode<Gpu>(message);
+    auto gpu = process::wire::decode<Gpu>(message);
     if (!nvml_closed_ && gpu.id.index) gpu_at(*gpu.id.index) = std::move(gpu);
   }
 
@@ -151,8 +153,9 @@ class Surveyor {
   }
 
   void start_cuda_listing() {
-    cuda_job_ = &supervisor_.start(list_cuda_devices,
-                                   [this](std::string_view message) { listing_ = wire::decode<CudaListing>(message); });
+    cuda_job_ = &supervisor_.start(list_cuda_devices, [this](std::string_view message) {
+      listing_ = process::wire::decode<CudaListing>(message);
+    });
   }
 
   void add_cuda_listing() {
@@ -190,11 +193,11 @@ class Surveyor {
   Node node_;
   bool counted_ = false;
   bool nvml_closed_ = false;
-  Job* inventory_job_ = nullptr;
-  std::map<NvmlIndex, Job*> readers_;
-  Job* cuda_job_ = nullptr;
+  process::Job* inventory_job_ = nullptr;
+  std::map<NvmlIndex, process::Job*> readers_;
+  process::Job* cuda_job_ = nullptr;
   std::optional<CudaListing> listing_;
-  Supervisor supervisor_;
+  process::Supervisor supervisor_;
 };
 
 }  // namespace
@@ -209,4 +212,4 @@ Node survey(const Scope& scope, const Topics& topics) {
   return node;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -6,12 +6,12 @@
 #include "node/selection.hpp"
 #include "process/supervisor.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // Which GPUs of which machine, and how long to wait for them.
 struct Scope {
   Selection selection;
-  Deadlines deadlines;
+  process::Deadlines deadlines;
   Host host;
   bool reads_nameplates = false;  // adds Topics::nameplate to every survey
 };
@@ -20,4 +20,4 @@ struct Scope {
 // hangs comes back with its problem. Throws where there is no driver or no GPU, or the selection is bad.
 Node survey(const Scope& scope, const Topics& topics);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

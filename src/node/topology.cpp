@@ -8,7 +8,7 @@
 #include "core/text.hpp"
 #include "node/nvml/device.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 // Where one GPU's active NVLinks lead.
@@ -70,7 +70,7 @@ Reading<std::string> ask_affinity(const Function& function, const NvmlDevice& de
   return ranges_of(mask);
 }
 
-void read_and_send(const Node& node, const Channel& channel) {
+void read_and_send(const Node& node, const process::Channel& channel) {
   const driver::Nvml nvml;
   std::vector<Reading<NvmlDevice>> devices;
   devices.reserve(node.gpus.size());
@@ -133,10 +133,10 @@ std::vector<std::vector<Connection>> read_connections(const std::vector<Reading<
 Topology read_topology(const Node& node, const Scope& scope) {
   Topology topology{{}, node.nvml_problem};
   if (!node.nvml_problem) {
-    Supervisor supervisor{scope.deadlines};
+    process::Supervisor supervisor{scope.deadlines};
     const auto& job = supervisor.start(
-        [&](const Channel& channel) { read_and_send(node, channel); },
-        [&](std::string_view message) { topology.gpus.push_back(wire::decode<GpuTopology>(message)); });
+        [&](const process::Channel& channel) { read_and_send(node, channel); },
+        [&](std::string_view message) { topology.gpus.push_back(process::wire::decode<GpuTopology>(message)); });
     supervisor.run_to_end();
     topology.problem = job.problem();
   }
@@ -144,4 +144,4 @@ Topology read_topology(const Node& node, const Scope& scope) {
   return topology;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

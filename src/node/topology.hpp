@@ -6,7 +6,7 @@
 #include "node/survey.hpp"
 
 // How the GPUs are connected to each other and to the CPUs.
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 class NvmlDevice;
 
@@ -43,4 +43,4 @@ struct Topology {
 
 Topology read_topology(const Node& node, const Scope& scope);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -8,7 +8,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 // The entry at which the driver stops reading the list.
@@ -116,4 +116,4 @@ void mark_withheld_gpus(Node& node, const VisibilityMask& mask) {
   }
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -6,7 +6,7 @@
 #include "node/gpu.hpp"
 
 // Explains CUDA_VISIBLE_DEVICES. The driver alone decides which GPUs are visible; this code only says why.
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 inline constexpr const char* visibility_variable = "CUDA_VISIBLE_DEVICES";
 
@@ -25,4 +25,4 @@ Problem explain_all_hidden(const Node& node, const VisibilityMask& mask);
 // Sets Gpu::withheld.
 void mark_withheld_gpus(Node& node, const VisibilityMask& mask);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

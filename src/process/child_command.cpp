@@ -13,7 +13,7 @@
 #include "gpuinfo/error.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 namespace {
 
 // A signal to a process group reaches all its members well within this time.
@@ -179,4 +179,4 @@ void ChildCommand::pass_signals_on() {
   });
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -12,7 +12,7 @@
 #include "core/file_descriptor.hpp"
 #include "core/units.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 
 // The user's command, which runs as it would without gpuinfo: with its streams, its terminal and its process group.
 // gpuinfo forks a keeper process, and the keeper forks the command. The keeper adopts the command's orphans, so every
@@ -71,4 +71,4 @@ class ChildCommand {
   bool all_have_ended_ = false;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

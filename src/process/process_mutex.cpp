@@ -8,7 +8,7 @@
 #include "core/heartbeat.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 namespace {
 
 // An fcntl record lock belongs to a process. An flock() lock would belong to the open file, which all workers share.
@@ -40,4 +40,4 @@ ProcessMutex::Lock::~Lock() {
   fcntl(file_, F_SETLK, &lock);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -2,7 +2,7 @@
 
 #include "core/file_descriptor.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 
 // A mutex shared by the workers that are forked after its creation. A worker that dies releases it.
 class ProcessMutex {
@@ -25,4 +25,4 @@ class ProcessMutex {
   FileDescriptor file_;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -9,7 +9,7 @@
 
 #include "gpuinfo/error.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 namespace {
 
 std::atomic<bool> asked_to_stop{false};
@@ -92,4 +92,4 @@ unsigned resumptions() {
   return times_resumed;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -3,7 +3,7 @@
 #include "core/cancellation.hpp"
 #include "core/units.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 
 // How long a worker has to stop after SIGTERM, before it is killed.
 inline constexpr Seconds stop_grace{2};
@@ -23,4 +23,4 @@ void throw_if_stop_requested();
 // In a worker: how often SIGCONT has resumed it. A timing is invalid if this count changed during the measurement.
 unsigned resumptions();
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

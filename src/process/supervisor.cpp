@@ -10,7 +10,7 @@
 #include "core/remedies.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 namespace {
 
 constexpr int tick_milliseconds = 50;
@@ -165,4 +165,4 @@ std::optional<Problem> Supervisor::reason_to_stop() const {
   return std::nullopt;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -7,7 +7,7 @@
 #include "core/units.hpp"
 #include "process/worker.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 
 struct Deadlines {
   std::optional<Seconds> overall{};  // --timeout; reaching it is not the GPU's fault
@@ -96,4 +96,4 @@ class Supervisor {
   Seconds stopping_for_{};
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

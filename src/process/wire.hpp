@@ -21,7 +21,7 @@
 //
 // A pointer or a view would arrive pointing into the wrong process, so a type that holds one anywhere does not compile.
 // A class with private members has to define `static auto members_of(auto& self)`, which returns a std::tie of them.
-namespace gpuinfo::wire {
+namespace gpuinfo::process::wire {
 namespace detail {
 
 struct AnyMember {
@@ -182,4 +182,4 @@ T decode(std::string_view bytes) {
   return detail::read<T>(bytes);
 }
 
-}  // namespace gpuinfo::wire
+}  // namespace gpuinfo::process::wire

@@ -18,7 +18,7 @@
 #include "core/text.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 namespace {
 
 enum class FrameKind : std::uint32_t { message, goodbye };  // NOLINT(performance-enum-size): leaves no padding
@@ -228,4 +228,4 @@ std::size_t reap_workers() {
   }
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -16,7 +16,7 @@
 #include "gpuinfo/error.hpp"
 #include "process/wire.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 
 // A worker's end of the socket to its parent.
 class Channel {
@@ -92,4 +92,4 @@ class Worker {
 // Waits up to a second for the processes of destroyed Workers to exit. Returns how many are still alive.
 std::size_t reap_workers();
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

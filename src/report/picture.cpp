@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-namespace gpuinfo::picture {
+namespace gpuinfo::report::picture {
 
 LineChart thinned(LineChart chart, std::size_t most_positions) {
   const auto count = chart.positions.size();
@@ -35,4 +35,4 @@ LineChart thinned(LineChart chart, std::size_t most_positions) {
   return chart;
 }
 
-}  // namespace gpuinfo::picture
+}  // namespace gpuinfo::report::picture

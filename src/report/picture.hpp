@@ -6,7 +6,7 @@
 
 // The data of each kind of picture. text_pictures.cpp draws some kinds for the terminal, and the scripts in page/ draw
 // them as SVG.
-namespace gpuinfo::picture {
+namespace gpuinfo::report::picture {
 
 // Stands for a value that was not measured.
 inline constexpr double missing = std::numeric_limits<double>::quiet_NaN();
@@ -158,9 +158,9 @@ struct Listing {
   std::vector<std::string> lines{};
 };
 
-}  // namespace gpuinfo::picture
+}  // namespace gpuinfo::report::picture
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 struct Picture {
   std::variant<picture::LineChart, picture::MemoryTimeline, picture::FlameGraphs, picture::Tracks, picture::Histogram,
@@ -168,4 +168,4 @@ struct Picture {
       shape;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

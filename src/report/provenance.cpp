@@ -5,7 +5,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 std::string quoted_for_shell(const std::string& word) {
@@ -43,4 +43,4 @@ Record provenance_of(const Report& report) {
       .add("", untitled, gpus);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -6,7 +6,7 @@
 
 #include "report/picture.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 Unit unit_of(std::string_view key) {
   if (key.ends_with("flops")) return counts_flops(key) ? Unit::flops : Unit::operations;
@@ -101,4 +101,4 @@ const Picture* Entry::picture() const {
   return shared != nullptr ? shared->get() : nullptr;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -13,7 +13,7 @@
 #include "core/reading.hpp"
 #include "core/units.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 // A key ends in its unit, as in `free_bytes`, and the unit is derived from the key, so the two cannot disagree.
 enum class Unit : std::uint8_t {
@@ -137,4 +137,4 @@ struct Entry {
   bool shortenable = false;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -11,7 +11,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 std::string host_name() {
@@ -153,4 +153,4 @@ std::string Report::verdict() const {
                      worst->check->message, others == 0 ? "" : fmt::format(" (and {} more)", others));
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

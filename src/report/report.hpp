@@ -10,7 +10,7 @@
 #include "gpuinfo/error.hpp"
 #include "report/record.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 inline constexpr int schema_version = 1;
 std::string_view gpuinfo_version();
@@ -93,4 +93,4 @@ struct Report {
   std::optional<std::string> bare_output;  // replaces the whole table, for a shell to capture
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

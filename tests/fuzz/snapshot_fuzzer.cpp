@@ -8,12 +8,12 @@
 namespace gpuinfo::snapshot {
 namespace {
 
-void judge(const RunProfile& profile) {
+void judge(const job::diagnose::RunProfile& profile) {
   for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place)
     check_gpu(profile, analyze(profile, place));
 }
 
-void judge(const Profile& profile) {
+void judge(const job::diagnose::Profile& profile) {
   for (const auto& [index, device] : profile.recording.devices) {
     const auto analysis = analyze(profile, index);
     check_out_of_memory(analysis, profile.sites);
@@ -34,9 +34,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     InputFile file{"/proc/self/fd/" + std::to_string(contents.number()), largest_file_bytes};
     file.decompress_if_gzip();
     if (is_run_recording(file)) {
-      judge(RunProfile{read_run_recording(file)});
+      judge(job::diagnose::RunProfile{read_run_recording(file)});
     } else {
-      judge(Profile{read_recording(file)});
+      judge(job::diagnose::Profile{read_recording(file)});
     }
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }

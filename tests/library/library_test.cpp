@@ -69,7 +69,7 @@ TEST_CASE_METHOD(OnDevice, "a thread's stream is its own, and ends with it", "[l
 }
 
 TEST_CASE_METHOD(OnDevice, "a wait with a deadline gives up, and later succeeds", "[library]") {
-  TaskKernels tasks{device_properties(ordinal)};
+  load::TaskKernels tasks{device_properties(ordinal)};
   const Stream stream;
   const Event event;
   tasks.close_gate(stream);
@@ -91,7 +91,7 @@ TEST_CASE("a stream counts for its device even if another library made the conte
   {
     const Stream early;
     {
-      TaskKernels tasks{device_properties(ordinal)};
+      load::TaskKernels tasks{device_properties(ordinal)};
       tasks.close_gate(early);
       CHECK_FALSE(synchronize_for(ordinal, Seconds{0.002}));
       tasks.open_gate();
@@ -104,7 +104,7 @@ TEST_CASE("a stream counts for its device even if another library made the conte
 }
 
 TEST_CASE_METHOD(OnDevice, "freed memory goes back to its own stream at once, and to others only later", "[library]") {
-  TaskKernels tasks{device_properties(ordinal)};
+  load::TaskKernels tasks{device_properties(ordinal)};
   const Stream first;
   const Stream second;
   for (const bool pinned : {false, true}) {
@@ -123,7 +123,7 @@ TEST_CASE_METHOD(OnDevice, "freed memory goes back to its own stream at once, an
 }
 
 TEST_CASE_METHOD(OnDevice, "a stream that is never idle still gives up what it has finished with", "[library]") {
-  TaskKernels tasks{device_properties(ordinal)};
+  load::TaskKernels tasks{device_properties(ordinal)};
   const Stream busy;
   const Stream other;
   Pool pool{device_memory_source()};
@@ -139,7 +139,7 @@ TEST_CASE_METHOD(OnDevice, "a stream that is never idle still gives up what it h
 }
 
 TEST_CASE_METHOD(OnDevice, "a block with two holders waits for the streams of both", "[library]") {
-  TaskKernels tasks{device_properties(ordinal)};
+  load::TaskKernels tasks{device_properties(ordinal)};
   const Stream first;
   const Stream second;
   Buffer<> buffer{device_pool(), MiB, first};
@@ -174,7 +174,7 @@ TEST_CASE_METHOD(OnDevice, "the driver's memory is adopted, and running out is a
 }
 
 TEST_CASE_METHOD(OnDevice, "a pool that is destroyed waits before it deletes adopted memory", "[library]") {
-  TaskKernels tasks{device_properties(ordinal)};
+  load::TaskKernels tasks{device_properties(ordinal)};
   const Stream stream;
   std::byte memory{};
   bool idle_when_deleted = false;
@@ -187,7 +187,7 @@ TEST_CASE_METHOD(OnDevice, "a pool that is destroyed waits before it deletes ado
 }
 
 TEST_CASE_METHOD(OnDevice, "threads share a pool, and every buffer keeps its data", "[library]") {
-  TaskKernels tasks{device_properties(ordinal)};
+  load::TaskKernels tasks{device_properties(ordinal)};
   run_on_threads(4, [&](std::size_t thread) {
     const ScopedContext scope{ordinal};
     std::mt19937_64 random{thread};

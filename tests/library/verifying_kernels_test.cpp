@@ -23,14 +23,14 @@ void flip_lowest_bit(std::uint64_t* on_device) {
   default_stream().synchronize();
 }
 
-void expect_verdict(TaskKernels& tasks, std::uint64_t bad) {
+void expect_verdict(load::TaskKernels& tasks, std::uint64_t bad) {
   const auto verdict = tasks.take_verdict();
   CHECK(verdict.bad == bad);
   CHECK(verdict.verified == verdict.planned);
 }
 
 template <class Real>
-void expect_wrong_answer_to_show(TaskKernels& tasks, const BuiltinKernels& bench) {
+void expect_wrong_answer_to_show(load::TaskKernels& tasks, const BuiltinKernels& bench) {
   using namespace kernels;
   std::array<std::uint64_t, fma_seeds> expected{};
   for (unsigned seed = 0; auto& result : expected)
@@ -51,7 +51,7 @@ void expect_wrong_answer_to_show(TaskKernels& tasks, const BuiltinKernels& bench
 TEST_CASE("the benchmarks' kernels each report a planted bad word", "[kernels]") {
   using namespace kernels;
   const auto& stream = default_stream();
-  TaskKernels tasks{device_properties(current_device())};
+  load::TaskKernels tasks{device_properties(current_device())};
   const BuiltinKernels bench{gpuinfo_bench_image};
   const Buffer<std::uint64_t> data{device_pool(), planted_words};
   const Buffer<std::uint64_t> sum{device_pool(), planted_words};

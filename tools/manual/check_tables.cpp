@@ -7,7 +7,7 @@
 namespace gpuinfo::cli {
 namespace {
 
-std::string table_of(const node_check::Stage& stage) {
+std::string table_of(const check::Stage& stage) {
   std::string text = "| Id | Rule | Remedy |\n|---|---|---|\n";
   for (const auto& entry : stage.checks) {
     std::vector<std::string> ids;
@@ -20,7 +20,7 @@ std::string table_of(const node_check::Stage& stage) {
 }  // namespace
 
 std::string with_check_tables(std::string page) {
-  for (const auto& stage : node_check::stages()) {
+  for (const auto& stage : check::stages()) {
     const auto opening = fmt::format("<!-- generated: {} -->\n", stage.name);
     const auto start = page.find(opening);
     const auto end = page.find("<!-- end -->", start);

@@ -19,7 +19,7 @@ std::string roff(std::string_view text) {
 
 std::string prose(std::string_view text) {
   std::string lines;
-  for (const auto& line : wrap(text, 64)) lines += roff(line) + '\n';
+  for (const auto& line : report::wrap(text, 64)) lines += roff(line) + '\n';
   return lines;
 }
 
@@ -29,7 +29,7 @@ std::string item(std::string_view term, std::string_view meaning) {
 
 std::string heading(const std::string& name, std::string_view summary, std::string_view synopsis) {
   return fmt::format(".TH {} 1 {} \"gpuinfo {}\"\n.SH NAME\n{} \\-\n{}.SH SYNOPSIS\n{}\n", upper_case(name),
-                     release_date, gpuinfo_version(), roff(name), prose(summary), roff(synopsis));
+                     release_date, report::gpuinfo_version(), roff(name), prose(summary), roff(synopsis));
 }
 
 std::string option_items(const std::vector<Option>& options) {

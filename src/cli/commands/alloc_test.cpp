@@ -75,7 +75,7 @@ Record allocation_fields(const alloc_test::Result& result, const alloc_test::Opt
            result.capacity.map(&alloc_test::Capacity::largest_allocation_bytes))
       .add("obtainable_bytes", if_known("Total allocatable"),
            result.capacity.map(&alloc_test::Capacity::obtainable_bytes))
-      .add("search_limited", "", result.budget.neighbour != Neighbour::none)
+      .add("search_limited", "", result.budget.neighbour != load::Neighbour::none)
       .add("seed", if_known("Seed"), format_hex(options.seed))
       .add("live_buffers", "", result.live_buffers)
       .add("allocators",
@@ -99,20 +99,20 @@ void run_alloc_test(const AllocTestSettings& settings, const Invocation& invocat
   auto options = settings.test;
   options.seed = settings.seed.value_or(random_seed());
   if (settings.trace_file && options.size) throw UsageError{"--trace and --size cannot be used together."};
-  if (settings.trace_file) options.trace = snapshot::read_trace(*settings.trace_file);
+  if (settings.trace_file) options.trace = job::formats::read_trace(*settings.trace_file);
 
-  const auto run =
-      run_load<alloc_test::Result>(invocation.scope, find_targets(invocation.scope),
-                                   [&](const TargetGpu& target, const Publish<alloc_test::Result>& publish) {
-                                     alloc_test::test_allocation(target, options, publish);
-                                   });
+  const auto run = load::run_load<alloc_test::Result>(
+      invocation.scope, load::find_targets(invocation.scope),
+      [&](const load::TargetGpu& target, const load::Publish<alloc_test::Result>& publish) {
+        alloc_test::test_allocation(target, options, publish);
+      });
 
   report.success = fmt::format("{} on {}.",
                                options.size    ? fits_text(*options.size)
                                : options.trace ? "The trace was replayed"
                                                : "Allocation works",
                                format_count(run.gpus.size(), "GPU"));
-  add_runs(report, run, {}, [&](DeviceReport& device, const GpuRun<alloc_test::Result>& each) {
+  add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<alloc_test::Result>& each) {
     if (!each.result) {
       device.body.add("largest_allocation_bytes", "", Unknown{"the test did not begin"}).add("allocators", "", Table{});
       return;

@@ -72,17 +72,17 @@ bench::Options options_of(const BenchSettings& settings) {
   return options;
 }
 
-NodeRun<bench::Result> measure_with_progress(const bench::Options& options, peer::Result& peers,
-                                             const Invocation& invocation) {
+load::NodeRun<bench::Result> measure_with_progress(const bench::Options& options, peer::Result& peers,
+                                                   const Invocation& invocation) {
   ProgressDisplay progress{invocation};
-  const ProcessMutex transfer_mutex;
-  const auto work = [&](const TargetGpu& target, const Publish<bench::Result>& publish) {
+  const process::ProcessMutex transfer_mutex;
+  const auto work = [&](const load::TargetGpu& target, const load::Publish<bench::Result>& publish) {
     bench::run_benchmarks(target, options, transfer_mutex, publish);
   };
-  LoadPolicy policy;
+  load::LoadPolicy policy;
   if (options.wants("peer.copy")) policy.group = peer::group_load({true, options.size_bytes}, peers);
-  return run_load<bench::Result>(
-      invocation.scope, find_targets(invocation.scope), work, policy,
+  return load::run_load<bench::Result>(
+      invocation.scope, load::find_targets(invocation.scope), work, policy,
       progress_of<bench::Result>(progress, [](const bench::Result& result) { return result.running; }));
 }
 
@@ -96,7 +96,7 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
   const auto run = measure_with_progress(options, peers, invocation);
   bool measured = false;
   bool judged = false;
-  add_runs(report, run, {}, [&](DeviceReport& device, const GpuRun<bench::Result>& each) {
+  add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<bench::Result>& each) {
     const auto result = each.result.value_or(bench::Result{});
     device.body = benchmark_fields(result);
     append(device.checks, bench::judge(result, settings.requirements));

@@ -43,28 +43,30 @@ void list_units(Report& report) {
 
 void self_test_units(const burn::Options& options, const Invocation& invocation, Report& report) {
   using Checks = std::vector<Check>;
-  const auto run = run_load<Checks>(
-      invocation.scope, find_targets(invocation.scope),
-      [&](const TargetGpu& target, const Publish<Checks>& publish) { publish(burn::run_self_test(target, options)); });
+  const auto run = load::run_load<Checks>(invocation.scope, load::find_targets(invocation.scope),
+                                          [&](const load::TargetGpu& target, const load::Publish<Checks>& publish) {
+                                            publish(burn::run_self_test(target, options));
+                                          });
   report.success =
       "Every planted fault was found and traced to its SM. This tests the burn itself, and is no verdict on the GPU.";
-  add_runs(report, run, {}, [&](DeviceReport& device, const GpuRun<Checks>& each) {
+  add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<Checks>& each) {
     device.body.add("self_test", "", Record{}.add("seed", "", format_hex(options.seed)));
     if (each.result) append(device.checks, *each.result);
   });
 }
 
-NodeRun<burn::Result> burn_with_progress(const burn::Options& options, const LoadPolicy& policy,
-                                         const Invocation& invocation) {
+load::NodeRun<burn::Result> burn_with_progress(const burn::Options& options, const load::LoadPolicy& policy,
+                                               const Invocation& invocation) {
   ProgressDisplay progress{invocation};
-  const auto work = [&](const TargetGpu& target, const Publish<burn::Result>& publish) {
+  const auto work = [&](const load::TargetGpu& target, const load::Publish<burn::Result>& publish) {
     burn::burn(target, options, publish);
   };
-  return run_load<burn::Result>(invocation.scope, find_targets(invocation.scope), work, policy,
-                                progress_of<burn::Result>(progress, burn_progress_text));
+  return load::run_load<burn::Result>(invocation.scope, load::find_targets(invocation.scope), work, policy,
+                                      progress_of<burn::Result>(progress, burn_progress_text));
 }
 
-std::vector<const burn::Result*> burns_of_twins(const GpuRun<burn::Result>& own, const NodeRun<burn::Result>& run) {
+std::vector<const burn::Result*> burns_of_twins(const load::GpuRun<burn::Result>& own,
+                                                const load::NodeRun<burn::Result>& run) {
   std::vector<const burn::Result*> twins;
   for (const auto& other : run.gpus) {
     if (&other != &own && other.result && other.gpu.id.name && own.gpu.id.name.is(*other.gpu.id.name))
@@ -73,7 +75,7 @@ std::vector<const burn::Result*> burns_of_twins(const GpuRun<burn::Result>& own,
   return twins;
 }
 
-Record burn_summary_row(const Gpu& gpu, const burn::Result& result) {
+Record burn_summary_row(const node::Gpu& gpu, const burn::Result& result) {
   return overview_row(gpu)
       .add("name", "Name", short_name_of(gpu))
       .shortenable()
@@ -105,7 +107,7 @@ void run_burn(const BurnSettings& settings, const Invocation& invocation, Report
   const auto run = burn_with_progress(options, {settings.stop_celsius}, invocation);
   const bool in_brief = run.gpus.size() > 1;
   report.only_findings = in_brief && !invocation.verbose;
-  add_runs(report, run, {.has_charts = false}, [&](DeviceReport& device, const GpuRun<burn::Result>& each) {
+  add_runs(report, run, {.has_charts = false}, [&](DeviceReport& device, const load::GpuRun<burn::Result>& each) {
     if (!each.result) return;
     const auto& result = *each.result;
     if (in_brief) report.overview.rows.push_back(burn_summary_row(each.gpu, result));

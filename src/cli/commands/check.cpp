@@ -17,15 +17,15 @@
 namespace gpuinfo::cli {
 namespace {
 
-using node_check::LoadResult;
+using check::LoadResult;
 
-std::string stage_text(const LoadResult& result) {
+std::string stage_text(const check::LoadResult& result) {
   if (result.stage == "memtest" && result.memory) return "memtest " + progress_text(*result.memory);
   if (result.stage == "burn" && result.burn) return "burn " + burn_progress_text(*result.burn);
   return result.stage == "bench" && result.benchmarks ? "bench " + result.benchmarks->running : result.stage;
 }
 
-Record counter_fields(const Gpu& gpu) {
+Record counter_fields(const node::Gpu& gpu) {
   const auto& health = gpu.health;
   return Record{}
       .add("vbios_version", "", gpu.details.vbios_version)
@@ -38,15 +38,15 @@ Record counter_fields(const Gpu& gpu) {
       .add("health", "",
            Record{}
                .add("temperature_celsius", "", health.temperature_celsius)
-               .add("remapped_row_count", "", health.rows.map(&RowRemapping::count))
-               .add("retired_page_count", "", health.retired_pages.map(&RetiredPages::count))
+               .add("remapped_row_count", "", health.rows.map(&node::RowRemapping::count))
+               .add("retired_page_count", "", health.retired_pages.map(&node::RetiredPages::count))
                .add("pcie_replay_count", "", health.pcie_replays)
-               .add("nvlink_count", "", health.nvlinks.map(&NvLinks::present))
-               .add("nvlink_recovery_count", "", health.nvlinks.and_then(&NvLinks::recoveries))
-               .add("active_nvlink_count", "", health.nvlinks.map(&NvLinks::active)));
+               .add("nvlink_count", "", health.nvlinks.map(&node::NvLinks::present))
+               .add("nvlink_recovery_count", "", health.nvlinks.and_then(&node::NvLinks::recoveries))
+               .add("active_nvlink_count", "", health.nvlinks.map(&node::NvLinks::active)));
 }
 
-Record load_fields(const GpuRun<LoadResult>& run, const node_check::Options& options) {
+Record load_fields(const load::GpuRun<check::LoadResult>& run, const check::Options& options) {
   Record fields;
   if (run.result && run.result->memory) {
     const auto& memory = *run.result->memory;
@@ -63,7 +63,7 @@ Record load_fields(const GpuRun<LoadResult>& run, const node_check::Options& opt
   return fields;
 }
 
-Record summary_row(const node_check::GpuVerdict& verdict) {
+Record summary_row(const check::GpuVerdict& verdict) {
   const auto* run = verdict.run;
   auto row = overview_row(verdict.gpu).add("name", "Name", short_name_of(verdict.gpu)).shortenable();
   row.add("temperature_celsius", "Temp",
@@ -78,15 +78,15 @@ Record summary_row(const node_check::GpuVerdict& verdict) {
     }
   }
   return row.add("status", "Status",
-                 verdict.hidden && verdict.status == CheckStatus::pass ? "hidden" : name_of(verdict.status));
+                 verdict.hidden && verdict.status == CheckStatus::pass ? "hidden" : report::name_of(verdict.status));
 }
 
-node_check::Evidence collect_with_progress(const node_check::Options& options, const Invocation& invocation) {
+check::Evidence collect_with_progress(const check::Options& options, const Invocation& invocation) {
   ProgressDisplay progress{invocation};
-  return node_check::collect(invocation.scope, options, progress_of<LoadResult>(progress, stage_text));
+  return check::collect(invocation.scope, options, progress_of<check::LoadResult>(progress, stage_text));
 }
 
-void run_check(const node_check::Options& given, const Invocation& invocation, Report& report) {
+void run_check(const check::Options& given, const Invocation& invocation, Report& report) {
   auto options = given;
   options.seed = random_seed();
   if (options.expected_gpus) invocation.scope.selection.require_all("--expect-gpus");
@@ -99,12 +99,12 @@ void run_check(const node_check::Options& given, const Invocation& invocation, R
 
   add_versions(report, evidence.versions);
   if (evidence.stack) report.body.add("stack", "", stack_fields(*evidence.stack));
-  std::vector<Gpu> whole_gpus(evidence.gpus.size());
-  std::ranges::transform(evidence.gpus, whole_gpus.begin(), &node_check::GpuEvidence::before);
+  std::vector<node::Gpu> whole_gpus(evidence.gpus.size());
+  std::ranges::transform(evidence.gpus, whole_gpus.begin(), &check::GpuEvidence::before);
   add_kernel_log(report.body, verdict.kernel_log, whole_gpus);
   if (!evidence.peer_group.members.empty())
     report.body.append(peer_fields(evidence.peers, evidence.peer_group.members),
-                       summary_if(options.level == node_check::Level::full));
+                       summary_if(options.level == check::Level::full));
   for (const auto& gpu : verdict.gpus) {
     auto& device = add_identity(report, gpu.gpu);
     if (gpu.run != nullptr) device.body = load_fields(*gpu.run, options);
@@ -121,7 +121,7 @@ void run_check(const node_check::Options& given, const Invocation& invocation, R
 }  // namespace
 
 Command check_command() {
-  auto settings = std::make_shared<node_check::Options>();
+  auto settings = std::make_shared<check::Options>();
   auto& options = *settings;
   auto& limits = options.thresholds;
   return {
@@ -131,12 +131,12 @@ Command check_command() {
       "jobs run. The quick level adds doctor's checks, a memory test, a check of each SM's results, stream checks, "
       "bandwidth and copies between GPUs. The full level adds a longer memory test, a 30-second burn and every "
       "benchmark. The last line gives the verdict and its reason.",
-      {choice("--level", "LEVEL", "How thoroughly to check (default quick)", options.level, node_check::level_names()),
+      {choice("--level", "LEVEL", "How thoroughly to check (default quick)", options.level, check::level_names()),
        count("--expect-gpus", "Fail unless the driver lists exactly N GPUs", settings->expected_gpus, 1, 1024),
        count("--expect-nvlinks", "Fail unless each GPU has at least N active NVLinks", limits.nvlinks, 0, 1024),
        flag("--require-idle", "Fail if a job is using a GPU, and do not load that GPU", options.require_idle),
        some_of("--skip", "ID", "Skip the check with this id, or a group of checks such as memtest", options.skipped,
-               node_check::skippable_ids()),
+               check::skippable_ids()),
        value("--since", "DURATION", "How far back to look in the kernel log (default 1h, or the whole of a saved log)",
              options.since, parse_duration),
        file("--kernel-log", "Read saved output of dmesg or journalctl -k instead of the live kernel log",

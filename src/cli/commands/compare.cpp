@@ -12,7 +12,7 @@
 namespace gpuinfo::cli {
 namespace {
 
-static_assert(compare::newest_known_schema == schema_version);
+static_assert(compare::newest_known_schema == report::schema_version);
 
 struct CompareSettings {
   std::vector<std::string> files;
@@ -26,7 +26,7 @@ Record& add_metric(Record& row, const std::string& metric) {
 Record& add_amount(Record& row, std::string key, std::string label, const std::string& metric,
                    const Reading<double>& amount) {
   return row.add(std::move(key), std::move(label), amount)
-      .shown_as(amount ? format_in_unit(*amount, unit_of(metric)) : "-");
+      .shown_as(amount ? report::format_in_unit(*amount, report::unit_of(metric)) : "-");
 }
 
 Table run_table(const compare::Runs& runs) {

@@ -5,14 +5,14 @@
 #include "cli/views/node.hpp"
 #include "cli/views/topology.hpp"
 #include "core/text.hpp"
-#include "diagnostics/device_order.hpp"
+#include "diagnostics/device_order/device_order.hpp"
 #include "health/rules.hpp"
 
 namespace gpuinfo::cli {
 namespace {
 
 struct DevicesSettings {
-  std::optional<SortKey> sort;
+  std::optional<device_order::SortKey> sort;
   std::optional<std::uint64_t> pick;
   std::optional<SizeOrShare> min_free;
   std::optional<std::uint64_t> expected_gpus;
@@ -20,15 +20,15 @@ struct DevicesSettings {
   bool topology = false;
 };
 
-Reading<int> ordinal_of(const Gpu& gpu) {
-  return gpu.cuda.map([](const CudaDevice& device) { return number(device.ordinal); });
+Reading<int> ordinal_of(const node::Gpu& gpu) {
+  return gpu.cuda.map([](const node::CudaDevice& device) { return number(device.ordinal); });
 }
 
-Reading<int> rank_of(const Gpu& gpu) {
-  return gpu.cuda.map([](const CudaDevice& device) { return number(device.rank); });
+Reading<int> rank_of(const node::Gpu& gpu) {
+  return gpu.cuda.map([](const node::CudaDevice& device) { return number(device.rank); });
 }
 
-Record numbering_row(const Gpu& gpu) {
+Record numbering_row(const node::Gpu& gpu) {
   return overview_row(gpu)
       .add("cuda_ordinal", "CUDA", ordinal_of(gpu))
       .add("rank", "Rank", rank_of(gpu))
@@ -40,7 +40,7 @@ Record numbering_row(const Gpu& gpu) {
       .shortenable();
 }
 
-Record numbering_fields(const Gpu& gpu, const Node& node) {
+Record numbering_fields(const node::Gpu& gpu, const node::Node& node) {
   const bool undecided = node.cuda_problem && !node.cuda_problem->blames_stack();
   return Record{}
       .add("cuda_ordinal", "", ordinal_of(gpu))
@@ -50,10 +50,10 @@ Record numbering_fields(const Gpu& gpu, const Node& node) {
       .add("visible", "", undecided ? Reading<bool>{gpu.cuda.unknown()} : Reading<bool>{bool{gpu.cuda}});
 }
 
-void add_numbering(Report& report, const Gpu& gpu, const Node& node) {
+void add_numbering(Report& report, const node::Gpu& gpu, const node::Node& node) {
   auto& device = add_device(report, gpu);
   Table instances{.identified_by = {"uuid"}};
-  for (const auto* each : with_instances(gpu)) {
+  for (const auto* each : node::with_instances(gpu)) {
     report.overview.rows.push_back(numbering_row(*each));
     if (each != &gpu) instances.rows.push_back(instance_identity(*each).append(numbering_fields(*each, node)));
     if (!each->cuda && each->instances.empty() && !node.cuda_problem) {
@@ -65,8 +65,9 @@ void add_numbering(Report& report, const Gpu& gpu, const Node& node) {
   device.body.append(numbering_fields(gpu, node)).add("mig_instances", "", instances);
 }
 
-void pick(const DevicesSettings& settings, std::uint64_t wanted, const Node& node, Report& report) {
-  const auto [uuids, check] = pick_gpus(node.gpus, {wanted, settings.min_free, settings.sort.value_or(SortKey::rank)});
+void pick(const DevicesSettings& settings, std::uint64_t wanted, const node::Node& node, Report& report) {
+  const auto [uuids, check] = device_order::pick_gpus(
+      node.gpus, {wanted, settings.min_free, settings.sort.value_or(device_order::SortKey::rank)});
   report.body.add("picked", "", List{{uuids.begin(), uuids.end()}});
   report.bare_output = uuids.empty() ? "" : printable(join(uuids, ",")) + '\n';
   if (node.cuda_problem && node.cuda_problem->kind != ErrorKind::no_device) {
@@ -77,10 +78,10 @@ void pick(const DevicesSettings& settings, std::uint64_t wanted, const Node& nod
 }
 
 // Shell completion reads this list, so a UUID with any character that a shell might interpret is left out.
-void list_selectors(const Scope& scope, Report& report) {
-  const auto node = survey(scope, {});
+void list_selectors(const node::Scope& scope, Report& report) {
+  const auto node = node::survey(scope, {});
   std::vector<std::string> words{"all"};
-  for (const auto* gpu : all_with_instances(node.gpus)) {
+  for (const auto* gpu : node::all_with_instances(node.gpus)) {
     if (gpu->id.index && !gpu->id.is_mig_instance) words.push_back(std::to_string(number(*gpu->id.index)));
     const auto uuid = gpu->id.uuid.value_or({}).text;
     if (!uuid.empty() && lower_case(uuid).find_first_not_of("0123456789abcdef-gpumi") == std::string::npos)
@@ -100,23 +101,23 @@ void run_devices(const DevicesSettings& settings, const Invocation& invocation, 
   const auto& scope = invocation.scope;
   if (settings.expected_gpus) scope.selection.require_all("--expect-gpus");
   const bool picking = settings.pick.has_value();
-  auto node = survey(scope, {.memory = picking || settings.sort == SortKey::free,
-                             .processes = picking,
-                             .placement = true,
-                             .modes = picking,
-                             .health = picking,
-                             .cuda = true});
-  sort_gpus(node.gpus, settings.sort.value_or(SortKey::index));
+  auto node = node::survey(scope, {.memory = picking || settings.sort == device_order::SortKey::free,
+                                   .processes = picking,
+                                   .placement = true,
+                                   .modes = picking,
+                                   .health = picking,
+                                   .cuda = true});
+  device_order::sort_gpus(node.gpus, settings.sort.value_or(device_order::SortKey::index));
 
   add_node(report, node);
   for (const auto& gpu : node.gpus) add_numbering(report, gpu, node);
-  if (settings.topology) add_topology(report, node, read_topology(node, scope));
+  if (settings.topology) add_topology(report, node, node::read_topology(node, scope));
   note_that_nothing_was_tested(report);
   if (settings.pick) {
     pick(settings, *settings.pick, node, report);
     report.success = fmt::format("Picked {}. No load was run.", format_count(*settings.pick, "GPU"));
   } else if (node.gpus.size() > 1 && !node.nvml_problem) {
-    report.checks.push_back(check_device_order(node.gpus));
+    report.checks.push_back(device_order::check_device_order(node.gpus));
   }
   if (settings.expected_gpus || (scope.selection.is_all() && !picking)) {
     const auto count = health::check_gpu_count(health::count_gpus(node, scope.host, settings.expected_gpus));

@@ -10,7 +10,7 @@
 namespace gpuinfo::cli {
 namespace {
 
-std::string memory_cell(const MemoryUse& memory) {
+std::string memory_cell(const node::MemoryUse& memory) {
   if (!memory.total_bytes) return "-";
   const auto total = *memory.total_bytes;
   const auto figure = [&](std::uint64_t bytes) {
@@ -25,7 +25,7 @@ std::string fault_cell(const Problem& problem) {
   return problem.kind == ErrorKind::hang ? "hung" : "lost";
 }
 
-Record row_for(const Gpu& gpu) {
+Record row_for(const node::Gpu& gpu) {
   const bool is_gone = gpu.problem && gpu.problem->blames_gpu();
   auto row = overview_row(gpu).add("name", "Name", short_name_of(gpu)).shortenable();
   row.add("memory", "Memory", is_gone ? fault_cell(*gpu.problem) : memory_cell(gpu.memory));
@@ -37,7 +37,7 @@ Record row_for(const Gpu& gpu) {
       .add("compute_capability", "CC", gpu.id.compute_capability.map(&ComputeCapability::text));
 }
 
-Record fields_of(const Gpu& gpu, Detail detail) {
+Record fields_of(const node::Gpu& gpu, Detail detail) {
   Record fields;
   fields.add("compute_capability", "", gpu.id.compute_capability.map(&ComputeCapability::text))
       .add("memory", "Memory", memory_fields(gpu.memory))
@@ -53,9 +53,9 @@ Record fields_of(const Gpu& gpu, Detail detail) {
 
 void run_info(const Invocation& invocation, Report& report) {
   const bool verbose = invocation.verbose;
-  const auto node =
-      survey(invocation.scope,
-             {.memory = true, .load = true, .modes = verbose, .details = verbose, .faults = true, .cuda = verbose});
+  const auto node = node::survey(
+      invocation.scope,
+      {.memory = true, .load = true, .modes = verbose, .details = verbose, .faults = true, .cuda = verbose});
   add_node(report, node);
   report.banner = banner(node.versions);
   report.overview.width_in_a_pipe = 80;

@@ -7,7 +7,6 @@
 #include "cli/views/node.hpp"
 #include "core/text.hpp"
 #include "diagnostics/kernel/run.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -74,7 +73,7 @@ void add_log(Report& report, const std::string& log) {
   report.body.draw(untitled, {listing});
 }
 
-Table array_table(const std::vector<user_kernel::ArrayReport>& arrays) {
+Table array_table(const std::vector<kernel::ArrayReport>& arrays) {
   Table table{.identified_by = {"name"}};
   for (const auto& [parameter, count, inside, outside, summary] : arrays) {
     auto& row = table.rows.emplace_back()
@@ -95,9 +94,10 @@ Table array_table(const std::vector<user_kernel::ArrayReport>& arrays) {
   return table;
 }
 
-Record kernel_fields(const user_kernel::Result& result, const user_kernel::Options& options) {
+Record kernel_fields(const kernel::Result& result, const kernel::Options& options) {
   const auto used = result.resources.value_or(KernelResources{});
-  const auto time = result.time ? Reading{*result.time} : Reading<Measurement>{Unknown{"the kernel did not finish"}};
+  const auto time =
+      result.time ? Reading{*result.time} : Reading<load::Measurement>{Unknown{"the kernel did not finish"}};
   return Record{}
       .add("name", "Kernel", options.name)
       .add("registers", "Registers per thread", used.registers)
@@ -105,13 +105,13 @@ Record kernel_fields(const user_kernel::Result& result, const user_kernel::Optio
       .add("dynamic_shared_bytes", "Dynamic shared memory", options.launch.shared_bytes)
       .add("local_bytes", "Local memory per thread", used.local_bytes)
       .add("occupancy_ratio", "Occupancy", result.occupancy_ratio)
-      .add("median_seconds", "Median time", time.map(&Measurement::median))
-      .add("noise_ratio", "", time.map(&Measurement::noise_ratio))
-      .add("samples", "Timed launches", time.map(&Measurement::samples))
+      .add("median_seconds", "Median time", time.map(&load::Measurement::median))
+      .add("noise_ratio", "", time.map(&load::Measurement::noise_ratio))
+      .add("samples", "Timed launches", time.map(&load::Measurement::samples))
       .add("arrays", "Arrays after one launch", array_table(result.arrays));
 }
 
-void only_compile(const user_kernel::Code& code, const Invocation& invocation, Report& report) {
+void only_compile(const kernel::Code& code, const Invocation& invocation, Report& report) {
   if (!code.is_source) throw UsageError{"--compile-only needs CUDA source."};
   if (code.options.architecture.empty()) throw UsageError{"--compile-only needs --arch, such as sm_90."};
   const auto [result, problem] = compile_only(code, invocation.scope.deadlines);
@@ -125,7 +125,7 @@ void only_compile(const user_kernel::Code& code, const Invocation& invocation, R
 }
 
 void run_kernel(const KernelSettings& settings, const Invocation& invocation, Report& report) {
-  auto code = user_kernel::read_code(settings.file);
+  auto code = kernel::read_code(settings.file);
   code.options.options = settings.compiler_options;
   code.options.architecture = settings.architecture;
   if (settings.name) code.options.exports = {*settings.name};
@@ -135,22 +135,22 @@ void run_kernel(const KernelSettings& settings, const Invocation& invocation, Re
     return;
   }
   if (!settings.name) throw UsageError{"--name is missing.", "Use --name to say which kernel in the file to run."};
-  const user_kernel::Options options{
+  const kernel::Options options{
       std::move(code),    *settings.name,
-      settings.signature, user_kernel::bind_arguments(std::move(parameters), settings.values, settings.saves),
+      settings.signature, kernel::bind_arguments(std::move(parameters), settings.values, settings.saves),
       settings.launch,    settings.guard_bytes,
       settings.seed};
 
   auto scope = invocation.scope;
   if (scope.deadlines.overall) scope.deadlines.call = *scope.deadlines.overall;  // a kernel may run until --timeout
-  const auto targets = find_targets(scope);
-  const auto saver = std::ranges::find_if(targets.gpus, [](const Gpu& gpu) { return !gpu.problem; });
-  auto run = run_load<user_kernel::Result>(scope, targets,
-                                           [&](const TargetGpu& target, const Publish<user_kernel::Result>& publish) {
-                                             user_kernel::run_kernel(target, options,
-                                                                     target.gpu.id.uuid.is(*saver->id.uuid), publish);
-                                           },
-                                           {.runs_user_kernel = true});
+  const auto targets = load::find_targets(scope);
+  const auto saver = std::ranges::find_if(targets.gpus, [](const node::Gpu& gpu) { return !gpu.problem; });
+  auto run = load::run_load<kernel::Result>(
+      scope, targets,
+      [&](const load::TargetGpu& target, const load::Publish<kernel::Result>& publish) {
+        kernel::run_kernel(target, options, target.gpu.id.uuid.is(*saver->id.uuid), publish);
+      },
+      {.runs_user_kernel = true});
 
   const auto with_log = std::ranges::find_if(
       run.gpus, [](const auto& each) { return each.result && !each.result->compiler_log.empty(); });
@@ -159,9 +159,9 @@ void run_kernel(const KernelSettings& settings, const Invocation& invocation, Re
   std::deque<std::vector<Check>> checks;
   for (auto& [gpu, result, watch] : run.gpus) {
     if (gpu.problem && gpu.problem->kind == ErrorKind::usage) mistake = std::exchange(gpu.problem, std::nullopt);
-    checks.push_back(judge(result.value_or(user_kernel::Result{}), options, gpu.problem));
+    checks.push_back(judge(result.value_or(kernel::Result{}), options, gpu.problem));
   }
-  add_runs(report, run, {}, [&](DeviceReport& device, const GpuRun<user_kernel::Result>& each) {
+  add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<kernel::Result>& each) {
     if (each.result && each.result->resources)
       device.body.add("kernel", untitled, kernel_fields(*each.result, options));
     append(device.checks, checks.at(report.devices.size() - 1));

@@ -21,19 +21,19 @@ struct MemstatSettings {
   std::optional<std::uint64_t> rounds;
 };
 
-Record process_identity(const HostProcess& process) {
+Record process_identity(const node::HostProcess& process) {
   return Record{}.add("pid", "PID", process.pid).add("name", "", process.name).add("user", "User", process.user);
 }
 
-Record& add_command(Record& row, const HostProcess& process) {
+Record& add_command(Record& row, const node::HostProcess& process) {
   const auto fallback = process.name ? *process.name : fmt::format("({})", process.name.reason());
   return row.add("command", "Command", process.command).shown_as(process.command.value_or(fallback)).shortenable();
 }
 
-Record& add_course(Record& row, const Reading<ProcessCourse>& course) {
-  const auto rate = course.and_then(&ProcessCourse::growth_bytes_per_second);
-  row.add("peak_bytes", "Peak", course.map(&ProcessCourse::peak_bytes))
-      .add("growth_bytes", "Growth", course.map(&ProcessCourse::growth_bytes))
+Record& add_course(Record& row, const Reading<node::ProcessCourse>& course) {
+  const auto rate = course.and_then(&node::ProcessCourse::growth_bytes_per_second);
+  row.add("peak_bytes", "Peak", course.map(&node::ProcessCourse::peak_bytes))
+      .add("growth_bytes", "Growth", course.map(&node::ProcessCourse::growth_bytes))
       .add("growth_bytes_per_second", "Rate", rate);
   if (rate)
     row.shown_as(
@@ -41,7 +41,7 @@ Record& add_course(Record& row, const Reading<ProcessCourse>& course) {
   return row;
 }
 
-Table closing_summary(const ProcessHistory& history) {
+Table closing_summary(const node::ProcessHistory& history) {
   Table table{.when_empty = "None", .shown_rows = 20};
   for (const auto& course : history.all()) {
     auto row = Record{}.add("gpu", "GPU", course.gpu).append(process_identity(course.host));
@@ -55,7 +55,7 @@ Table closing_summary(const ProcessHistory& history) {
   return table;
 }
 
-Reading<Table> process_table(const Gpu& gpu, const ProcessHistory* history) {
+Reading<Table> process_table(const node::Gpu& gpu, const node::ProcessHistory* history) {
   if (!gpu.processes) return gpu.processes.unknown();
   Table table{.identified_by = {"pid", "name"}, .when_empty = "No process uses this GPU."};
   for (const auto& process : *gpu.processes) {
@@ -72,7 +72,7 @@ Reading<Table> process_table(const Gpu& gpu, const ProcessHistory* history) {
   return table;
 }
 
-Table ledger_table(const MemoryUse& memory, const Ledger& ledger) {
+Table ledger_table(const node::MemoryUse& memory, const node::Ledger& ledger) {
   Table table;
   const auto add = [&](std::string_view part, const Reading<std::uint64_t>& bytes) {
     auto& row = table.rows.emplace_back()
@@ -96,9 +96,9 @@ struct Summary {
   Table ledgers;
   Table processes{.when_empty = "No process uses these GPUs."};
 
-  void add(const Gpu& gpu, const Reading<Table>& own_processes) {
+  void add(const node::Gpu& gpu, const Reading<Table>& own_processes) {
     const auto& memory = gpu.memory;
-    const auto ledger = ledger_of(gpu);
+    const auto ledger = node::ledger_of(gpu);
     ledgers.rows.push_back(overview_row(gpu)
                                .add("bytes", "Total", memory.total_bytes)
                                .add("bytes", "Reserved", memory.reserved_bytes)
@@ -116,8 +116,8 @@ struct Summary {
   }
 };
 
-Record account_of(const Gpu& gpu, const Reading<Table>& processes) {
-  const auto ledger = ledger_of(gpu);
+Record account_of(const node::Gpu& gpu, const Reading<Table>& processes) {
+  const auto ledger = node::ledger_of(gpu);
   Record account;
   account.add("memory", "",
               memory_fields(gpu.memory)
@@ -137,12 +137,13 @@ Record account_of(const Gpu& gpu, const Reading<Table>& processes) {
   return account.add("device_file_holders", "Other processes with the device file open", holders);
 }
 
-void add_round(const MemstatSettings& settings, const Node& node, const Invocation& invocation,
-               const ProcessHistory* history, Report& report) {
+void add_round(const MemstatSettings& settings, const node::Node& node, const Invocation& invocation,
+               const node::ProcessHistory* history, Report& report) {
   const auto& scope = invocation.scope;
   const bool verbose = invocation.verbose;
   add_node(report, node);
-  const bool in_brief = !verbose && node.gpus.size() > 1 && all_with_instances(node.gpus).size() == node.gpus.size();
+  const bool in_brief =
+      !verbose && node.gpus.size() > 1 && node::all_with_instances(node.gpus).size() == node.gpus.size();
   Summary summary;
   for (const auto& gpu : node.gpus) {
     const auto processes = process_table(gpu, history);
@@ -150,10 +151,10 @@ void add_round(const MemstatSettings& settings, const Node& node, const Invocati
     auto& device = add_device(report, gpu);
     device.body.append(account_of(gpu, processes), summary_if(!in_brief));
     Table instances{.identified_by = {"uuid"}};
-    for (const auto* each : with_instances(gpu)) {
-      auto checks = check_ledger(*each, scope.host.in_own_pid_namespace());
+    for (const auto* each : node::with_instances(gpu)) {
+      auto checks = node::check_ledger(*each, scope.host.in_own_pid_namespace());
       if (settings.required_free && each->instances.empty() && !each->withheld)
-        checks.push_back(check_free_memory(each->memory, *settings.required_free));
+        checks.push_back(node::check_free_memory(each->memory, *settings.required_free));
       if (each != &gpu) {
         for (auto& check : checks)
           check.message = fmt::format("{}: {}", each->id.uuid.value_or({"MIG"}).text, check.message);
@@ -171,7 +172,7 @@ void add_round(const MemstatSettings& settings, const Node& node, const Invocati
   if (!settings.required_free) return;
   report.only_looked = false;
   auto least_free = std::numeric_limits<std::uint64_t>::max();
-  for (const auto* gpu : all_with_instances(node.gpus)) {
+  for (const auto* gpu : node::all_with_instances(node.gpus)) {
     if (gpu->instances.empty() && !gpu->withheld) least_free = std::min(least_free, gpu->memory.free_bytes.value_or(0));
   }
   report.success = fmt::format("Enough memory is free: at least {} on each GPU.", format_bytes(least_free));
@@ -180,12 +181,13 @@ void add_round(const MemstatSettings& settings, const Node& node, const Invocati
 void run_memstat(const MemstatSettings& settings, const Invocation& invocation, Report& report) {
   if (!settings.watch_interval) {
     if (settings.rounds) throw UsageError{"--count needs --watch."};
-    add_round(settings, survey(invocation.scope, {.memory = true, .processes = true}), invocation, nullptr, report);
+    add_round(settings, node::survey(invocation.scope, {.memory = true, .processes = true}), invocation, nullptr,
+              report);
     return;
   }
   invocation.begin_rounds();
-  MemoryWatch watch{invocation.scope};
-  ProcessHistory history;
+  node::MemoryWatch watch{invocation.scope};
+  node::ProcessHistory history;
   const Stopwatch since_start;
   for (std::uint64_t round = 1; !interrupting_signal(); ++round) {
     const Stopwatch since_round_began;
@@ -196,7 +198,7 @@ void run_memstat(const MemstatSettings& settings, const Invocation& invocation, 
     history.add_round(node, since_start.elapsed());
     add_round(settings, node, invocation, &history, report);
     if (round == settings.rounds || interrupting_signal()) break;
-    if (reap_workers() > 4 * report.devices.size())
+    if (process::reap_workers() > 4 * report.devices.size())
       throw StoppedError{"The watch was stopped early.",
                          "Each round leaves another of gpuinfo's worker processes stuck in the driver."};
     invocation.show_round(report);

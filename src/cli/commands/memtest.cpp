@@ -43,14 +43,15 @@ void list_tests(Report& report) {
 
 void self_test(const memtest::Options& options, const Invocation& invocation, Report& report) {
   using memtest::SelfTestResult;
-  const auto run = run_load<SelfTestResult>(invocation.scope, find_targets(invocation.scope),
-                                            [&](const TargetGpu& target, const Publish<SelfTestResult>& publish) {
-                                              memtest::run_self_test(target, options, publish);
-                                            });
+  const auto run =
+      load::run_load<SelfTestResult>(invocation.scope, load::find_targets(invocation.scope),
+                                     [&](const load::TargetGpu& target, const load::Publish<SelfTestResult>& publish) {
+                                       memtest::run_self_test(target, options, publish);
+                                     });
 
   report.success =
       "Every injected fault was found. This tests the memory test itself, and is no verdict on the memory.";
-  add_runs(report, run, {}, [&](DeviceReport& device, const GpuRun<SelfTestResult>& each) {
+  add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<SelfTestResult>& each) {
     const auto& result = each.result;
     if (!result) return;
     device.body.add("self_test", untitled,
@@ -62,14 +63,14 @@ void self_test(const memtest::Options& options, const Invocation& invocation, Re
   });
 }
 
-NodeRun<memtest::Result> test_with_progress(const memtest::Options& options, const LoadPolicy& policy,
-                                            const Invocation& invocation) {
+load::NodeRun<memtest::Result> test_with_progress(const memtest::Options& options, const load::LoadPolicy& policy,
+                                                  const Invocation& invocation) {
   ProgressDisplay progress{invocation};
-  const auto test = [&](const TargetGpu& target, const Publish<memtest::Result>& publish) {
+  const auto test = [&](const load::TargetGpu& target, const load::Publish<memtest::Result>& publish) {
     memtest::test_memory(target, options, publish);
   };
-  return run_load<memtest::Result>(invocation.scope, find_targets(invocation.scope), test, policy,
-                                   progress_of<memtest::Result>(progress, progress_text));
+  return load::run_load<memtest::Result>(invocation.scope, load::find_targets(invocation.scope), test, policy,
+                                         progress_of<memtest::Result>(progress, progress_text));
 }
 
 std::string on_chip_memories(std::vector<std::string> tests) {
@@ -103,7 +104,7 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
   const auto run = test_with_progress(options, {settings.stop_celsius}, invocation);
 
   std::uint64_t tested_bytes = 0;
-  add_runs(report, run, {Detail::summary}, [&](DeviceReport& device, const GpuRun<memtest::Result>& each) {
+  add_runs(report, run, {Detail::summary}, [&](DeviceReport& device, const load::GpuRun<memtest::Result>& each) {
     const auto& [gpu, result, watch] = each;
     if (!result) {
       device.body.add("memtest", "", untested_fields(options));

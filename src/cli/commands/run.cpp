@@ -43,7 +43,7 @@ void exit_on_crash_with(int exit_code) {
   }
 }
 
-Check check_job(const snapshot::JobOutcome& job, int start_errno) {
+Check check_job(const job::model::JobOutcome& job, int start_errno) {
   const std::string id = "run.job";
   const auto after = format_duration(job.duration);
   if (start_errno != 0)
@@ -62,18 +62,18 @@ Check check_job(const snapshot::JobOutcome& job, int start_errno) {
 }
 
 // Reports a bad --device before the job starts. Other errors, such as a missing driver, must not stop the job.
-void refuse_bad_selection(const Scope& scope) {
+void refuse_bad_selection(const node::Scope& scope) {
   try {
-    if (!scope.selection.is_all()) survey(scope, {});
+    if (!scope.selection.is_all()) node::survey(scope, {});
   } catch (const Error& error) {
     if (error.problem().kind == ErrorKind::usage) throw;
   }
 }
 
-run::Watched watch_command(const RunSettings& settings, const Scope& scope, Report& report) {
+job::record::Watched watch_command(const RunSettings& settings, const node::Scope& scope, Report& report) {
   refuse_bad_selection(scope);
   if (interrupting_signal()) throw StoppedError{"gpuinfo was interrupted before it started the job."};
-  const auto on_end = [&](const snapshot::JobOutcome& job, int start_errno) {
+  const auto on_end = [&](const job::model::JobOutcome& job, int start_errno) {
     // With --max-peak, exit 4 until the peak has been checked, so that a crash before then is not a pass.
     report.job_exit_code = job.exit_code == 0 && settings.max_peak ? 4 : job.exit_code.value_or(0);
     exit_on_crash_with(*report.job_exit_code);
@@ -81,12 +81,13 @@ run::Watched watch_command(const RunSettings& settings, const Scope& scope, Repo
     report.checks.push_back(check_job(job, start_errno));
     report.success = report.checks.back().message;
   };
-  return run::watch_command({settings.command, !settings.no_pytorch, settings.max_peak.has_value(), on_end}, scope);
+  return job::record::watch_command({settings.command, !settings.no_pytorch, settings.max_peak.has_value(), on_end},
+                                    scope);
 }
 
-run::Watched watch_process(pid_t pid, const Scope& scope, Report& report) {
-  survey(scope, {});  // throws without a driver: a running process can be watched only through NVML
-  auto watched = run::watch_process(pid, scope);
+job::record::Watched watch_process(pid_t pid, const node::Scope& scope, Report& report) {
+  node::survey(scope, {});  // throws without a driver: a running process can be watched only through NVML
+  auto watched = job::record::watch_process(pid, scope);
   const auto& job = watched.recording.job;
   report.body.add("job", "", job_fields(job));
   report.success = fmt::format("Process {} was watched for {}.", pid, format_duration(job.duration));
@@ -95,8 +96,8 @@ run::Watched watch_process(pid_t pid, const Scope& scope, Report& report) {
 
 // --max-peak for a job that was seen on no GPU. It passes only if the whole job was traced, since an untraced process
 // may have used a GPU unseen.
-Check check_gate_without_gpus(const snapshot::RunProfile& profile, bool has_driver) {
-  if (has_driver && !profile.has_gap(snapshot::View::driver) && !profile.run.job.was_attached_to)
+Check check_gate_without_gpus(const job::diagnose::RunProfile& profile, bool has_driver) {
+  if (has_driver && !profile.has_gap(job::model::View::driver) && !profile.run.job.was_attached_to)
     return {"run.peak", CheckStatus::pass, "The job asked for no GPU memory."};
   return {"run.peak", CheckStatus::incomplete,
           "The peak is not known, so --max-peak cannot be checked: the job could not be watched."};
@@ -125,10 +126,10 @@ int exit_code_after_success(const Report& report, FailOn fail_on) {
 }
 
 // The recording has no serial number or VBIOS, so the driver is asked once the job has ended.
-void add_nameplates(const Scope& scope, Report& report) {
+void add_nameplates(const node::Scope& scope, Report& report) {
   if (!scope.reads_nameplates || report.devices.empty()) return;
   try {
-    for (const auto& gpu : survey(scope, {}).gpus) {
+    for (const auto& gpu : node::survey(scope, {}).gpus) {
       for (auto& device : report.devices) {
         if (!gpu.id.uuid || !device.uuid.is(gpu.id.uuid->text)) continue;
         device.serial_number = gpu.id.serial_number;
@@ -141,10 +142,10 @@ void add_nameplates(const Scope& scope, Report& report) {
   }
 }
 
-void add_gpus(const snapshot::RunProfile& profile, const RunSettings& settings, const Invocation& invocation,
+void add_gpus(const job::diagnose::RunProfile& profile, const RunSettings& settings, const Invocation& invocation,
               Report& report) {
   const auto resolution = resolution_for(invocation, profile.run.gpus.size() + profile.pytorch.size());
-  std::vector<snapshot::Footprint> footprints;
+  std::vector<job::diagnose::Footprint> footprints;
   for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place) {
     const auto analysis = analyze(profile, place, resolution);
     auto& device = report.devices.emplace_back(
@@ -177,7 +178,7 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
     report.checks.push_back(check_for("run.save", error.problem()));
   }
 
-  const snapshot::RunProfile profile{std::move(recording)};
+  const job::diagnose::RunProfile profile{std::move(recording)};
   add_gpus(profile, settings, invocation, report);
   if (settings.max_peak && profile.run.gpus.empty())
     report.checks.push_back(check_gate_without_gpus(profile, versions.has_value()));

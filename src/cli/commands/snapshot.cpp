@@ -19,7 +19,7 @@
 namespace gpuinfo::cli {
 namespace {
 
-using snapshot::Footprint;
+using job::diagnose::Footprint;
 
 struct SnapshotSettings {
   std::vector<std::string> files;
@@ -29,26 +29,26 @@ struct SnapshotSettings {
   std::optional<std::uint64_t> device_bytes;
 };
 
-using Contents = std::variant<snapshot::Recording, snapshot::RunRecording>;
+using Contents = std::variant<job::model::Recording, job::model::RunRecording>;
 
 Contents read_contents(const std::string& name) {
-  InputFile file{name, snapshot::largest_file_bytes};
+  InputFile file{name, job::formats::largest_file_bytes};
   file.decompress_if_gzip();
-  if (snapshot::is_run_recording(file)) return snapshot::read_run_recording(file);
-  return snapshot::read_recording(file);
+  if (job::formats::is_run_recording(file)) return job::formats::read_run_recording(file);
+  return job::formats::read_recording(file);
 }
 
-std::vector<Footprint> read_baseline(const std::string& file) {
-  std::vector<Footprint> devices;
+std::vector<job::diagnose::Footprint> read_baseline(const std::string& file) {
+  std::vector<job::diagnose::Footprint> devices;
   auto contents = read_contents(file);
-  if (auto* run = std::get_if<snapshot::RunRecording>(&contents)) {
-    const snapshot::RunProfile profile{std::move(*run)};
+  if (auto* run = std::get_if<job::model::RunRecording>(&contents)) {
+    const job::diagnose::RunProfile profile{std::move(*run)};
     for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place) {
       if (auto footprint = footprint_of(file, profile, analyze(profile, place)))
         devices.push_back(*std::move(footprint));
     }
   } else {
-    const snapshot::Profile profile{std::get<snapshot::Recording>(std::move(contents))};
+    const job::diagnose::Profile profile{std::get<job::model::Recording>(std::move(contents))};
     devices.reserve(profile.recording.devices.size());
     for (const auto& [index, device] : profile.recording.devices)
       devices.push_back(footprint_of(file, index, analyze(profile, index), profile.sites));
@@ -58,7 +58,7 @@ std::vector<Footprint> read_baseline(const std::string& file) {
   return devices;
 }
 
-Table increase_table(const char* key, const char* label, const std::vector<snapshot::Increase>& increases,
+Table increase_table(const char* key, const char* label, const std::vector<job::diagnose::Increase>& increases,
                      std::uint64_t top) {
   Table table{.when_empty = "None"};
   for (const auto& each : std::span{increases}.first(std::min<std::size_t>(top, increases.size()))) {
@@ -73,8 +73,9 @@ Table increase_table(const char* key, const char* label, const std::vector<snaps
 }
 
 // Compares with the baseline's device of the same index, or else with the baseline's busiest device.
-Record baseline_fields(const std::vector<Footprint>& baseline, const Footprint& now, std::uint64_t top) {
-  const auto& before = *std::ranges::max_element(baseline, {}, [&](const Footprint& each) {
+Record baseline_fields(const std::vector<job::diagnose::Footprint>& baseline, const job::diagnose::Footprint& now,
+                       std::uint64_t top) {
+  const auto& before = *std::ranges::max_element(baseline, {}, [&](const job::diagnose::Footprint& each) {
     return std::pair{each.device_index == now.device_index, each.requested_bytes};
   });
   if (before.is_of_peak != now.is_of_peak) {
@@ -82,12 +83,12 @@ Record baseline_fields(const std::vector<Footprint>& baseline, const Footprint& 
                      "The peak of one cannot be compared with the final state of the other.",
                      "Record both in the same way."};
   }
-  std::vector<snapshot::Increase> roles;
-  for (const auto role : snapshot::all_roles) {
+  std::vector<job::diagnose::Increase> roles;
+  for (const auto role : job::infer::all_roles) {
     if (before.roles && now.roles && (*now.roles)[role] > (*before.roles)[role])
       roles.push_back({lower_case(label_of(role)), (*before.roles)[role], (*now.roles)[role]});
   }
-  std::ranges::stable_sort(roles, std::greater{}, &snapshot::Increase::bytes);
+  std::ranges::stable_sort(roles, std::greater{}, &job::diagnose::Increase::bytes);
   const auto sites = sites_that_grew(before, now);
   Record fields;
   fields.add("file", "Baseline file", before.title)
@@ -109,8 +110,10 @@ Check check_empty(const std::string& file, const SnapshotSettings& settings) {
 }
 
 // Adds the file's devices to the report, and returns a footprint for each.
-std::vector<Footprint> add_file(const std::string& file, snapshot::RunRecording run, const SnapshotSettings& settings,
-                                const std::vector<Footprint>& baseline, const Invocation& invocation, Report& report) {
+std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::model::RunRecording run,
+                                               const SnapshotSettings& settings,
+                                               const std::vector<job::diagnose::Footprint>& baseline,
+                                               const Invocation& invocation, Report& report) {
   if (report.body.entries().empty())
     report.body.add("file", "", file).add("source", "", "run").add("job", "", job_fields(run.job));
   for (auto& gap : checks_of_views(run)) {
@@ -121,13 +124,13 @@ std::vector<Footprint> add_file(const std::string& file, snapshot::RunRecording 
     report.checks.push_back(check_empty(file, settings));
     return {};
   }
-  const snapshot::RunProfile profile{std::move(run)};
+  const job::diagnose::RunProfile profile{std::move(run)};
   std::vector<int> numbers;
   numbers.reserve(profile.run.gpus.size());
   for (const auto& gpu : profile.run.gpus) numbers.push_back(gpu.index.value_or(static_cast<int>(numbers.size())));
   const auto chosen = invocation.scope.selection.choose_numbers(numbers);
   const auto resolution = resolution_for(invocation, settings.files.size() * (chosen.size() + profile.pytorch.size()));
-  std::vector<Footprint> footprints;
+  std::vector<job::diagnose::Footprint> footprints;
   for (int place = 0; std::cmp_less(place, numbers.size()); ++place) {
     if (std::ranges::count(chosen, numbers[static_cast<std::size_t>(place)]) == 0) continue;
     const auto analysis = analyze(profile, place, resolution);
@@ -135,7 +138,8 @@ std::vector<Footprint> add_file(const std::string& file, snapshot::RunRecording 
         report_on_gpu(profile, analysis, settings.max_peak, {settings.top, invocation.verbose, resolution}));
     if (settings.files.size() > 1) device.file = file;
     const auto title = numbers.size() > 1 ? device.title() : file;
-    const auto& footprint = footprints.emplace_back(footprint_of(title, profile, analysis).value_or(Footprint{title}));
+    const auto& footprint =
+        footprints.emplace_back(footprint_of(title, profile, analysis).value_or(job::diagnose::Footprint{title}));
     if (!baseline.empty())
       device.body = Record{}
                         .add("baseline", "Against the baseline", baseline_fields(baseline, footprint, settings.top))
@@ -144,10 +148,11 @@ std::vector<Footprint> add_file(const std::string& file, snapshot::RunRecording 
   return footprints;
 }
 
-std::vector<Footprint> add_file(const std::string& file, snapshot::Recording recording,
-                                const SnapshotSettings& settings, const std::vector<Footprint>& baseline,
-                                const Invocation& invocation, Report& report) {
-  const snapshot::Profile profile{std::move(recording)};
+std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::model::Recording recording,
+                                               const SnapshotSettings& settings,
+                                               const std::vector<job::diagnose::Footprint>& baseline,
+                                               const Invocation& invocation, Report& report) {
+  const job::diagnose::Profile profile{std::move(recording)};
   const auto& devices = profile.recording.devices;
   const bool is_rank = settings.files.size() > 1;
   if (report.body.entries().empty()) {
@@ -163,7 +168,7 @@ std::vector<Footprint> add_file(const std::string& file, snapshot::Recording rec
   present.reserve(devices.size());
   for (const auto& [index, recorded] : devices) present.push_back(index);
   const auto resolution = resolution_for(invocation, settings.files.size() * present.size());
-  std::vector<Footprint> footprints;
+  std::vector<job::diagnose::Footprint> footprints;
   for (const int index : invocation.scope.selection.choose_numbers(present)) {
     const auto analysis = analyze(profile, index, settings.device_bytes, {}, resolution);
     if (const auto peak = analysis.peak_reserved_bytes.value_or(0); peak > settings.device_bytes.value_or(peak))
@@ -186,22 +191,22 @@ std::vector<Footprint> add_file(const std::string& file, snapshot::Recording rec
   return footprints;
 }
 
-Record rank_row(const Footprint& rank) {
+Record rank_row(const job::diagnose::Footprint& rank) {
   Record row;
   row.add("", "Rank", rank.title).shortenable().add("requested_bytes", "Peak", rank.requested_bytes);
   if (!rank.is_of_peak) row.shown_as(format_bytes(rank.requested_bytes) + " at the end");
   if (rank.roles) {
     row.add("state_bytes", "Model state", rank.roles->model_state())
-        .add("activations_bytes", "Activations", (*rank.roles)[snapshot::Role::activations]);
+        .add("activations_bytes", "Activations", (*rank.roles)[job::infer::Role::activations]);
   }
   return row.add("", "Out of memory", rank.failure ? name_of(*rank.failure) : "-");
 }
 
 // Every rank gets a row in the overview. Without -v, the terminal shows only one rank's section: the outlier, or else
 // the first that ran out of memory, or else the first.
-void add_ranks(const std::vector<Footprint>& ranks, const std::vector<std::size_t>& places, bool verbose,
+void add_ranks(const std::vector<job::diagnose::Footprint>& ranks, const std::vector<std::size_t>& places, bool verbose,
                Report& report) {
-  std::vector<Footprint> busiest;
+  std::vector<job::diagnose::Footprint> busiest;
   busiest.reserve(places.size());
   for (const auto place : places) report.overview.rows.push_back(rank_row(busiest.emplace_back(ranks[place])));
   auto [odd, check] = find_odd_rank(busiest);
@@ -210,7 +215,8 @@ void add_ranks(const std::vector<Footprint>& ranks, const std::vector<std::size_
                   odd ? Value{report.devices[places[*odd]].file} : Value{Unknown{"no rank stands out"}});
   if (verbose) return;
   report.only_findings = true;
-  const auto failed = std::ranges::find_if(ranks, [](const Footprint& rank) { return rank.failure.has_value(); });
+  const auto failed =
+      std::ranges::find_if(ranks, [](const job::diagnose::Footprint& rank) { return rank.failure.has_value(); });
   const auto shown = odd                     ? places[*odd]
                      : failed != ranks.end() ? static_cast<std::size_t>(failed - ranks.begin())
                                              : places.front();
@@ -221,8 +227,8 @@ void add_ranks(const std::vector<Footprint>& ranks, const std::vector<std::size_
 
 void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation, Report& report) {
   report.checks_first = true;
-  const auto baseline = settings.baseline ? read_baseline(*settings.baseline) : std::vector<Footprint>{};
-  std::vector<Footprint> footprints;
+  const auto baseline = settings.baseline ? read_baseline(*settings.baseline) : std::vector<job::diagnose::Footprint>{};
+  std::vector<job::diagnose::Footprint> footprints;
   std::vector<std::size_t> rank_places;
   for (const auto& file : settings.files) {
     // One file is in memory at a time.
@@ -230,13 +236,14 @@ void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation
         [&](auto contents) { return add_file(file, std::move(contents), settings, baseline, invocation, report); },
         read_contents(file));
     // A rank may also hold a little memory on another rank's GPU, so its busiest device counts as its own.
-    if (const auto own = std::ranges::max_element(devices, {}, &Footprint::requested_bytes); own != devices.end())
+    if (const auto own = std::ranges::max_element(devices, {}, &job::diagnose::Footprint::requested_bytes);
+        own != devices.end())
       rank_places.push_back(footprints.size() + static_cast<std::size_t>(own - devices.begin()));
     footprints.insert(footprints.end(), devices.begin(), devices.end());
   }
   if (rank_places.size() > 1) add_ranks(footprints, rank_places, invocation.verbose, report);
   add_side_by_side(report.body, footprints);
-  throw_if_cancelled(snapshot::analysing);
+  throw_if_cancelled(job::model::analysing);
 
   std::vector<std::string> findings;
   for (const auto& [device, check] : report.all_checks()) {
@@ -245,7 +252,7 @@ void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation
                                                                       : check->message);
   }
   report.success = join(findings, " ");
-  report.ends_with_verdict = report.only_findings && report.status() == Status::pass;
+  report.ends_with_verdict = report.only_findings && report.status() == report::Status::pass;
 }
 
 }  // namespace

@@ -9,7 +9,6 @@
 #include "cli/invocation.hpp"
 #include "cli/views/node.hpp"
 #include "load/task_kernels.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -48,15 +47,16 @@ Record stream_fields(const stream_test::Result& result) {
 }
 
 void run_stream_test(const Invocation& invocation, Report& report) {
-  const auto run =
-      run_load<stream_test::Result>(invocation.scope, find_targets(invocation.scope),
-                                    [](const TargetGpu& target, const Publish<stream_test::Result>& publish) {
-                                      stream_test::test_streams(target, stream_test::Depth::with_latencies, publish);
-                                    });
+  const auto run = load::run_load<stream_test::Result>(
+      invocation.scope, load::find_targets(invocation.scope),
+      [](const load::TargetGpu& target, const load::Publish<stream_test::Result>& publish) {
+        stream_test::test_streams(target, stream_test::Depth::with_latencies, publish);
+      });
 
-  report.success = launches_block() ? "CUDA_LAUNCH_BLOCKING is set, so only the data was checked, and it was correct."
-                                    : fmt::format("Streams work on {}.", format_count(run.gpus.size(), "GPU"));
-  add_runs(report, run, {}, [](DeviceReport& device, const GpuRun<stream_test::Result>& each) {
+  report.success = load::launches_block()
+                       ? "CUDA_LAUNCH_BLOCKING is set, so only the data was checked, and it was correct."
+                       : fmt::format("Streams work on {}.", format_count(run.gpus.size(), "GPU"));
+  add_runs(report, run, {}, [](DeviceReport& device, const load::GpuRun<stream_test::Result>& each) {
     if (!each.result) return;
     device.body.add("streams", untitled, stream_fields(*each.result));
     append(device.checks, each.result->checks);

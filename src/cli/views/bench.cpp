@@ -4,7 +4,6 @@
 #include <array>
 
 #include "cli/views/readings.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -54,7 +53,8 @@ picture::Bars against_limits(const std::vector<bench::Figure>& figures) {
   picture::Bars bars{{"Share of the physical limit", Unit::ratio}};
   for (const auto& figure : figures) {
     if (figure.valid() && figure.peak)
-      bars.bars.push_back({figure.name, unit_of(figure.name + '.' + key_for(figure)), {figure.value}, *figure.peak});
+      bars.bars.push_back(
+          {figure.name, report::unit_of(figure.name + '.' + key_for(figure)), {figure.value}, *figure.peak});
   }
   return bars;
 }

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "cli/report_types.hpp"
 #include "diagnostics/bench/bench.hpp"
-#include "report/report.hpp"
 
 namespace gpuinfo::cli {
 

@@ -150,7 +150,8 @@ std::string burn_progress_text(const burn::Result& result) {
   if (result.timeline.series.empty()) return "verifying each unit";
   const auto& series = result.timeline.series;
   const auto& now = series.size() > 1 && !series.back().watts.mean() ? series[series.size() - 2] : series.back();
-  auto text = fmt::format("{} {:<13}", bar(std::min(result.elapsed / duration, 1.0), 12), name_of(result.phase));
+  auto text =
+      fmt::format("{} {:<13}", report::bar(std::min(result.elapsed / duration, 1.0), 12), name_of(result.phase));
   if (const auto watts = now.watts.mean()) text += fmt::format("  {:.0f} W", *watts);
   if (const auto celsius = now.celsius.peak()) text += fmt::format("  {:.0f} C", *celsius);
   return text + fmt::format("  {}  {} left", format_count(result.findings.error_count, "error"),

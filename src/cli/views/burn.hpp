@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cli/report_types.hpp"
 #include "diagnostics/burn/burn.hpp"
-#include "report/record.hpp"
 
 namespace gpuinfo::cli {
 

@@ -7,7 +7,6 @@
 
 #include "core/statistics.hpp"
 #include "report/formats/text_layout.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -25,7 +24,7 @@ picture::Spread spread_of(const compare::FleetFigure& figure) {
   std::vector<double> values(figure.samples.size());
   std::ranges::transform(figure.samples, values.begin(), &compare::FleetFigure::Sample::value);
   const auto [least, most] = std::ranges::minmax(values);
-  picture::Spread spread{{std::string{figure.model}, unit_of(*figure.name)}, least, median(values), most};
+  picture::Spread spread{{std::string{figure.model}, report::unit_of(*figure.name)}, least, median(values), most};
   auto named = figure.samples;
   if (values.size() > most_named_points) {
     spread.counts.resize(spread_bins);
@@ -96,7 +95,7 @@ Record pictures_of(const compare::Runs& runs, const compare::Changes& changes) {
   }
   for (auto& [metric, regressed, lines] : figures) {
     auto chart = blank;
-    chart.y = {"Value", unit_of(metric)};
+    chart.y = {"Value", report::unit_of(metric)};
     chart.lines = std::move(lines);
     pictures.draw(without_unit(metric) + (regressed ? " (regressed)" : ""), {thinned(std::move(chart), 200)});
   }
@@ -117,7 +116,7 @@ Record pictures_of(const compare::Fleet& fleet) {
                     .add("", "Model", figure->model)
                     .add("", "GPUs", figure->samples.size());
     const auto add = [&](const char* label, double value) {
-      row.add("", label, value).shown_as(format_in_unit(value, spread.x.unit));
+      row.add("", label, value).shown_as(report::format_in_unit(value, spread.x.unit));
     };
     add(fleet.gpu_count > 1 ? "Median" : "Value", spread.median);
     if (figure->samples.size() < 2) continue;

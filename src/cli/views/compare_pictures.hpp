@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cli/report_types.hpp"
 #include "compare/compare.hpp"
-#include "report/record.hpp"
 
 // What the HTML page of `compare` shows in addition to the terminal's tables.
 namespace gpuinfo::cli {

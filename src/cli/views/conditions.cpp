@@ -6,12 +6,12 @@
 namespace gpuinfo::cli {
 namespace {
 
-Record fault_counter_fields(const Gpu& gpu) {
+Record fault_counter_fields(const node::Gpu& gpu) {
   return Record{}
       .add("corrected_ecc_count", "Corrected ECC errors", gpu.details.ecc.corrected)
       .add("uncorrected_ecc_count", "Uncorrected ECC errors", gpu.details.ecc.uncorrected)
-      .add("remapped_row_count", "Remapped rows", gpu.health.rows.map(&RowRemapping::count))
-      .add("retired_page_count", "Retired pages", gpu.health.retired_pages.map(&RetiredPages::count));
+      .add("remapped_row_count", "Remapped rows", gpu.health.rows.map(&node::RowRemapping::count))
+      .add("retired_page_count", "Retired pages", gpu.health.retired_pages.map(&node::RetiredPages::count));
 }
 
 Reading<double> rounded(const Reading<double>& value) {
@@ -19,25 +19,25 @@ Reading<double> rounded(const Reading<double>& value) {
 }
 
 // A sensor that never answered is left out of the rows. The sensor's summary gives the reason.
-Table series_table(const Telemetry& telemetry) {
+Table series_table(const node::Telemetry& telemetry) {
   Table table;
   for (const auto& interval : telemetry.series()) {
     auto& row = table.rows.emplace_back().add("start_seconds", "", std::round(interval.start.count() * 1000) / 1000);
-    const auto add = [&](const char* key, SensorSummary Interval::* sensor,
+    const auto add = [&](const char* key, node::SensorSummary Interval::* sensor,
                          Reading<double> (SensorSummary::*figure)() const) {
       if ((telemetry.whole().*sensor).peak()) row.add(key, "", rounded((interval.*sensor.*figure)()));
     };
-    add("power_watts", &Interval::power_watts, &SensorSummary::mean);
-    add("sm_hertz", &Interval::sm_hertz, &SensorSummary::mean);
-    add("memory_hertz", &Interval::memory_hertz, &SensorSummary::mean);
-    add("core_celsius", &Interval::celsius, &SensorSummary::peak);
-    add("memory_celsius", &Interval::memory_celsius, &SensorSummary::peak);
+    add("power_watts", &node::Interval::power_watts, &node::SensorSummary::mean);
+    add("sm_hertz", &node::Interval::sm_hertz, &node::SensorSummary::mean);
+    add("memory_hertz", &node::Interval::memory_hertz, &node::SensorSummary::mean);
+    add("core_celsius", &node::Interval::celsius, &node::SensorSummary::peak);
+    add("memory_celsius", &node::Interval::memory_celsius, &node::SensorSummary::peak);
     if (const auto names = interval.slowdowns.names()) row.add("slowdowns", "", List{{names->begin(), names->end()}});
   }
   return table;
 }
 
-Record condition_fields(const Conditions& conditions) {
+Record condition_fields(const node::Conditions& conditions) {
   const auto& whole = conditions.telemetry.whole();
   Record fields;
   fields.add("peak_celsius", "Peak temperature", whole.celsius.peak())
@@ -75,12 +75,12 @@ Record condition_fields(const Conditions& conditions) {
       .add("series", "", series_table(conditions.telemetry));
 }
 
-void add_charts(Record& body, const Conditions& conditions) {
+void add_charts(Record& body, const node::Conditions& conditions) {
   const auto& series = conditions.telemetry.series();
   if (series.size() < 3) return;
   std::vector<double> times(series.size());
-  std::ranges::transform(series, times.begin(), [](const Interval& each) { return each.start.count(); });
-  const auto line = [&](const char* name, SensorSummary Interval::* sensor,
+  std::ranges::transform(series, times.begin(), [](const node::Interval& each) { return each.start.count(); });
+  const auto line = [&](const char* name, node::SensorSummary Interval::* sensor,
                         Reading<double> (SensorSummary::*figure)() const) {
     picture::Series drawn{name};
     for (const auto& interval : series) drawn.values.push_back((interval.*sensor.*figure)().value_or(picture::missing));
@@ -89,14 +89,15 @@ void add_charts(Record& body, const Conditions& conditions) {
   const auto& limit = conditions.before.details.power.limit_watts;
   add_time_chart(body, "Power", Unit::watts,
                  {.positions = times,
-                  .lines = {line("Power", &Interval::power_watts, &SensorSummary::mean)},
+                  .lines = {line("Power", &node::Interval::power_watts, &node::SensorSummary::mean)},
                   .limit = limit ? std::optional{*limit} : std::nullopt});
-  add_time_chart(body, "SM clock", Unit::hertz,
-                 {.positions = times, .lines = {line("SM clock", &Interval::sm_hertz, &SensorSummary::mean)}});
+  add_time_chart(
+      body, "SM clock", Unit::hertz,
+      {.positions = times, .lines = {line("SM clock", &node::Interval::sm_hertz, &node::SensorSummary::mean)}});
   add_time_chart(body, "Temperature", Unit::celsius,
                  {.positions = times,
-                  .lines = {line("Core", &Interval::celsius, &SensorSummary::peak),
-                            line("Memory", &Interval::memory_celsius, &SensorSummary::peak)}});
+                  .lines = {line("Core", &node::Interval::celsius, &node::SensorSummary::peak),
+                            line("Memory", &node::Interval::memory_celsius, &node::SensorSummary::peak)}});
 }
 
 }  // namespace
@@ -111,7 +112,7 @@ void add_time_chart(Record& body, const std::string& title, Unit unit, picture::
   body.draw(title, {std::move(chart)}).shown_at(Detail::page);
 }
 
-void add_conditions(Record& body, const Watch& watch, ConditionsShown shown) {
+void add_conditions(Record& body, const load::Watch& watch, ConditionsShown shown) {
   if (!watch.conditions) return;
   const bool was_loaded = !watch.checks.empty();
   body.add("conditions", was_loaded ? "Conditions under load" : "", condition_fields(*watch.conditions))

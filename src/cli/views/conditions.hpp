@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cli/report_types.hpp"
 #include "load/harness.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 
@@ -14,6 +14,6 @@ struct ConditionsShown {
 void add_time_chart(Record& body, const std::string& title, Unit unit, picture::LineChart chart);
 
 // Adds `conditions`: the error counters before and after a load, and the sampler's summaries and series.
-void add_conditions(Record& body, const Watch& watch, ConditionsShown shown);
+void add_conditions(Record& body, const load::Watch& watch, ConditionsShown shown);
 
 }  // namespace gpuinfo::cli

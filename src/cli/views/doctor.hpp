@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cli/report_types.hpp"
 #include "diagnostics/doctor/doctor.hpp"
-#include "report/record.hpp"
 
 namespace gpuinfo::cli {
 

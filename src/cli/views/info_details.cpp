@@ -8,7 +8,7 @@
 namespace gpuinfo::cli {
 namespace {
 
-std::string mode_name(ComputeMode mode) {
+std::string mode_name(node::ComputeMode mode) {
   return std::array{"default", "exclusive", "prohibited"}.at(static_cast<std::size_t>(mode));
 }
 
@@ -16,7 +16,7 @@ List dimensions(std::span<const int> extents) {
   return {{extents.begin(), extents.end()}, " x "};
 }
 
-Reading<double> theoretical_bandwidth(const Gpu& gpu) {
+Reading<double> theoretical_bandwidth(const node::Gpu& gpu) {
   const auto& clocks = gpu.details.clocks;
   if (clocks.max_memory_hertz.value_or(0) > 0 && clocks.memory_bus_bits.value_or(0) > 0) {
     return 2 * *clocks.max_memory_hertz * *clocks.memory_bus_bits / 8;
@@ -25,7 +25,7 @@ Reading<double> theoretical_bandwidth(const Gpu& gpu) {
   return Unknown{"the driver gives no memory clock or bus width"};
 }
 
-Record clock_fields(const Gpu& gpu) {
+Record clock_fields(const node::Gpu& gpu) {
   const auto& clocks = gpu.details.clocks;
   return Record{}
       .add("processor_hertz", "SM clock", clocks.sm_hertz)
@@ -36,7 +36,7 @@ Record clock_fields(const Gpu& gpu) {
       .add("theoretical_bytes_per_second", "Theoretical bandwidth", theoretical_bandwidth(gpu));
 }
 
-Record mode_fields(const Gpu& gpu) {
+Record mode_fields(const node::Gpu& gpu) {
   return Record{}
       .add("compute", "Compute mode", gpu.modes.compute.map(mode_name))
       .add("persistence", "Persistence mode", gpu.modes.persistence)
@@ -108,7 +108,7 @@ Record feature_fields(const DeviceProperties& device) {
 
 }  // namespace
 
-Record hardware_details(const Gpu& gpu) {
+Record hardware_details(const node::Gpu& gpu) {
   return Record{}
       .add("clocks", "Clocks", clock_fields(gpu))
       .add("power", "Power and cooling", power_fields(gpu.details.power))
@@ -117,7 +117,7 @@ Record hardware_details(const Gpu& gpu) {
       .add("modes", "Modes and firmware", mode_fields(gpu));
 }
 
-Record cuda_details(const Gpu& gpu) {
+Record cuda_details(const node::Gpu& gpu) {
   if (!gpu.cuda) {
     const auto unknown = gpu.cuda.unknown();
     return Record{}

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "cli/report_types.hpp"
 #include "node/gpu.hpp"
-#include "report/record.hpp"
 
 // What `info -v` adds.
 namespace gpuinfo::cli {
 
-Record hardware_details(const Gpu& gpu);
-Record cuda_details(const Gpu& gpu);
+Record hardware_details(const node::Gpu& gpu);
+Record cuda_details(const node::Gpu& gpu);
 
 }  // namespace gpuinfo::cli

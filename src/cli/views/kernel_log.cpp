@@ -13,20 +13,20 @@ Reading<Seconds> in_milliseconds(const Reading<Seconds>& time) {
 }
 
 // A key that does not apply to the event is left out.
-Record event_row(const health::JudgedEvent& judged, const std::vector<Gpu>& gpus) {
+Record event_row(const health::JudgedEvent& judged, const std::vector<node::Gpu>& gpus) {
   const auto& event = judged.event;
   constexpr std::array kinds{"xid", "sxid", "fell_off_bus", "init_failed", "unsupported_gpu"};
   Record row;
-  row.add("time", "", event.unix_time.map(utc_text))
+  row.add("time", "", event.unix_time.map(report::utc_text))
       .add("age_seconds", "Age", in_milliseconds(event.age))
       .add("kind", "", kinds.at(static_cast<std::size_t>(event.kind)));
-  if (event.number != 0) row.add(event.kind == LogEventKind::xid ? "xid" : "sxid", "", event.number);
+  if (event.number != 0) row.add(event.kind == node::LogEventKind::xid ? "xid" : "sxid", "", event.number);
   if (event.address) row.add("pci_address", "PCI address", event.address->text());
   if (judged.gpu) row.add("device", "", index_of(gpus.at(*judged.gpu)));
   if (event.fatal) row.add("fatal", "", *event.fatal);
   if (event.caused_by_xid) row.add("caused_by_xid", "", *event.caused_by_xid);
   if (event.recovery_action) row.add("recovery_action", "", *event.recovery_action);
-  row.add("status", "Status", name_of(judged.status)).add("meaning", "Event", judged.meaning).shortenable();
+  row.add("status", "Status", report::name_of(judged.status)).add("meaning", "Event", judged.meaning).shortenable();
   if (!judged.since.empty()) row.add("mitigation", "", judged.since);
   return row.add("fault_of", "", name_of(judged.culprit))
       .add("action", "", name_of(judged.action))
@@ -35,7 +35,7 @@ Record event_row(const health::JudgedEvent& judged, const std::vector<Gpu>& gpus
 
 }  // namespace
 
-void add_kernel_log(Record& body, const Reading<health::JudgedLog>& log, const std::vector<Gpu>& gpus) {
+void add_kernel_log(Record& body, const Reading<health::JudgedLog>& log, const std::vector<node::Gpu>& gpus) {
   if (!log) {
     body.add("kernel_log", "", log.unknown());
     return;

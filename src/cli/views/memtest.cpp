@@ -8,7 +8,6 @@
 
 #include "core/text.hpp"
 #include "report/formats/text_layout.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -67,7 +66,7 @@ Table test_table(const memtest::Result& result) {
   return table;
 }
 
-std::string command_to_repeat(const memtest::Result& result, const memtest::Options& options, const Gpu& gpu) {
+std::string command_to_repeat(const memtest::Result& result, const memtest::Options& options, const node::Gpu& gpu) {
   const auto& run = options.run;
   auto command =
       fmt::format("gpuinfo memtest -d {} --level {} --size {}B --seed {}", gpu.id.uuid.value_or({"all"}).text,
@@ -119,7 +118,7 @@ Record on_chip_fields(memtest::OnChip memory, const memtest::OnChipFindings& fou
 
 }  // namespace
 
-Record memtest_fields(const memtest::Result& result, const memtest::Options& options, const Gpu& gpu) {
+Record memtest_fields(const memtest::Result& result, const memtest::Options& options, const node::Gpu& gpu) {
   const auto& [coverage, outcome, peak] = result;
   const auto tested = outcome.verification.verified_words > 0 ? coverage.tested_bytes : 0;
   const bool faulty = outcome.error_count > 0;
@@ -171,7 +170,7 @@ std::string progress_text(const memtest::Result& result) {
   const auto& progress = result.outcome.progress;
   if (!progress.left) return "allocating";
   // The least important field comes last, where a narrow terminal cuts it off.
-  return fmt::format("{} {:>6} left  {}  {:>9}  {}", bar(progress.done_ratio, 10),
+  return fmt::format("{} {:>6} left  {}  {:>9}  {}", report::bar(progress.done_ratio, 10),
                      format_duration(Seconds{std::ceil(progress.left->count())}),
                      format_count(result.outcome.error_count, "error"),
                      format_rate(result.bytes_per_second().value_or(0)), progress.test);

@@ -2,12 +2,12 @@
 
 #include <string>
 
+#include "cli/report_types.hpp"
 #include "diagnostics/memtest/memtest.hpp"
-#include "report/record.hpp"
 
 namespace gpuinfo::cli {
 
-Record memtest_fields(const memtest::Result& result, const memtest::Options& options, const Gpu& gpu);
+Record memtest_fields(const memtest::Result& result, const memtest::Options& options, const node::Gpu& gpu);
 
 // For a GPU on which the test never began, so that scripts still find the main keys of memtest_fields.
 Record untested_fields(const memtest::Options& options);

@@ -17,7 +17,7 @@ std::string platform() {
   return fmt::format("{} {}", names.sysname, names.machine);
 }
 
-DeviceReport identify(const Gpu& gpu) {
+DeviceReport identify(const node::Gpu& gpu) {
   return {index_of(gpu),
           gpu.id.uuid.map(&Uuid::text),
           gpu.id.name,
@@ -31,50 +31,50 @@ DeviceReport identify(const Gpu& gpu) {
 
 }  // namespace
 
-void add_versions(Report& report, const Versions& versions) {
+void add_versions(Report& report, const node::Versions& versions) {
   report.system.add("driver_version", "Driver", versions.driver)
       .add("cuda_driver_version", "CUDA", versions.cuda_driver)
       .add("platform", "Platform", platform());
 }
 
-std::string banner(const Versions& versions) {
-  return fmt::format("gpuinfo {}, driver {}, CUDA {}, {}", gpuinfo_version(), versions.driver.value_or("unknown"),
-                     versions.cuda_driver.value_or("unknown"), platform());
+std::string banner(const node::Versions& versions) {
+  return fmt::format("gpuinfo {}, driver {}, CUDA {}, {}", report::gpuinfo_version(),
+                     versions.driver.value_or("unknown"), versions.cuda_driver.value_or("unknown"), platform());
 }
 
-DeviceReport& add_identity(Report& report, const Gpu& gpu) {
+DeviceReport& add_identity(Report& report, const node::Gpu& gpu) {
   return report.devices.emplace_back(identify(gpu));
 }
 
-DeviceReport& add_device(Report& report, const Gpu& gpu) {
+DeviceReport& add_device(Report& report, const node::Gpu& gpu) {
   auto& device = add_identity(report, gpu);
   if (auto check = health::check_problem(gpu)) device.checks.push_back(*std::move(check));
   return device;
 }
 
-void add_node(Report& report, const Node& node) {
+void add_node(Report& report, const node::Node& node) {
   add_versions(report, node.versions);
   report.error = health::problem_of_all(node.gpus);
   append(report.checks, health::check_libraries(node.nvml_problem, node.cuda_problem));
 }
 
-Reading<int> index_of(const Gpu& gpu) {
+Reading<int> index_of(const node::Gpu& gpu) {
   if (!gpu.id.index) return Unknown{"NVML does not list this GPU"};
   return number(*gpu.id.index);
 }
 
-std::string title_of(const Gpu& gpu) {
+std::string title_of(const node::Gpu& gpu) {
   return identify(gpu).title();
 }
 
-Record overview_row(const Gpu& gpu) {
+Record overview_row(const node::Gpu& gpu) {
   Record row;
   row.add("index", "GPU", index_of(gpu));
   if (gpu.id.is_mig_instance) row.shown_as("mig");
   return row;
 }
 
-std::string short_name_of(const Gpu& gpu) {
+std::string short_name_of(const node::Gpu& gpu) {
   const auto name = gpu.id.name.value_or("-");
   const auto profile = name.find("MIG ");
   return gpu.id.is_mig_instance && profile != std::string::npos ? name.substr(profile) : name;
@@ -86,7 +86,7 @@ void note_that_nothing_was_tested(Report& report) {
   report.only_looked = true;
 }
 
-Record instance_identity(const Gpu& instance) {
+Record instance_identity(const node::Gpu& instance) {
   return Record{}.add("uuid", "UUID", instance.id.uuid.map(&Uuid::text)).add("name", "Name", instance.id.name);
 }
 

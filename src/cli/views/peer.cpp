@@ -1,12 +1,11 @@
 #include "cli/views/peer.hpp"
 
 #include "cli/views/node.hpp"
-#include "report/picture.hpp"
 
 namespace gpuinfo::cli {
 namespace {
 
-Record direction_row(const peer::Direction& direction, const std::vector<Gpu>& gpus) {
+Record direction_row(const peer::Direction& direction, const std::vector<node::Gpu>& gpus) {
   const auto rate = direction.copy_rate();
   const auto unknown = first_unknown(rate, direction.peak_bytes_per_second);
   auto bad_words = direction.all_at_once.data.bad;
@@ -32,7 +31,7 @@ Record direction_row(const peer::Direction& direction, const std::vector<Gpu>& g
   return row;
 }
 
-Picture rate_matrix(const peer::Result& result, const std::vector<Gpu>& gpus) {
+Picture rate_matrix(const peer::Result& result, const std::vector<node::Gpu>& gpus) {
   picture::RateMatrix matrix;
   for (const auto& gpu : gpus) {
     matrix.names.push_back(title_of(gpu));
@@ -51,7 +50,7 @@ Picture rate_matrix(const peer::Result& result, const std::vector<Gpu>& gpus) {
 
 }  // namespace
 
-Record peer_fields(const peer::Result& result, const std::vector<Gpu>& gpus) {
+Record peer_fields(const peer::Result& result, const std::vector<node::Gpu>& gpus) {
   Table directions{.identified_by = {"from", "to"}};
   for (const auto& direction : result.directions) directions.rows.push_back(direction_row(direction, gpus));
   Table all_at_once{.identified_by = {"from"}};

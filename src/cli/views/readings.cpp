@@ -2,7 +2,7 @@
 
 namespace gpuinfo::cli {
 
-Record memory_fields(const MemoryUse& memory) {
+Record memory_fields(const node::MemoryUse& memory) {
   return Record{}
       .add("total_bytes", "Total", memory.total_bytes)
       .add("reserved_bytes", "Reserved", memory.reserved_bytes)
@@ -11,7 +11,7 @@ Record memory_fields(const MemoryUse& memory) {
       .add("shared_with_host", memory.shared_with_host ? "Shared with host" : "", memory.shared_with_host);
 }
 
-Record power_fields(const PowerAndCooling& power) {
+Record power_fields(const node::PowerAndCooling& power) {
   return Record{}
       .add("limit_watts", "Power limit", power.limit_watts)
       .add("default_limit_watts", "Default power limit", power.default_limit_watts)
@@ -20,14 +20,14 @@ Record power_fields(const PowerAndCooling& power) {
       .add("fan_ratio", "Fan speed", power.fan_ratio);
 }
 
-Record ecc_fields(const Ecc& ecc) {
+Record ecc_fields(const node::Ecc& ecc) {
   return Record{}
       .add("enabled", "Enabled", ecc.enabled)
       .add("corrected_count", "Corrected since driver load", ecc.corrected)
       .add("uncorrected_count", "Uncorrected since driver load", ecc.uncorrected);
 }
 
-Record link_fields(const PcieLink& link) {
+Record link_fields(const node::PcieLink& link) {
   return Record{}
       .add("generation", "Generation", link.generation)
       .add("max_generation", "Max generation", link.max_generation)

@@ -10,9 +10,9 @@
 namespace gpuinfo::cli {
 namespace {
 
-using snapshot::GpuAnalysis;
-using snapshot::Holder;
-using snapshot::RunProfile;
+using job::diagnose::GpuAnalysis;
+using job::diagnose::RunProfile;
+using job::model::Holder;
 
 template <class T>
 Reading<T> known_or(const std::optional<T>& value, const char* reason) {
@@ -23,7 +23,7 @@ Reading<std::string> text_or(const std::string& text, const char* reason) {
   return known_or(text.empty() ? std::nullopt : std::optional{text}, reason);
 }
 
-Table holder_table(const std::vector<Holder>& holders, const char* key, const char* label) {
+Table holder_table(const std::vector<job::model::Holder>& holders, const char* key, const char* label) {
   Table table{.shown_rows = 8};
   for (const auto& holder : holders) {
     constexpr const char* unread = "it could not be read";
@@ -38,7 +38,7 @@ Table holder_table(const std::vector<Holder>& holders, const char* key, const ch
   return table;
 }
 
-void add_ledger(Record& body, const snapshot::PeakLedger& ledger) {
+void add_ledger(Record& body, const job::diagnose::PeakLedger& ledger) {
   const bool has_pytorch = ledger.tensors_bytes + ledger.pytorch_cache_bytes + ledger.pytorch_undivided_bytes > 0;
   Record fields;
   Table table;
@@ -57,7 +57,7 @@ void add_ledger(Record& body, const snapshot::PeakLedger& ledger) {
   body.add("ledger", "", fields.add("total_bytes", "", ledger.total_bytes)).add("", "Memory at the peak", table);
 }
 
-Record outside_fields(const snapshot::RunGpu& gpu) {
+Record outside_fields(const job::model::RunGpu& gpu) {
   const auto& view = gpu.outside;
   const auto& failures = view.at_failures;
   Record fields;
@@ -73,12 +73,12 @@ Record outside_fields(const snapshot::RunGpu& gpu) {
       .shown_at(summary_if(view.processes.size() > 1))
       .add("neighbours", failures.empty() ? "Other processes" : "",
            holder_table(view.neighbours, "peak_used_bytes", "Peak"));
-  return fields.add(
-      "neighbours_at_failure", "Other processes at the last failure",
-      holder_table(failures.empty() ? std::vector<Holder>{} : failures.back().others, "used_bytes", "Memory"));
+  return fields.add("neighbours_at_failure", "Other processes at the last failure",
+                    holder_table(failures.empty() ? std::vector<job::model::Holder>{} : failures.back().others,
+                                 "used_bytes", "Memory"));
 }
 
-Record pytorch_fields(const snapshot::PytorchAnalysis& each, int place, const SnapshotDetail& detail) {
+Record pytorch_fields(const job::diagnose::PytorchAnalysis& each, int place, const SnapshotDetail& detail) {
   return Record{}
       .add("pid", "", each.process->pid)
       .add("rank", "", known_or(each.process->rank, "RANK was not set"))
@@ -88,14 +88,14 @@ Record pytorch_fields(const snapshot::PytorchAnalysis& each, int place, const Sn
 
 // Only the first process gets a full section. Every process also gets a table row, which has the full data in JSON and
 // is shown if there are several.
-void add_pytorch(Record& body, const GpuAnalysis& analysis, const SnapshotDetail& detail) {
+void add_pytorch(Record& body, const job::diagnose::GpuAnalysis& analysis, const SnapshotDetail& detail) {
   if (analysis.pytorch.empty()) {
     body.add("pytorch", "", Unknown{"PyTorch's history was not recorded"}).add("pytorch_processes", "", Table{});
     return;
   }
   const bool has_several = analysis.pytorch.size() > 1;
   Table processes;
-  std::vector<snapshot::Footprint> footprints;
+  std::vector<job::diagnose::Footprint> footprints;
   for (const auto& each : analysis.pytorch) {
     const auto& failures = each.analysis.out_of_memory;
     processes.rows.push_back(Record{}
@@ -112,7 +112,7 @@ void add_pytorch(Record& body, const GpuAnalysis& analysis, const SnapshotDetail
            pytorch_fields(first, analysis.place, detail));
 }
 
-void add_without_driver_view(Record& body, const snapshot::OutsideView& outside, Seconds duration) {
+void add_without_driver_view(Record& body, const job::model::OutsideView& outside, Seconds duration) {
   const Unknown untraced{"the driver's view did not see this GPU"};
   body.add("peak_requested_bytes", "", untraced)
       .add("requested_bytes", "", untraced)
@@ -130,7 +130,7 @@ void add_without_driver_view(Record& body, const snapshot::OutsideView& outside,
 
 }  // namespace
 
-Record job_fields(const snapshot::JobOutcome& job) {
+Record job_fields(const job::model::JobOutcome& job) {
   return Record{}
       .add("command", "", List{{job.command.begin(), job.command.end()}})
       .add("pid", "", job.pid)
@@ -139,7 +139,7 @@ Record job_fields(const snapshot::JobOutcome& job) {
       .add("seconds", "", job.duration);
 }
 
-std::vector<Check> checks_of_views(const snapshot::RunRecording& run) {
+std::vector<Check> checks_of_views(const job::model::RunRecording& run) {
   std::vector<Check> checks;
   for (const auto& [view, message, remedy] : run.gaps) {
     constexpr std::array ids{"run.outside_view", "run.driver_view", "run.pytorch_view"};
@@ -155,7 +155,7 @@ std::vector<Check> checks_of_views(const snapshot::RunRecording& run) {
   return checks;
 }
 
-DeviceReport report_on_gpu(const RunProfile& profile, const GpuAnalysis& analysis,
+DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::diagnose::GpuAnalysis& analysis,
                            std::optional<std::uint64_t> max_peak, const SnapshotDetail& detail) {
   const auto& gpu = *analysis.gpu;
   constexpr const char* unlisted = "NVML did not show this GPU";
@@ -180,7 +180,7 @@ DeviceReport report_on_gpu(const RunProfile& profile, const GpuAnalysis& analysi
   return device;
 }
 
-std::string describe_peak(const DeviceReport& device, const GpuAnalysis& analysis) {
+std::string describe_peak(const DeviceReport& device, const job::diagnose::GpuAnalysis& analysis) {
   const auto& used = analysis.gpu->outside.peak_used_bytes;
   if (!analysis.ledger)
     return used ? fmt::format("On {} it used up to {}, as sampled.", device.title(), format_bytes(*used)) : "";

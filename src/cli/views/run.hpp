@@ -1,22 +1,22 @@
 #pragma once
 
+#include "cli/report_types.hpp"
 #include "cli/views/snapshot.hpp"
 #include "job/diagnose/run_analysis.hpp"
-#include "report/report.hpp"
 
 // A job's recording, as `run` shows it at once and `snapshot` later.
 namespace gpuinfo::cli {
 
-Record job_fields(const snapshot::JobOutcome& job);
+Record job_fields(const job::model::JobOutcome& job);
 
 // A warning for each view of the job (NVML's samples, the driver calls, PyTorch's history) that missed something.
-std::vector<Check> checks_of_views(const snapshot::RunRecording& run);
+std::vector<Check> checks_of_views(const job::model::RunRecording& run);
 
 // One GPU's section and checks. Checks shared with `snapshot` have snapshot.* ids, which `run` renames.
-DeviceReport report_on_gpu(const snapshot::RunProfile& profile, const snapshot::GpuAnalysis& analysis,
+DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::diagnose::GpuAnalysis& analysis,
                            std::optional<std::uint64_t> max_peak, const SnapshotDetail& detail);
 
 // "On GPU 0 it peaked at 12.3 GiB." This follows a sentence about the job.
-std::string describe_peak(const DeviceReport& device, const snapshot::GpuAnalysis& analysis);
+std::string describe_peak(const DeviceReport& device, const job::diagnose::GpuAnalysis& analysis);
 
 }  // namespace gpuinfo::cli

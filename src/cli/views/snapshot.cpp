@@ -11,49 +11,50 @@
 namespace gpuinfo::cli {
 namespace {
 
-using snapshot::Analysis;
-using snapshot::Diagnosis;
-using snapshot::OutOfMemory;
-using snapshot::Sites;
+using job::diagnose::Analysis;
+using job::diagnose::Diagnosis;
+using job::diagnose::OutOfMemory;
+using job::model::Sites;
 
-bool is_of_fragmentation(const OutOfMemory& failure) {
-  return failure.diagnosis == Diagnosis::fragmentation || failure.diagnosis == Diagnosis::private_pool;
+bool is_of_fragmentation(const job::diagnose::OutOfMemory& failure) {
+  return failure.diagnosis == job::diagnose::Diagnosis::fragmentation ||
+         failure.diagnosis == job::diagnose::Diagnosis::private_pool;
 }
 
-Record site_fields(const Sites& sites, snapshot::SiteId site) {
+Record site_fields(const job::model::Sites& sites, job::model::SiteId site) {
   const auto frame = sites.frame(site);
   const auto known =
-      frame ? Reading{*frame} : Reading<snapshot::Frame>{Unknown{"no stack was recorded, as in the backward pass"}};
+      frame ? Reading{*frame} : Reading<job::model::Frame>{Unknown{"no stack was recorded, as in the backward pass"}};
   return Record{}
       .add("site", "", sites.name(site))
-      .add("file", "", known.map(&snapshot::Frame::file))
-      .add("line", "", known.map(&snapshot::Frame::line))
-      .add("function", "", known.map(&snapshot::Frame::function));
+      .add("file", "", known.map(&job::model::Frame::file))
+      .add("line", "", known.map(&job::model::Frame::line))
+      .add("function", "", known.map(&job::model::Frame::function));
 }
 
-Record role_fields(const snapshot::RoleBytes& roles) {
+Record role_fields(const job::infer::RoleBytes& roles) {
   Record fields;
-  for (const auto role : snapshot::all_roles) fields.add(key_of(role), "", roles[role]);
+  for (const auto role : job::infer::all_roles) fields.add(key_of(role), "", roles[role]);
   return fields;
 }
 
-Record growth_fields(const snapshot::Growth& growth) {
+Record growth_fields(const job::infer::Growth& growth) {
   auto fields = Record{}.add("grown_bytes", "", growth.bytes).add("growth_per_step_bytes", "", growth.bytes_per_step);
   if (growth.bytes_per_second > 0) fields.add("growth_bytes_per_second", "", growth.bytes_per_second);
   return fields;
 }
 
 // The figures behind the advice, such as batch_ratio, appear only with a diagnosis that they apply to.
-Record failure_row(const OutOfMemory& failure, const Sites& sites) {
+Record failure_row(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites) {
   const auto site = sites.of(failure.request.stack);
-  const auto cause = failure.idle.map([&](const snapshot::IdleMemory&) {
+  const auto cause = failure.idle.map([&](const job::measure::IdleMemory&) {
     return std::string{is_of_fragmentation(failure) ? "fragmentation" : "demand"};
   });
   Record row;
   row.add("requested_bytes", "Request", failure.request.bytes)
       .add("live_bytes", "Live", failure.live_bytes)
-      .add("cached_bytes", failure.idle ? "Cached" : "", failure.idle.map(&snapshot::IdleMemory::bytes))
-      .add("largest_free_block_bytes", "", failure.idle.map(&snapshot::IdleMemory::largest_block_bytes))
+      .add("cached_bytes", failure.idle ? "Cached" : "", failure.idle.map(&job::measure::IdleMemory::bytes))
+      .add("largest_free_block_bytes", "", failure.idle.map(&job::measure::IdleMemory::largest_block_bytes))
       .add("device_free_bytes", "Device free", failure.device_free_bytes)
       .add("cause", "", cause)
       .add("diagnosis", "Diagnosis", name_of(failure.diagnosis))
@@ -64,21 +65,22 @@ Record failure_row(const OutOfMemory& failure, const Sites& sites) {
       .add("", "At", sites.brief_name(site).substr(0, sites.brief_name(site).rfind(" (")))
       .shortenable()
       .append(site_fields(sites, site));
-  if (failure.leak && (failure.diagnosis == Diagnosis::leak || failure.runner_up == Diagnosis::leak))
+  if (failure.leak &&
+      (failure.diagnosis == job::diagnose::Diagnosis::leak || failure.runner_up == job::diagnose::Diagnosis::leak))
     row.add("growing_site", "", sites.name(failure.leak->site));
   if (const auto share = fitting_batch_ratio(failure)) row.add("batch_ratio", "", *share);
   if (const auto steps = fitting_step_count(failure)) row.add("fitting_step_count", "", *steps);
   if (const auto bytes = advised_bytes(failure)) row.add("advised_bytes", "", *bytes);
-  if (failure.diagnosis == Diagnosis::model_state)
+  if (failure.diagnosis == job::diagnose::Diagnosis::model_state)
     row.add("model_state_bytes", "", failure.complete_state.model_state());
   return row;
 }
 
 // For display only. JSON has these figures under `roles` and `peak_roles`.
-Table role_table(const Analysis& analysis) {
+Table role_table(const job::diagnose::Analysis& analysis) {
   Table table;
-  if (analysis.source == snapshot::Source::driver) return table;
-  for (const auto role : snapshot::all_roles) {
+  if (analysis.source == job::model::Source::driver) return table;
+  for (const auto role : job::infer::all_roles) {
     const auto at_failure = analysis.out_of_memory.empty() ? 0 : analysis.out_of_memory.back().roles[role];
     const auto at_peak = analysis.peak_roles ? (*analysis.peak_roles)[role] : 0;
     if (at_failure + at_peak == 0) continue;
@@ -90,9 +92,10 @@ Table role_table(const Analysis& analysis) {
 }
 
 // Without a history there is no peak, so the sites and their library lines describe the final state.
-void add_sites(Record& body, const snapshot::Profile& profile, const Analysis& analysis, const SnapshotDetail& detail) {
+void add_sites(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis,
+               const SnapshotDetail& detail) {
   const auto& sites = profile.sites;
-  const bool has_peak = analysis.coverage != snapshot::Coverage::none;
+  const bool has_peak = analysis.coverage != job::diagnose::Coverage::none;
   Table table;
   Table shown;
   picture::Listing stacks;
@@ -119,7 +122,7 @@ void add_sites(Record& body, const snapshot::Profile& profile, const Analysis& a
     }
     row.add("library_lines", "", lines);
 
-    if (!detail.verbose || use.stack == snapshot::no_stack) continue;
+    if (!detail.verbose || use.stack == job::model::no_stack) continue;
     List frames;
     stacks.lines.push_back(sites.name(use.site));
     for (const auto frame : profile.recording.stacks[use.stack]) {
@@ -133,10 +136,10 @@ void add_sites(Record& body, const snapshot::Profile& profile, const Analysis& a
     body.draw("Stack of each site's largest allocation, innermost frame first", {stacks}).shown_at(Detail::verbose);
 }
 
-Record totals(const Analysis& analysis, bool shows_packing) {
+Record totals(const job::diagnose::Analysis& analysis, bool shows_packing) {
   const auto coverage = static_cast<std::size_t>(analysis.coverage);
   const auto& end = analysis.at_end;
-  const bool is_at_driver = analysis.source == snapshot::Source::driver;
+  const bool is_at_driver = analysis.source == job::model::Source::driver;
   const auto cost = analysis.peak_reserved_bytes.and_then([&](std::uint64_t own) {
     return analysis.pool_peak_reserved_bytes.map([&](std::uint64_t pool) { return saturating_subtract(own, pool); });
   });
@@ -165,16 +168,16 @@ Record totals(const Analysis& analysis, bool shows_packing) {
 
 }  // namespace
 
-std::string label_of(snapshot::Role role) {
+std::string label_of(job::infer::Role role) {
   return std::array{"Parameters", "Gradients", "Optimizer", "Activations", "Cache", "Other"}.at(
       static_cast<std::size_t>(role));
 }
 
-std::string key_of(snapshot::Role role) {
+std::string key_of(job::infer::Role role) {
   return lower_case(label_of(role)) + "_bytes";
 }
 
-Record snapshot_fields(const snapshot::Profile& profile, int device_index, const Analysis& analysis,
+Record snapshot_fields(const job::diagnose::Profile& profile, int device_index, const job::diagnose::Analysis& analysis,
                        const SnapshotDetail& detail) {
   const auto& failures = analysis.out_of_memory;
   const bool shows_packing = !failures.empty() && is_of_fragmentation(failures.back());
@@ -201,7 +204,7 @@ Record snapshot_fields(const snapshot::Profile& profile, int device_index, const
   const bool at_failure = !analysis.segments_at_failure.empty();
   const auto& segments =
       at_failure ? analysis.segments_at_failure : profile.recording.devices.at(device_index).segments;
-  if (!segments.empty() && analysis.source == snapshot::Source::pytorch)
+  if (!segments.empty() && analysis.source == job::model::Source::pytorch)
     body.draw(at_failure ? "Segments at the failure" : "Segments at the end",
               segment_map(segments, profile.sites, detail.top, detail.resolution))
         .shown_at(summary_if(shows_packing));

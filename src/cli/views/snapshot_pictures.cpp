@@ -13,10 +13,11 @@ std::vector<double> as_numbers(const std::vector<std::uint64_t>& bytes) {
   return numbers;
 }
 
-std::vector<picture::Stacking> stackings_of(const snapshot::Composition& composition, const snapshot::Sites& sites) {
+std::vector<picture::Stacking> stackings_of(const job::diagnose::Composition& composition,
+                                            const job::model::Sites& sites) {
   picture::Stacking by_role{"By role"};
   for (const auto& [role, bytes] : composition.by_role)
-    by_role.layers.push_back({label_of(static_cast<snapshot::Role>(role.value_or(0))), as_numbers(bytes)});
+    by_role.layers.push_back({label_of(static_cast<job::infer::Role>(role.value_or(0))), as_numbers(bytes)});
   picture::Stacking by_site{"By site"};
   for (const auto& [site, bytes] : composition.by_site)
     by_site.layers.push_back({site ? sites.brief_name(*site) : "Other", as_numbers(bytes)});
@@ -25,16 +26,16 @@ std::vector<picture::Stacking> stackings_of(const snapshot::Composition& composi
   return stackings;
 }
 
-picture::CodeOwner owner_of(const std::optional<snapshot::Frame>& frame) {
-  switch (frame ? origin_of(*frame) : snapshot::Origin::allocator) {
-    case snapshot::Origin::user:
-    case snapshot::Origin::user_native: return picture::CodeOwner::user;
-    case snapshot::Origin::library: return picture::CodeOwner::library;
+picture::CodeOwner owner_of(const std::optional<job::model::Frame>& frame) {
+  switch (frame ? origin_of(*frame) : job::model::Origin::allocator) {
+    case job::model::Origin::user:
+    case job::model::Origin::user_native: return picture::CodeOwner::user;
+    case job::model::Origin::library: return picture::CodeOwner::library;
     default: return picture::CodeOwner::framework;
   }
 }
 
-picture::FlameGraphs flame_graphs_of(const snapshot::Composition& composition, const snapshot::Sites& sites) {
+picture::FlameGraphs flame_graphs_of(const job::diagnose::Composition& composition, const job::model::Sites& sites) {
   picture::FlameGraphs flames;
   for (const auto& [name, tree] : {std::pair{"At the peak", &composition.at_peak},
                                    {"At the failure", &composition.at_failure},
@@ -48,7 +49,7 @@ picture::FlameGraphs flame_graphs_of(const snapshot::Composition& composition, c
 }
 
 // Neighbouring blocks that are too small to draw become one span, which says how full it is.
-std::vector<picture::Span> spans_of(const snapshot::Segment& segment, const snapshot::Sites& sites,
+std::vector<picture::Span> spans_of(const job::model::Segment& segment, const job::model::Sites& sites,
                                     double least_bytes) {
   std::vector<picture::Span> spans;
   for (const auto& block : segment.blocks) {
@@ -68,13 +69,13 @@ std::vector<picture::Span> spans_of(const snapshot::Segment& segment, const snap
 
 }  // namespace
 
-snapshot::Resolution resolution_for(const Invocation& invocation, std::size_t history_count) {
+job::diagnose::Resolution resolution_for(const Invocation& invocation, std::size_t history_count) {
   if (invocation.format() != Format::html) return {};
   const auto stretch_count = std::max<std::size_t>(600 / std::max<std::size_t>(history_count, 1), 16);
   return {stretch_count, 4 * stretch_count};
 }
 
-void add_memory_pictures(Record& body, const snapshot::Profile& profile, const snapshot::Analysis& analysis) {
+void add_memory_pictures(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis) {
   if (const auto& timeline = analysis.timeline; !timeline.positions.empty()) {
     const picture::MemoryTimeline drawn{
         timeline.is_in_time ? picture::Axis{"Time", Unit::seconds} : picture::Axis{"Events"},
@@ -93,9 +94,9 @@ void add_memory_pictures(Record& body, const snapshot::Profile& profile, const s
     body.draw("Which calls held the memory", {std::move(flames)}).shown_at(Detail::page);
 }
 
-Picture segment_map(const std::vector<snapshot::Segment>& segments, const snapshot::Sites& sites,
-                    std::size_t shown_in_terminal, snapshot::Resolution resolution) {
-  std::vector<std::pair<std::uint64_t, const snapshot::Segment*>> by_free_bytes;
+Picture segment_map(const std::vector<job::model::Segment>& segments, const job::model::Sites& sites,
+                    std::size_t shown_in_terminal, job::diagnose::Resolution resolution) {
+  std::vector<std::pair<std::uint64_t, const job::model::Segment*>> by_free_bytes;
   for (const auto& segment : segments) {
     auto free_bytes = segment.bytes;
     for (const auto& block : segment.blocks)
@@ -120,12 +121,12 @@ Picture segment_map(const std::vector<snapshot::Segment>& segments, const snapsh
   return {std::move(map)};
 }
 
-void add_side_by_side(Record& body, const std::vector<snapshot::Footprint>& footprints) {
+void add_side_by_side(Record& body, const std::vector<job::diagnose::Footprint>& footprints) {
   if (footprints.size() < 2) return;
-  const bool has_roles =
-      std::ranges::all_of(footprints, [](const snapshot::Footprint& each) { return static_cast<bool>(each.roles); });
+  const bool has_roles = std::ranges::all_of(
+      footprints, [](const job::diagnose::Footprint& each) { return static_cast<bool>(each.roles); });
   picture::Bars bars{{"Requested at the peak", Unit::bytes}};
-  if (has_roles) std::ranges::transform(snapshot::all_roles, std::back_inserter(bars.part_names), label_of);
+  if (has_roles) std::ranges::transform(job::infer::all_roles, std::back_inserter(bars.part_names), label_of);
   for (const auto& each : footprints) {
     bars.bars.push_back({each.title + (each.failure ? " (ran out)" : ""),
                          Unit::bytes,
@@ -137,7 +138,7 @@ void add_side_by_side(Record& body, const std::vector<snapshot::Footprint>& foot
   body.draw("Peak memory, side by side", {bars}).shown_at(Detail::page);
 }
 
-Picture growth_bars(std::span<const snapshot::Increase> increases) {
+Picture growth_bars(std::span<const job::diagnose::Increase> increases) {
   picture::Bars bars{{"Requested", Unit::bytes}, {"In the baseline", "Growth"}};
   for (const auto& each : increases)
     bars.bars.push_back({each.name, Unit::bytes, as_numbers({each.before_bytes, each.bytes()})});

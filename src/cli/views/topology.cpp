@@ -17,18 +17,18 @@ Record legend() {
       .add("", "SYS", "PCIe, and the interconnect between NUMA nodes");
 }
 
-Record connection_row(const Gpu& peer, const Connection& connection) {
+Record connection_row(const node::Gpu& peer, const node::Connection& connection) {
   return Record{}
       .add("peer", "", index_of(peer))
       .add("path", "", connection.name())
       .add("nvlink_count", "", connection.nvlinks)
       .add("through_nvswitch", "", connection.nvlinks.map([&](unsigned) { return connection.through_switch; }))
-      .add("pcie_path", "", connection.pcie_path.map([](PciePath path) { return name_of(path); }));
+      .add("pcie_path", "", connection.pcie_path.map([](node::PciePath path) { return node::name_of(path); }));
 }
 
 }  // namespace
 
-void add_topology(Report& report, const Node& node, const Topology& topology) {
+void add_topology(Report& report, const node::Node& node, const node::Topology& topology) {
   report.overview = {};
   std::optional<Unknown> failure;
   for (std::size_t i = 0; i < node.gpus.size(); ++i) {

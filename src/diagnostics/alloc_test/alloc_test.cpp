@@ -13,16 +13,17 @@ constexpr std::uint64_t least_budget_bytes = 8 * MiB;
 
 // The memory that the tests may use. Their minimum of a few pages is negligible next to the context, so they get it
 // even beside another job.
-std::uint64_t working_bytes(const MemoryBudget& budget) {
-  return std::max(polite_bytes(budget), budget.beside_job() ? std::min(least_budget_bytes, budget.free_bytes / 2) : 0);
+std::uint64_t working_bytes(const load::MemoryBudget& budget) {
+  return std::max(load::polite_bytes(budget),
+                  budget.beside_job() ? std::min(least_budget_bytes, budget.free_bytes / 2) : 0);
 }
 
-void require_budget(std::uint64_t needed, const MemoryBudget& budget) {
+void require_budget(std::uint64_t needed, const load::MemoryBudget& budget) {
   if (working_bytes(budget) >= needed) return;
   throw OutOfMemoryError{
       fmt::format("The allocation test needs {}, but may take only {}.", format_bytes(needed),
                   format_bytes(working_bytes(budget))),
-      fmt::format("{} is free, and {}.", format_bytes(budget.free_bytes), describe(budget.neighbour)),
+      fmt::format("{} is free, and {}.", format_bytes(budget.free_bytes), load::describe(budget.neighbour)),
       "See what holds the memory with gpuinfo memstat."};
 }
 
@@ -39,8 +40,8 @@ Check check_timings(const std::vector<AllocatorTiming>& allocators) {
 
 }  // namespace
 
-void test_allocation(const TargetGpu& target, const Options& options, const Publish<Result>& publish) {
-  TaskKernels tasks{target.properties};
+void test_allocation(const load::TargetGpu& target, const Options& options, const load::Publish<Result>& publish) {
+  load::TaskKernels tasks{target.properties};
   Result result{target.memory_budget()};
   const auto at_start = memory_info();
   const auto& budget = result.budget;
@@ -57,14 +58,14 @@ void test_allocation(const TargetGpu& target, const Options& options, const Publ
     return;
   }
   if (options.trace) {
-    require_budget(peak_requested_bytes(*options.trace, options.trace->steps.size()), budget);
+    require_budget(job::model::peak_requested_bytes(*options.trace, options.trace->steps.size()), budget);
     result.allocators = time_allocators(*options.trace, {options.step_bytes, allowed_bytes}, target.properties);
     add(check_timings(result.allocators));
     return;
   }
 
   require_budget(std::max(least_budget_bytes, 2 * options.churn.threads * options.step_bytes), budget);
-  const auto limit = budget.neighbour == Neighbour::none ? budget.free_bytes : polite_bytes(budget);
+  const auto limit = budget.neighbour == load::Neighbour::none ? budget.free_bytes : load::polite_bytes(budget);
   result.capacity = find_capacity(limit);
   add(check_capacity(*result.capacity, budget, limit));
   add(churn(tasks, options, allowed_bytes, result));

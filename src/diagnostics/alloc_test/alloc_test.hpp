@@ -20,8 +20,8 @@ struct ChurnOptions {
 };
 
 struct Options {
-  std::optional<SizeOrShare> size{};       // if set, only test whether this much fits
-  std::optional<AllocationTrace> trace{};  // if set, only time this trace
+  std::optional<SizeOrShare> size{};                   // if set, only test whether this much fits
+  std::optional<job::model::AllocationTrace> trace{};  // if set, only time this trace
   ChurnOptions churn{};
   std::uint64_t step_bytes = Pool::default_step_bytes;
   std::uint64_t live_buffers = 10'000;
@@ -43,7 +43,7 @@ struct AllocatorTiming {
 };
 
 struct Result {
-  MemoryBudget budget;
+  load::MemoryBudget budget;
   Reading<Capacity> capacity{};
   std::uint64_t live_buffers = 0;
   std::vector<AllocatorTiming> allocators{};
@@ -53,6 +53,6 @@ struct Result {
 };
 
 // Runs in a worker.
-void test_allocation(const TargetGpu& target, const Options& options, const Publish<Result>& publish);
+void test_allocation(const load::TargetGpu& target, const Options& options, const load::Publish<Result>& publish);
 
 }  // namespace gpuinfo::alloc_test

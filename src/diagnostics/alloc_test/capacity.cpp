@@ -24,7 +24,7 @@ class DriverAllocations {
   }
 
   bool take(std::uint64_t bytes) {
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     const auto extents = source_->acquire(bytes);
     if (extents.empty()) return false;
     extents_.insert(extents_.end(), extents.begin(), extents.end());
@@ -70,11 +70,11 @@ bool is_refused(Pool& pool, std::uint64_t bytes) {
   }
 }
 
-void write_and_read_back(TaskKernels& tasks, Words words, std::uint64_t key) {
+void write_and_read_back(load::TaskKernels& tasks, load::Words words, std::uint64_t key) {
   constexpr std::uint64_t slice_words = 256 * MiB / sizeof(std::uint64_t);  // short enough for a display's watchdog
   for (const bool writing : {true, false}) {
     for (std::uint64_t first = 0; first < words.size(); first += slice_words) {
-      throw_if_stop_requested();
+      process::throw_if_stop_requested();
       const auto slice = words.subspan(first, std::min(slice_words, words.size() - first));
       writing ? tasks.fill(default_stream(), slice, key + first) : tasks.verify(default_stream(), slice, key + first);
       if (first / slice_words % 16 == 15) default_stream().synchronize();
@@ -93,7 +93,7 @@ Capacity find_capacity(std::uint64_t limit_bytes) {
   return {.largest_allocation_bytes = largest_bytes, .obtainable_bytes = held.bytes()};
 }
 
-Check check_capacity(const Capacity& capacity, const MemoryBudget& budget, std::uint64_t limit_bytes) {
+Check check_capacity(const Capacity& capacity, const load::MemoryBudget& budget, std::uint64_t limit_bytes) {
   const std::string id = "alloc.capacity";
   const auto figures = fmt::format("{} of the {} that is free could be allocated, {} of it in one piece",
                                    format_bytes(capacity.obtainable_bytes), format_bytes(budget.free_bytes),
@@ -104,17 +104,17 @@ Check check_capacity(const Capacity& capacity, const MemoryBudget& budget, std::
         remedies::or_tell_provider(
             "See with gpuinfo memstat whether another process took the memory meanwhile. If none did, reset the GPU.")};
   }
-  if (budget.neighbour == Neighbour::none) return {id, CheckStatus::pass, figures + "."};
+  if (budget.neighbour == load::Neighbour::none) return {id, CheckStatus::pass, figures + "."};
   return {id, CheckStatus::pass,
-          fmt::format("{}. No more was tried, because {}.", figures, describe(budget.neighbour))};
+          fmt::format("{}. No more was tried, because {}.", figures, load::describe(budget.neighbour))};
 }
 
-Check check_fits(TaskKernels& tasks, std::uint64_t bytes, const MemoryBudget& budget, std::uint64_t key) {
+Check check_fits(load::TaskKernels& tasks, std::uint64_t bytes, const load::MemoryBudget& budget, std::uint64_t key) {
   const std::string id = "alloc.fits";
   Check refused{id, CheckStatus::fail,
                 fmt::format("{} does not fit: {} is free.", format_bytes(bytes), format_bytes(budget.free_bytes)),
                 "See what holds the memory with gpuinfo memstat."};
-  if (bytes > (budget.is_host_memory ? greedy_bytes(budget) : budget.free_bytes)) return refused;
+  if (bytes > (budget.is_host_memory ? load::greedy_bytes(budget) : budget.free_bytes)) return refused;
   try {
     const Buffer<std::uint64_t> buffer{device_pool(), divide_up(bytes, sizeof(std::uint64_t))};
     write_and_read_back(tasks, buffer.span(), key);
@@ -125,7 +125,7 @@ Check check_fits(TaskKernels& tasks, std::uint64_t bytes, const MemoryBudget& bu
   }
 }
 
-Check check_recovery(TaskKernels& tasks, const MemoryBudget& budget, std::uint64_t key) {
+Check check_recovery(load::TaskKernels& tasks, const load::MemoryBudget& budget, std::uint64_t key) {
   const std::string id = "alloc.recovery";
   // Asking for twice the card's memory is not always safe. A driver that spills to the host would grant it at another
   // job's cost, and on an integrated GPU the request could fill the host's RAM.
@@ -138,7 +138,7 @@ Check check_recovery(TaskKernels& tasks, const MemoryBudget& budget, std::uint64
 
   // Separate cuMemAlloc chunks cannot merge, so the pool can meet the large request only by releasing the small chunks.
   const auto cap =
-      std::max(round_down(std::min(polite_bytes(budget) / 4, 64 * MiB), usual_page_bytes), 2 * usual_page_bytes);
+      std::max(round_down(std::min(load::polite_bytes(budget) / 4, 64 * MiB), usual_page_bytes), 2 * usual_page_bytes);
   Pool pool{chunked_device_memory_source(), &default_stream()};
   pool.set_cap_bytes(cap);
   std::vector<Buffer<>> small;

@@ -21,7 +21,7 @@ struct Slot {
 };
 
 // `stream` may be any stream. It first waits for the stream that wrote the buffer.
-void verify_and_free(TaskKernels& tasks, Slot& slot, const Stream& stream) {
+void verify_and_free(load::TaskKernels& tasks, Slot& slot, const Stream& stream) {
   if (slot.stream == nullptr) return;
   if (slot.stream != &stream) stream.wait_for(*slot.stream);
   tasks.verify(stream, slot.buffer.span(), slot.key);
@@ -31,7 +31,7 @@ void verify_and_free(TaskKernels& tasks, Slot& slot, const Stream& stream) {
 
 }  // namespace
 
-Check churn(TaskKernels& tasks, const Options& options, std::uint64_t budget_bytes, Result& result) {
+Check churn(load::TaskKernels& tasks, const Options& options, std::uint64_t budget_bytes, Result& result) {
   const auto threads = options.churn.threads;
   const auto iterations = options.churn.iterations;
   const auto smallest_block = std::max<std::uint64_t>(options.step_bytes, 4 * KiB);
@@ -50,7 +50,7 @@ Check churn(TaskKernels& tasks, const Options& options, std::uint64_t budget_byt
     const ScopedContext scope{device};
     std::mt19937_64 random{kernels::scramble(thread, options.seed)};
     for (auto iteration = thread; iteration < iterations; iteration += threads) {
-      throw_if_stop_requested();
+      process::throw_if_stop_requested();
       auto& slot = slots[(thread * slots_each) + (random() % slots_each)];
       verify_and_free(tasks, slot, streams[random() % streams.size()]);
       const auto magnitude = random() % static_cast<unsigned>(std::bit_width(largest_words));
@@ -69,7 +69,7 @@ Check churn(TaskKernels& tasks, const Options& options, std::uint64_t budget_byt
                                  format_count(threads, "thread"), format_count(streams.size(), "stream")));
 }
 
-Check round_trip(TaskKernels& tasks, Pool& host_side, const std::string& kind, std::uint64_t budget_bytes,
+Check round_trip(load::TaskKernels& tasks, Pool& host_side, const std::string& kind, std::uint64_t budget_bytes,
                  std::uint64_t key) {
   const auto count = std::min(budget_bytes / 4, 16 * MiB) / sizeof(std::uint64_t);
   const auto& stream = default_stream();

@@ -7,10 +7,10 @@ namespace gpuinfo::alloc_test {
 
 // Several threads allocate buffers, fill them, pass them between streams, verify them and free them. If the pool hands
 // out overlapping buffers, they corrupt each other's data. Stores the pool's statistics and blocks in `result`.
-Check churn(TaskKernels& tasks, const Options& options, std::uint64_t budget_bytes, Result& result);
+Check churn(load::TaskKernels& tasks, const Options& options, std::uint64_t budget_bytes, Result& result);
 
 // Copies a buffer of the `host_side` pool to the device and back, and verifies both copies.
-Check round_trip(TaskKernels& tasks, Pool& host_side, const std::string& kind, std::uint64_t budget_bytes,
+Check round_trip(load::TaskKernels& tasks, Pool& host_side, const std::string& kind, std::uint64_t budget_bytes,
                  std::uint64_t key);
 
 }  // namespace gpuinfo::alloc_test

@@ -24,7 +24,7 @@ unsigned size_classes(std::uint64_t live_buffers) {
 template <class Allocator>
 class Replay {
  public:
-  Replay(Allocator& allocator, const AllocationTrace& trace)
+  Replay(Allocator& allocator, const job::model::AllocationTrace& trace)
       : allocator_{allocator}, trace_{trace}, streams_(trace.stream_count), slots_(trace.slot_count) {}
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
@@ -41,7 +41,7 @@ class Replay {
     std::vector<double> per_pair;
     const auto end = std::min(trace_.steps.size(), done_ + most_steps);
     for (const Stopwatch phase; done_ < end && (!limit || phase.elapsed() < *limit);) {
-      throw_if_stop_requested();
+      process::throw_if_stop_requested();
       beat();
       const auto steps = std::span{trace_.steps}.subspan(done_, std::min(batch, end - done_));
       const Stopwatch stopwatch;
@@ -63,7 +63,7 @@ class Replay {
   }
 
  private:
-  void take(const AllocationStep& step) {
+  void take(const job::model::AllocationStep& step) {
     auto& slot = slots_[step.slot];
     if (step.bytes == 0) {
       allocator_.free(std::exchange(slot, nullptr), streams_[step.stream]);
@@ -73,14 +73,14 @@ class Replay {
   }
 
   Allocator& allocator_;
-  const AllocationTrace& trace_;
+  const job::model::AllocationTrace& trace_;
   std::vector<Stream> streams_;
   std::vector<void*> slots_;
   std::size_t done_ = 0;
 };
 
 template <class Allocator>
-AllocatorTiming time_on(Allocator& allocator, const AllocationTrace& trace, std::size_t filling_steps) {
+AllocatorTiming time_on(Allocator& allocator, const job::model::AllocationTrace& trace, std::size_t filling_steps) {
   Replay replay{allocator, trace};
   const auto all = trace.steps.size();
   const bool steady = filling_steps > 0;
@@ -88,7 +88,7 @@ AllocatorTiming time_on(Allocator& allocator, const AllocationTrace& trace, std:
   const auto batch = std::clamp<std::size_t>(share / 32, 2, steps_per_batch);
   AllocatorTiming timing{Allocator::name};
   const auto note_memory = [&] {
-    timing.peak_requested_bytes = peak_requested_bytes(trace, replay.steps_done());
+    timing.peak_requested_bytes = job::model::peak_requested_bytes(trace, replay.steps_done());
     timing.peak_reserved_bytes = allocator.peak_reserved_bytes();
   };
   const auto start_phase = [&] {
@@ -119,7 +119,8 @@ AllocatorTiming untimed(const char* name, const std::string& reason) {
 }
 
 template <class Allocator, class... Arguments>
-AllocatorTiming try_to_time(const AllocationTrace& trace, std::size_t filling_steps, Arguments... arguments) {
+AllocatorTiming try_to_time(const job::model::AllocationTrace& trace, std::size_t filling_steps,
+                            Arguments... arguments) {
   try {
     Allocator allocator{arguments...};
     return time_on(allocator, trace, filling_steps);
@@ -132,7 +133,8 @@ AllocatorTiming try_to_time(const AllocationTrace& trace, std::size_t filling_st
 
 }  // namespace
 
-AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget_bytes, std::uint64_t seed) {
+job::model::AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget_bytes,
+                                            std::uint64_t seed) {
   std::mt19937_64 random{seed};
   auto classes = size_classes(live_buffers);
   while (classes > 1 && (std::uint64_t{128} << classes) > budget_bytes / 64) --classes;
@@ -142,7 +144,7 @@ AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget
     const auto span = std::uint64_t{256} << (random() % classes);
     return 256 + (random() % span);
   };
-  AllocationTrace trace{.slot_count = static_cast<std::uint32_t>(live_buffers)};
+  job::model::AllocationTrace trace{.slot_count = static_cast<std::uint32_t>(live_buffers)};
   const auto pairs = std::min(workload_pairs, 100 * live_buffers);
   trace.steps.reserve(live_buffers + (2 * pairs));
   for (std::uint32_t slot = 0; slot < trace.slot_count; ++slot) trace.steps.push_back({size(), slot});
@@ -154,7 +156,7 @@ AllocationTrace random_workload(std::uint64_t live_buffers, std::uint64_t budget
   return trace;
 }
 
-std::vector<AllocatorTiming> time_allocators(const AllocationTrace& trace, const TimingPlan& plan,
+std::vector<AllocatorTiming> time_allocators(const job::model::AllocationTrace& trace, const TimingPlan& plan,
                                              const DeviceProperties& device) {
   return {try_to_time<PoolAllocator>(trace, plan.filling_steps, plan.step_bytes, plan.budget_bytes),
           try_to_time<DriverAllocator>(trace, plan.filling_steps),

@@ -56,7 +56,7 @@ struct Figure {
   Reading<double> peak{Unknown{"this benchmark has no physical limit to compare with"}};
   // A valid figure is at most this multiple of `peak`. L2 hits and boost clocks can lift a figure above its peak.
   double highest_possible_share = 1;
-  DataVerdict data{};
+  load::DataVerdict data{};
   std::vector<std::string> disturbances{};
   std::vector<CurvePoint> curve{};
 
@@ -71,7 +71,7 @@ struct Figure {
 
 // The PCIe link as it was during a transfer.
 struct LoadedLink {
-  PcieLink link{};
+  node::PcieLink link{};
   Reading<unsigned> slot_width{};
   Reading<bool> virtualized{};
   unsigned least_lanes_built = 0;    // for a card that may have fewer lanes than it reports; otherwise 0
@@ -85,13 +85,13 @@ struct Result {
   std::vector<std::string> left_out{};  // benchmarks that need more memory than may be taken beside a job
   std::vector<std::string> lacking{};   // tensor types that were asked for, and that this GPU or build does not have
   std::string running{};
-  MemoryBudget budget{};
+  load::MemoryBudget budget{};
 };
 
 // Runs every benchmark but peer.copy, in a worker. GPUs take turns at the transfers, because they may share a PCIe
 // switch.
-void run_benchmarks(const TargetGpu& target, const Options& options, const ProcessMutex& transfer_mutex,
-                    const Publish<Result>& publish);
+void run_benchmarks(const load::TargetGpu& target, const Options& options, const process::ProcessMutex& transfer_mutex,
+                    const load::Publish<Result>& publish);
 
 struct Requirement {
   std::string name;
@@ -109,7 +109,7 @@ std::optional<Check> check_against_siblings(const Result& own, const std::vector
 std::vector<Check> check_peer_requirements(const peer::Result& peers, const std::vector<Requirement>& requirements);
 
 // What the link can carry in one direction.
-Reading<double> bytes_per_second_of(const PcieLink& link);
+Reading<double> bytes_per_second_of(const node::PcieLink& link);
 
 std::string format_figure(double value, const std::string& benchmark);
 

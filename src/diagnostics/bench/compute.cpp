@@ -11,10 +11,10 @@ namespace {
 
 // The factor by which the real clock may exceed the clock that CUDA reports. GeForce cards boost past that clock, and a
 // laptop GPU can double it. NVML knows the maximum.
-double highest_boost(const TargetGpu& target) {
+double highest_boost(const load::TargetGpu& target) {
   constexpr double usual = 1.5;
   const auto highest = target.nvml().and_then(
-      [](const NvmlDevice& device) { return device.max_clock_hertz(nvml::Clock::multiprocessor); });
+      [](const node::NvmlDevice& device) { return device.max_clock_hertz(nvml::Clock::multiprocessor); });
   const auto reported = target.properties.processors.clock_hertz;
   return highest && reported > 0 ? std::max(usual, *highest / reported) : usual;
 }
@@ -66,7 +66,7 @@ void measure_tensor_unit(Session& session, burn::Burner& burner, const std::stri
     };
     for (int tries = 0; tries < 4 && round.time < sample_length / 2; ++tries)
       run_round(burn::steps_for(sample_length, round));
-    const auto measurement = measure([&] { return run_round(round.round.steps); }, Seconds{0.06});
+    const auto measurement = load::measure([&] { return run_round(round.round.steps); }, Seconds{0.06});
     session.tasks.note_compared_on_host(round.wrong.size(), round.wrong.size());
     auto figure = rate_of(round.operations, measurement);
     figure.peak = Unknown{"the tensor cores' peak differs between models of one architecture"};

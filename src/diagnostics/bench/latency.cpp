@@ -13,7 +13,7 @@ constexpr std::uint64_t line_bytes = kernels::words_per_line * sizeof(std::uint6
 
 enum class Level : std::uint8_t { l1, l2, dram };
 
-Figure time_of(const Measurement& measurement, unsigned operations = 1) {
+Figure time_of(const load::Measurement& measurement, unsigned operations = 1) {
   return {"", measurement.median.count() / operations, measurement.noise_ratio, measurement.samples};
 }
 
@@ -29,7 +29,7 @@ void measure_from_host(Session& session) {
   const Buffer<std::uint64_t> on_device{device_pool(), 1};
   const Buffer<std::uint64_t> on_host{pinned_pool(), 1};
   const auto time_with_wait = [&](const auto& enqueue) {
-    return time_of(measure_on_host(
+    return time_of(load::measure_on_host(
         [&] {
           enqueue();
           stream.synchronize();
@@ -86,12 +86,13 @@ Figure chase(Session& session, std::uint64_t bytes, Level level) {
                                           : std::clamp<unsigned>(static_cast<unsigned>(lines / 64), 16, 4096);
   if (level == Level::dram) {
     const BuiltinKernels memtest_kernels{gpuinfo_memtest_image};
-    CacheEvictor{session.target.properties, stream, polite_bytes(session.budget())}.evict(memtest_kernels, stream);
+    load::CacheEvictor{session.target.properties, stream, load::polite_bytes(session.budget())}.evict(memtest_kernels,
+                                                                                                      stream);
   }
   walk(level == Level::dram ? steps : lines);
   stream.synchronize();
   auto figure =
-      time_of(measure([&] { return session.tasks.time(stream, [&] { walk(steps); }); }, Seconds{0.05}), steps);
+      time_of(load::measure([&] { return session.tasks.time(stream, [&] { walk(steps); }); }, Seconds{0.05}), steps);
 
   std::uint64_t line = 0;
   for (std::uint64_t step = 0; step < steps_taken % lines; ++step) line = kernels::next_line(line, lines);
@@ -110,7 +111,7 @@ void measure_latencies(Session& session) {
   run("latency.l1", 8 * KiB, Level::l1);
   run("latency.l2", std::clamp(l2_bytes / 8, 16 * KiB, 2 * MiB), Level::l2);
   if (session.budget().beside_job() && !session.options.size_bytes &&
-      polite_bytes(session.budget()) < 2 * CacheEvictor::least_bytes(session.target.properties)) {
+      load::polite_bytes(session.budget()) < 2 * load::CacheEvictor::least_bytes(session.target.properties)) {
     session.leave_out("latency.dram");
     return;
   }

@@ -10,7 +10,7 @@ constexpr std::uint64_t b_key = 0xb;
 constexpr std::uint64_t c_key = 0xc000'0000'0000;
 
 template <class Arguments>
-void launch_over(Session& session, Words words, const Arguments& arguments) {
+void launch_over(Session& session, load::Words words, const Arguments& arguments) {
   const auto words_per_block = std::uint64_t{2} * Arguments::pairs * kernels::bench_threads;
   session.kernels.launch(session.stream, {divide_up(words.size(), words_per_block), kernels::bench_threads}, arguments);
 }
@@ -22,8 +22,8 @@ Reading<double> peak_for(const Session& session, std::uint64_t bytes) {
     if (session.options.size_bytes || !session.budget().beside_job())
       return Unknown{"L2 serves part of so small a buffer"};
     return Unknown{fmt::format("L2 serves part of a buffer of {}, and no more was taken because {}",
-                               format_bytes(bytes), describe(session.budget().neighbour)),
-                   session.budget().neighbour == Neighbour::unknown};
+                               format_bytes(bytes), load::describe(session.budget().neighbour)),
+                   session.budget().neighbour == load::Neighbour::unknown};
   }
   // An integrated GPU's clock and bus figures do not describe the host's memory.
   const auto peak = target.properties.features.integrated ? std::nullopt : target.properties.peak_bytes_per_second();
@@ -60,24 +60,24 @@ void measure_memory(Session& session) {
       return figure;
     });
   };
-  const auto holds_b = [&](Words words) { tasks.verify(session.stream, words, b_key); };
+  const auto holds_b = [&](load::Words words) { tasks.verify(session.stream, words, b_key); };
 
   run(
       "memory.read", 1,
-      [&](Words words) {
+      [&](load::Words words) {
         launch_over(session, words, kernels::ReadWords{b.data(), words.size(), b_key, tasks.tally_for(words.size())});
       },
-      [](Words) {});
+      [](load::Words) {});
   run(
-      "memory.write", 1, [&](Words words) { launch_over(session, words, kernels::WriteWords{a.data(), b_key}); },
+      "memory.write", 1, [&](load::Words words) { launch_over(session, words, kernels::WriteWords{a.data(), b_key}); },
       holds_b);
   run(
-      "memory.copy", 2, [&](Words words) { launch_over(session, words, kernels::CopyWords{a.data(), b.data()}); },
+      "memory.copy", 2, [&](load::Words words) { launch_over(session, words, kernels::CopyWords{a.data(), b.data()}); },
       holds_b);
   run(
       "memory.triad", 3,
-      [&](Words words) { launch_over(session, words, kernels::Triad{a.data(), b.data(), c.data()}); },
-      [&](Words words) {
+      [&](load::Words words) { launch_over(session, words, kernels::Triad{a.data(), b.data(), c.data()}); },
+      [&](load::Words words) {
         launch_over(session, words, kernels::VerifyTriad{a.data(), b_key, c_key, tasks.tally_for(words.size())});
       });
 }

@@ -16,7 +16,7 @@ constexpr std::uint64_t size_step = kernels::bench_tile_words * sizeof(std::uint
 
 }  // namespace
 
-Session::Session(const TargetGpu& where, const Options& wanted, const Publish<Result>& publish)
+Session::Session(const load::TargetGpu& where, const Options& wanted, const load::Publish<Result>& publish)
     : target{where},
       options{wanted},
 
@@ -33,7 +33,8 @@ std::uint64_t Session::least_dram_bytes() const {
 std::uint64_t Session::buffer_bytes(std::uint64_t preferred, std::uint64_t buffers) const {
   // Under a display's watchdog, one launch has to stay short.
   if (target.properties.features.watchdog) preferred = std::min(preferred, std::max(512 * MiB, least_dram_bytes()));
-  const auto most = (options.size_bytes ? greedy_bytes(budget()) : polite_bytes(budget()) * 3 / 4) / buffers;
+  const auto most =
+      (options.size_bytes ? load::greedy_bytes(budget()) : load::polite_bytes(budget()) * 3 / 4) / buffers;
   const auto fitting = std::max({std::bit_floor(most), least_dram_bytes() <= most ? least_dram_bytes() : 0, 64 * KiB});
   const auto wanted = options.size_bytes.value_or(std::min(preferred, fitting));
   if (wanted <= most) return round_up(wanted, size_step);
@@ -46,9 +47,9 @@ std::uint64_t Session::buffer_bytes(std::uint64_t preferred, std::uint64_t buffe
 
 // The disturbances only serve to explain a low figure. The harness judges the throttle reasons from its own samples.
 std::vector<std::string> Session::disturbances_now() const {
-  const auto slowdowns = target.nvml().and_then(&NvmlDevice::slowdowns);
-  auto names = SlowdownCounts::of(slowdowns).names().value_or({});
-  if ((budget().shared && budget().neighbour != Neighbour::display) || target.job_arrived().is(true))
+  const auto slowdowns = target.nvml().and_then(&node::NvmlDevice::slowdowns);
+  auto names = node::SlowdownCounts::of(slowdowns).names().value_or({});
+  if ((budget().shared && budget().neighbour != load::Neighbour::display) || target.job_arrived().is(true))
     names.emplace_back(another_process);
   return names;
 }
@@ -76,13 +77,13 @@ void Session::run(std::string_view name, std::uint64_t size_bytes,
   publish_(result_);
 }
 
-Measurement Session::time_on_gpu(const std::function<void()>& enqueue) {
+load::Measurement Session::time_on_gpu(const std::function<void()>& enqueue) {
   constexpr Seconds sample_length{0.004};
   enqueue();
   stream.synchronize();
   const auto once = std::max(tasks.time(stream, enqueue), Seconds{1e-6});
   const int rounds = static_cast<int>(std::clamp(std::ceil(sample_length / once), 1.0, 16.0));
-  return measure([&] {
+  return load::measure([&] {
     return tasks.time(stream, [&] {
       for (int round = 0; round < rounds; ++round) enqueue();
     }) / rounds;
@@ -102,16 +103,16 @@ void Session::finish() {
   publish_(result_);
 }
 
-Figure rate_of(double work, const Measurement& measurement) {
+Figure rate_of(double work, const load::Measurement& measurement) {
   return {"", work / measurement.median.count(), measurement.noise_ratio, measurement.samples};
 }
 
-void run_benchmarks(const TargetGpu& target, const Options& options, const ProcessMutex& transfer_mutex,
-                    const Publish<Result>& publish) {
+void run_benchmarks(const load::TargetGpu& target, const Options& options, const process::ProcessMutex& transfer_mutex,
+                    const load::Publish<Result>& publish) {
   Session session{target, options, publish};
   const auto run_group = [&](std::string_view group, void (*measure_group)(Session&)) {
     if (!options.wants_group(group)) return;
-    std::optional<ProcessMutex::Lock> turn;
+    std::optional<process::ProcessMutex::Lock> turn;
     if (group == "transfer") turn.emplace(transfer_mutex);
     measure_group(session);
     device_pool().collect_garbage();

@@ -8,7 +8,7 @@ namespace gpuinfo::bench {
 // What the groups of benchmarks share in one GPU's worker.
 class Session {
  public:
-  Session(const TargetGpu& where, const Options& wanted, const Publish<Result>& publish);
+  Session(const load::TargetGpu& where, const Options& wanted, const load::Publish<Result>& publish);
 
   // The size of each buffer: the user's --size, or else `preferred`, shrunk until `buffers` of them fit. Throws
   // OutOfMemoryError.
@@ -16,7 +16,7 @@ class Session {
 
   // The smallest buffer whose rate reflects DRAM. L2 serves too much of a smaller one.
   [[nodiscard]] std::uint64_t least_dram_bytes() const;
-  [[nodiscard]] const MemoryBudget& budget() const { return result_.budget; }
+  [[nodiscard]] const load::MemoryBudget& budget() const { return result_.budget; }
 
   // Measures the benchmark at `size_bytes`, if it was selected. With --sweep, a rate is also measured at each smaller
   // power of two.
@@ -25,7 +25,7 @@ class Session {
 
   // The GPU time of one call of `enqueue`. Each sample lasts a few milliseconds, and is queued behind a gate kernel so
   // that the host's delays are not timed.
-  Measurement time_on_gpu(const std::function<void()>& enqueue);
+  load::Measurement time_on_gpu(const std::function<void()>& enqueue);
 
   void note_link(const LoadedLink& link) { result_.link = link; }
   // Records that a benchmark needs more memory than may be taken beside another job.
@@ -34,23 +34,23 @@ class Session {
   void note_lacking(const std::string& name);
   void finish();
 
-  const TargetGpu& target;
+  const load::TargetGpu& target;
   const Options& options;
 
   const Stream& stream;
-  TaskKernels tasks;
+  load::TaskKernels tasks;
   BuiltinKernels kernels;
 
  private:
   [[nodiscard]] std::vector<std::string> disturbances_now() const;
 
-  const Publish<Result>& publish_;
+  const load::Publish<Result>& publish_;
 
   Result result_;
 };
 
 // The figure for `work` bytes or operations in the measured time.
-Figure rate_of(double work, const Measurement& measurement);
+Figure rate_of(double work, const load::Measurement& measurement);
 
 void measure_memory(Session& session);
 void measure_transfers(Session& session);

@@ -17,8 +17,8 @@ constexpr std::uint64_t transfer_key = 0x7;
 
 // Pins this thread to the CPUs of the GPU's NUMA node, because host memory comes from the node of the CPU that first
 // touches it. Returns those CPUs, as in "0-15,32-47".
-Reading<std::string> move_next_to_gpu(const TargetGpu& target) {
-  auto local = read_local_cpus(target.host, target.properties.pci_address);
+Reading<std::string> move_next_to_gpu(const load::TargetGpu& target) {
+  auto local = node::read_local_cpus(target.host, target.properties.pci_address);
   cpu_set_t allowed;
   if (!local || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return Unknown{"the GPU's NUMA node is not known"};
   cpu_set_t chosen;
@@ -52,7 +52,7 @@ Reading<double> read_loaded_link(Session& session, const std::function<void()>& 
   const auto& device = session.target.nvml();
   if (!device) return device.unknown();
 
-  LoadedLink loaded{.slot_width = read_slot_width(session.target.host, session.target.properties.pci_address),
+  LoadedLink loaded{.slot_width = node::read_slot_width(session.target.host, session.target.properties.pci_address),
                     .virtualized = device->virtualization().map([](const std::string& mode) { return mode != "none"; }),
                     .least_lanes_built = least_lanes_built(session.target.properties),
                     .numa_cpus = cpus};
@@ -128,8 +128,8 @@ class Transfers {
         stream.synchronize();
         return stopwatch.elapsed();
       };
-      auto figure = rate_of(static_cast<double>(size),
-                            pinned_ ? session_.time_on_gpu([&] { enqueue(size); }) : measure(on_host, Seconds{0.08}));
+      auto figure = rate_of(static_cast<double>(size), pinned_ ? session_.time_on_gpu([&] { enqueue(size); })
+                                                               : load::measure(on_host, Seconds{0.08}));
       if (uploaded < size) upload(stream, uploaded, size - uploaded);
       session_.tasks.verify(stream, target_.span().first(size / sizeof(std::uint64_t)), transfer_key);
       figure.peak = peak;
@@ -147,7 +147,7 @@ class Transfers {
 
 }  // namespace
 
-Reading<double> bytes_per_second_of(const PcieLink& link) {
+Reading<double> bytes_per_second_of(const node::PcieLink& link) {
   constexpr std::array lane_rates{0.25e9, 0.5e9, 0.985e9, 1.969e9, 3.938e9, 7.563e9};
   if (const auto unknown = first_unknown(link.generation, link.width)) return *unknown;
   if (*link.generation - 1 >= lane_rates.size() || *link.width == 0)
@@ -157,7 +157,8 @@ Reading<double> bytes_per_second_of(const PcieLink& link) {
 
 void measure_transfers(Session& session) {
   const auto cpus = move_next_to_gpu(session.target);
-  const auto host_room = read_host_memory(session.target.host).value_or(HostMemory{0, 4 * GiB}).available_bytes / 2;
+  const auto host_room =
+      node::read_host_memory(session.target.host).value_or(node::HostMemory{0, 4 * GiB}).available_bytes / 2;
   const auto bytes = session.buffer_bytes(std::min(512 * MiB, std::bit_floor(std::max(host_room, MiB))), 2);
   if (bytes > host_room)
     throw OutOfMemoryError{format_bytes(bytes) + " is more than half of the host's available memory.", "",

@@ -75,7 +75,7 @@ std::optional<Check> check_group(std::string_view group, const Result& result) {
   std::string left_out;
   for (const auto& name : result.left_out) {
     if (benchmark_named(name).group == group)
-      left_out += fmt::format(" {} was left out, because {}.", name, describe(result.budget.neighbour));
+      left_out += fmt::format(" {} was left out, because {}.", name, load::describe(result.budget.neighbour));
   }
   if (!worst && !left_out.empty())
     return Check{id, CheckStatus::incomplete, left_out.substr(1), "Measure again when the GPU is idle."};

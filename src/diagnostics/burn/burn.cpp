@@ -22,7 +22,7 @@ constexpr Seconds power_ramp{2};  // the GPU takes about a second to reach its p
 
 class Burn {
  public:
-  Burn(const TargetGpu& target, Result& result, const Publish<Result>& publish)
+  Burn(const load::TargetGpu& target, Result& result, const load::Publish<Result>& publish)
       : target_{target},
         result_{result},
         publish_{publish},
@@ -52,7 +52,7 @@ class Burn {
 
     result_.leading_unit = leading_unit_of(units_);
     if (result_.leading_unit)
-      result_.traffic_bytes = burner_.reserve_for_traffic(std::min(most_traffic_bytes, polite_bytes(budget) / 2),
+      result_.traffic_bytes = burner_.reserve_for_traffic(std::min(most_traffic_bytes, load::polite_bytes(budget) / 2),
                                                           static_cast<std::uint32_t>(next_key()));
     read_limits();
     hold_load();
@@ -135,9 +135,9 @@ class Burn {
   void read_limits() {
     auto& power = result_.power;
     power.limit_watts =
-        target_.nvml().and_then([](const NvmlDevice& device) { return device.power_and_cooling().limit_watts; });
+        target_.nvml().and_then([](const node::NvmlDevice& device) { return device.power_and_cooling().limit_watts; });
     power.highest_sm_hertz = target_.nvml().and_then(
-        [](const NvmlDevice& device) { return device.max_clock_hertz(nvml::Clock::multiprocessor); });
+        [](const node::NvmlDevice& device) { return device.max_clock_hertz(nvml::Clock::multiprocessor); });
     power.rated_sm_hertz = target_.properties.processors.clock_hertz;
   }
 
@@ -206,24 +206,24 @@ class Burn {
     publish_(result_);
   }
 
-  void note_sample(const Sample& now, Unit unit) {
+  void note_sample(const node::Sample& now, Unit unit) {
     for (auto* stretch : stretches_now()) {
-      stretch->watts.merge(SensorSummary{now.power_watts});
-      stretch->sm_hertz.merge(SensorSummary{now.sm_hertz});
-      stretch->celsius.merge(SensorSummary{now.celsius});
+      stretch->watts.merge(node::SensorSummary{now.power_watts});
+      stretch->sm_hertz.merge(node::SensorSummary{now.sm_hertz});
+      stretch->celsius.merge(node::SensorSummary{now.celsius});
     }
     auto& power = result_.power;
     if (result_.phase != Phase::other_units && result_.elapsed >= std::min(power_ramp, result_.options.duration / 2))
-      power.sustained_watts.merge(SensorSummary{now.power_watts});
+      power.sustained_watts.merge(node::SensorSummary{now.power_watts});
     if (!power.time_to_limit && power.limit_watts && now.power_watts && *now.power_watts >= 0.98 * *power.limit_watts)
       power.time_to_limit = result_.elapsed;
-    if (!is_tensor(unit) && now.slowdowns && SlowdownCounts::of(now.slowdowns).names()->empty())
-      power.light_load_hertz.merge(SensorSummary{now.sm_hertz});
+    if (!is_tensor(unit) && now.slowdowns && node::SlowdownCounts::of(now.slowdowns).names()->empty())
+      power.light_load_hertz.merge(node::SensorSummary{now.sm_hertz});
   }
 
-  const TargetGpu& target_;
+  const load::TargetGpu& target_;
   Result& result_;
-  const Publish<Result>& publish_;
+  const load::Publish<Result>& publish_;
   Burner burner_;
   std::vector<Unit> units_;  // the units that this GPU and this build can run
   std::map<Unit, std::set<unsigned>> reached_;
@@ -249,7 +249,7 @@ Reading<double> Result::leading_flops() const {
   return record != units.end() ? record->operations.per_second() : Unknown{"the tensor cores were not loaded"};
 }
 
-void burn(const TargetGpu& target, const Options& options, const Publish<Result>& publish) {
+void burn(const load::TargetGpu& target, const Options& options, const load::Publish<Result>& publish) {
   Result result{options, static_cast<unsigned>(target.properties.processors.count)};
   publish(result);
   try {

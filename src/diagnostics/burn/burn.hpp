@@ -53,18 +53,18 @@ struct Stretch {
   Phase phase{};      // at the start of the stretch
   Rate operations{};  // of the leading tensor unit
   Rate traffic{};
-  SensorSummary watts{};
-  SensorSummary sm_hertz{};
-  SensorSummary celsius{};
+  node::SensorSummary watts{};
+  node::SensorSummary sm_hertz{};
+  node::SensorSummary celsius{};
 };
 
 struct Power {
   Reading<double> limit_watts{};
-  SensorSummary sustained_watts{};         // in the two tensor phases
+  node::SensorSummary sustained_watts{};   // in the two tensor phases
   std::optional<Seconds> time_to_limit{};  // until the draw reached 98% of the limit
   Reading<double> highest_sm_hertz{};      // NVML's maximum SM clock
   double rated_sm_hertz = 0;
-  SensorSummary light_load_hertz{};  // SM clock under non-tensor units, with no throttling
+  node::SensorSummary light_load_hertz{};  // SM clock under non-tensor units, with no throttling
 };
 
 struct Timeline {
@@ -102,12 +102,12 @@ struct Result {
 };
 
 // Runs in a worker. Publishes the findings so far even when it throws.
-void burn(const TargetGpu& target, const Options& options, const Publish<Result>& publish);
+void burn(const load::TargetGpu& target, const Options& options, const load::Publish<Result>& publish);
 
 // Runs in a worker. Plants faults in each unit, and returns one check for each kind of planted fault.
-std::vector<Check> run_self_test(const TargetGpu& target, const Options& options);
+std::vector<Check> run_self_test(const load::TargetGpu& target, const Options& options);
 
-std::vector<Check> judge(const Result& result, const Identity& gpu);
+std::vector<Check> judge(const Result& result, const node::Identity& gpu);
 
 // Compares the tensor rate with that of the node's other GPUs of the same model. Empty if no rate can be compared.
 std::optional<Check> check_against_siblings(const Result& own, const std::vector<const Result*>& identical,

@@ -46,7 +46,7 @@ std::uint64_t Burner::reserve_for_traffic(std::uint64_t most_bytes, std::uint32_
 }
 
 void Burner::start(const Round& round) {
-  throw_if_stop_requested();
+  process::throw_if_stop_requested();
   auto& slot = slots_[rounds_started_++ % slots_.size()];
   // Invalidate the slot's old reports, so that a copy that does nothing cannot repeat the last good answers.
   for (auto& report : slot.on_host.span()) report.key = ~round.key;

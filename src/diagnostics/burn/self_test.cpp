@@ -44,7 +44,7 @@ class Trials {
 
 }  // namespace
 
-std::vector<Check> run_self_test(const TargetGpu& target, const Options& options) {
+std::vector<Check> run_self_test(const load::TargetGpu& target, const Options& options) {
   Burner burner{target.properties, !options.without_wgmma};
   auto key = options.seed;
   const auto next_key = [&key] { return kernels::scramble(1, key++); };

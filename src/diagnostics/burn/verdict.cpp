@@ -18,7 +18,7 @@ constexpr double allowed_sag = 0.15;
 constexpr double allowed_sm_lag = 0.15;
 constexpr Seconds least_time_for_rates{5};
 
-std::string repeating_command(const Result& result, const Identity& gpu, Unit unit) {
+std::string repeating_command(const Result& result, const node::Identity& gpu, Unit unit) {
   const auto& options = result.options;
   auto command =
       fmt::format("gpuinfo burn -d {} --seed {}", gpu.uuid ? gpu.uuid->text : "all", format_hex(options.seed));
@@ -32,7 +32,7 @@ std::string repeating_command(const Result& result, const Identity& gpu, Unit un
   return fmt::format("Repeat the burn with {}, or load only the failing unit with --units {}.", command, name_of(unit));
 }
 
-Check report_errors(const Result& result, const Identity& gpu) {
+Check report_errors(const Result& result, const node::Identity& gpu) {
   const auto& findings = result.findings;
   const auto real = std::ranges::find(findings.errors, false, &WrongResult::is_injected);
   const auto& first = real != findings.errors.end() ? *real : findings.errors.front();
@@ -162,7 +162,7 @@ bool has_own_rates(const Result& result) {
 
 }  // namespace
 
-std::vector<Check> judge(const Result& result, const Identity& gpu) {
+std::vector<Check> judge(const Result& result, const node::Identity& gpu) {
   std::vector<Check> checks;
   const auto doubt = check_doubts(result);
   if (result.findings.error_count > 0) {

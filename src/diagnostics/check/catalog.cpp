@@ -4,7 +4,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 namespace {
 
 using enum Skippable;
@@ -325,4 +325,4 @@ std::vector<std::string> skippable_ids() {
   return ids;
 }
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

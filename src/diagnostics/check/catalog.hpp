@@ -8,7 +8,7 @@
 
 // The one table of stages and check ids. `check` runs its stages in this order, --skip takes its ids from here, and
 // the tables of docs/checks.md are generated from it.
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 
 enum class Level : std::uint8_t { passive, quick, full };
 
@@ -45,4 +45,4 @@ const Stage& stage_of(Work work);
 // The values that --skip accepts: each skippable id, and its group (the part before the dot).
 std::vector<std::string> skippable_ids();
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -4,16 +4,16 @@
 #include "node/visibility.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 namespace {
 
-constexpr Topics counter_topics{.memory = true, .health = true};
+constexpr node::Topics counter_topics{.memory = true, .health = true};
 
 // Runs in a worker.
-void run_stages(const TargetGpu& target, const Options& options, const ProcessMutex& transfer_mutex,
-                const Publish<LoadResult>& publish) {
+void run_stages(const load::TargetGpu& target, const Options& options, const process::ProcessMutex& transfer_mutex,
+                const load::Publish<LoadResult>& publish) {
   LoadResult result;
-  const auto publishing_to = [&]<class Part>(std::optional<Part>& part) -> Publish<Part> {
+  const auto publishing_to = [&]<class Part>(std::optional<Part>& part) -> load::Publish<Part> {
     return [&](const Part& now) {
       part = now;
       publish(result);
@@ -39,34 +39,34 @@ void run_stages(const TargetGpu& target, const Options& options, const ProcessMu
   }
 }
 
-Node read_node(const Scope& scope, const Options& options) {
+node::Node read_node(const node::Scope& scope, const Options& options) {
   auto topics = counter_topics;
   topics.load = topics.processes = options.require_idle;
   topics.inforom = options.loads() && !options.skips("health.inforom");
-  if (options.loads()) topics = with_load_topics(topics);
-  auto node = survey(scope, topics);
+  if (options.loads()) topics = load::with_load_topics(topics);
+  auto node = node::survey(scope, topics);
   // The driver averages utilisation over up to a second, so a job that has just ended still shows in it.
   for (int tries = 0; options.require_idle && tries < 4 && std::ranges::any_of(node.gpus, health::is_settling);
        ++tries) {
     sleep_unless_interrupted(Seconds{0.4});
-    node = survey(scope, topics);
+    node = node::survey(scope, topics);
   }
   return node;
 }
 
-GpuEvidence& record_of(const Gpu& gpu, Evidence& evidence) {
+GpuEvidence& record_of(const node::Gpu& gpu, Evidence& evidence) {
   return *std::ranges::find_if(evidence.gpus, [&](const GpuEvidence& each) {
     return gpu.id.index ? each.before.id.index == gpu.id.index : gpu.id.uuid && each.before.id.uuid.is(*gpu.id.uuid);
   });
 }
 
-void load_gpus(const Scope& scope, const Options& options, const Node& node, const Observer<LoadResult>& observer,
-               Evidence& evidence) {
-  auto targets = choose_targets(node, scope.selection);
-  LoadPolicy policy{.stop_celsius = options.thresholds.celsius,
-                    .stops_for_a_job = options.require_idle && !options.skips("health.idle")};
+void load_gpus(const node::Scope& scope, const Options& options, const node::Node& node,
+               const load::Observer<LoadResult>& observer, Evidence& evidence) {
+  auto targets = load::choose_targets(node, scope.selection);
+  load::LoadPolicy policy{.stop_celsius = options.thresholds.celsius,
+                          .stops_for_a_job = options.require_idle && !options.skips("health.idle")};
   if (policy.stops_for_a_job) {
-    std::erase_if(targets.gpus, [&](const Gpu& gpu) {
+    std::erase_if(targets.gpus, [&](const node::Gpu& gpu) {
       const bool busy = !gpu.problem && health::check_idle(gpu).status > CheckStatus::warn;
       if (busy) record_of(gpu, evidence).spared = true;
       return busy;
@@ -75,18 +75,18 @@ void load_gpus(const Scope& scope, const Options& options, const Node& node, con
 
   if (options.runs(stage_of(Work::peers)))
     policy.group = peer::group_load({.thorough = options.level == Level::full}, evidence.peers);
-  const ProcessMutex transfer_mutex;
-  const auto work = [&](const TargetGpu& target, const Publish<LoadResult>& publish) {
+  const process::ProcessMutex transfer_mutex;
+  const auto work = [&](const load::TargetGpu& target, const load::Publish<LoadResult>& publish) {
     run_stages(target, options, transfer_mutex, publish);
   };
   const Stopwatch stopwatch;
-  auto run = run_load<LoadResult>(scope, targets, work, policy, observer);
+  auto run = load::run_load<LoadResult>(scope, targets, work, policy, observer);
   evidence.load_time = stopwatch.elapsed();
   evidence.peer_group = std::move(run.group);
   for (auto& each : run.gpus) record_of(each.gpu, evidence).runs.push_back(std::move(each));
 }
 
-void read_counters_again(Scope scope, Evidence& evidence) {
+void read_counters_again(node::Scope scope, Evidence& evidence) {
   scope.selection = {};
   std::vector<GpuEvidence*> readable;
   for (auto& gpu : evidence.gpus) {
@@ -100,9 +100,9 @@ void read_counters_again(Scope scope, Evidence& evidence) {
   if (readable.empty() || evidence.nvml_problem || interrupting_signal()) return;
 
   Problem unread{ErrorKind::stopped, "The counters could not be read after the load."};
-  Node node;
+  node::Node node;
   try {
-    node = survey(scope, counter_topics);
+    node = node::survey(scope, counter_topics);
     if (node.nvml_problem) throw_problem(*node.nvml_problem);
   } catch (const Error& error) {
     unread.why = error.what();
@@ -110,17 +110,17 @@ void read_counters_again(Scope scope, Evidence& evidence) {
   }
   for (auto* gpu : readable) {
     const auto found =
-        std::ranges::find_if(node.gpus, [&](const Gpu& each) { return each.id.index == gpu->before.id.index; });
-    gpu->after = found != node.gpus.end() ? *found : Gpu{.id = gpu->before.id, .problem = unread};
+        std::ranges::find_if(node.gpus, [&](const node::Gpu& each) { return each.id.index == gpu->before.id.index; });
+    gpu->after = found != node.gpus.end() ? *found : node::Gpu{.id = gpu->before.id, .problem = unread};
   }
 }
 
 }  // namespace
 
-Evidence collect(const Scope& scope, const Options& options, const Observer<LoadResult>& observer) {
+Evidence collect(const node::Scope& scope, const Options& options, const load::Observer<LoadResult>& observer) {
   Evidence evidence;
-  if (options.kernel_log_file) evidence.kernel_log = read_saved_kernel_log(*options.kernel_log_file);
-  Node node;
+  if (options.kernel_log_file) evidence.kernel_log = node::read_saved_kernel_log(*options.kernel_log_file);
+  node::Node node;
   try {
     node = read_node(scope, options);
     evidence.versions = node.versions;
@@ -137,11 +137,11 @@ Evidence collect(const Scope& scope, const Options& options, const Observer<Load
   if (scope.selection.is_all()) evidence.counts = health::count_gpus(node, scope.host, options.expected_gpus);
   const auto uptime = scope.host.uptime();
   evidence.uptime = uptime ? Reading{*uptime} : Unknown{"the time since boot cannot be read"};
-  if (!options.kernel_log_file) evidence.kernel_log = read_kernel_log(scope.host);
+  if (!options.kernel_log_file) evidence.kernel_log = node::read_kernel_log(scope.host);
   evidence.listed_count = node.listed_count;
-  evidence.may_lack_others = scope.host.in_own_pid_namespace() || visibility_mask();
+  evidence.may_lack_others = scope.host.in_own_pid_namespace() || node::visibility_mask();
   if (loaded) read_counters_again(scope, evidence);
   return evidence;
 }
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -6,15 +6,15 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 namespace {
 
-bool same_model(const Gpu& one, const Gpu& other) {
+bool same_model(const node::Gpu& one, const node::Gpu& other) {
   return other.id.name && one.id.name.is(*other.id.name);
 }
 
 // The GPU as it was last read, with the most serious problem that any reading or load met.
-Gpu latest_state(const GpuEvidence& record) {
+node::Gpu latest_state(const GpuEvidence& record) {
   auto gpu = record.before;
   if (record.after && !record.after->problem) {
     gpu.memory = record.after->memory;
@@ -32,7 +32,7 @@ Gpu latest_state(const GpuEvidence& record) {
 }
 
 // The peak temperature under load counts, even if the card had cooled by the second reading.
-Gpu at_peak_temperature(Gpu gpu, const GpuEvidence& record) {
+node::Gpu at_peak_temperature(node::Gpu gpu, const GpuEvidence& record) {
   auto& celsius = gpu.health.temperature_celsius;
   for (const auto& run : record.runs) {
     const auto peak = run.watch.conditions ? run.watch.conditions->telemetry.whole().celsius.peak() : Reading<double>{};
@@ -60,7 +60,7 @@ health::LinkContext link_context_of(const GpuEvidence& record, const Evidence& e
       .gpu_count = std::max(evidence.listed_count, evidence.gpus.size()),
       .driver_is_new = !evidence.uptime || *evidence.uptime < start_up ||
                        (evidence.kernel_log && health::driver_started_within(*evidence.kernel_log, start_up)),
-      .recoveries_before_load = record.before.health.nvlinks.and_then(&NvLinks::recoveries)};
+      .recoveries_before_load = record.before.health.nvlinks.and_then(&node::NvLinks::recoveries)};
   for (const auto& other : evidence.gpus) {
     if (&other != &record) context.others.push_back(&other.before);
   }
@@ -68,7 +68,7 @@ health::LinkContext link_context_of(const GpuEvidence& record, const Evidence& e
 }
 
 // Under MIG, only the instances list their processes.
-Check check_busiest_part(const Gpu& gpu) {
+Check check_busiest_part(const node::Gpu& gpu) {
   if (gpu.instances.empty()) return health::check_idle(gpu);
   std::vector<Check> checks(gpu.instances.size());
   std::ranges::transform(gpu.instances, checks.begin(), health::check_idle);
@@ -83,7 +83,7 @@ Check check_idle_throughout(const GpuEvidence& record) {
           "See what runs there with gpuinfo memstat."};
 }
 
-std::vector<Check> judge_counters(const GpuEvidence& record, const Gpu& latest, const Evidence& evidence,
+std::vector<Check> judge_counters(const GpuEvidence& record, const node::Gpu& latest, const Evidence& evidence,
                                   const Options& options) {
   if (record.before.problem) return {};
   std::vector<Check> checks;
@@ -98,7 +98,7 @@ std::vector<Check> judge_counters(const GpuEvidence& record, const Gpu& latest, 
 }
 
 template <class Part>
-std::vector<const Part*> parts_of_twins(std::optional<Part> LoadResult::* part, const GpuRun<LoadResult>& run,
+std::vector<const Part*> parts_of_twins(std::optional<Part> LoadResult::* part, const load::GpuRun<LoadResult>& run,
                                         const Evidence& evidence) {
   std::vector<const Part*> parts;
   for (const auto& record : evidence.gpus) {
@@ -110,7 +110,7 @@ std::vector<const Part*> parts_of_twins(std::optional<Part> LoadResult::* part, 
   return parts;
 }
 
-std::vector<Check> judge_load(const GpuRun<LoadResult>& run, const Evidence& evidence, const Options& options) {
+std::vector<Check> judge_load(const load::GpuRun<LoadResult>& run, const Evidence& evidence, const Options& options) {
   std::vector<Check> checks;
   if (const auto& result = run.result) {
     if (result->launch) checks.push_back(*result->launch);
@@ -134,7 +134,7 @@ std::vector<Check> judge_load(const GpuRun<LoadResult>& run, const Evidence& evi
   return checks;
 }
 
-GpuVerdict begin_verdict(const Gpu& gpu) {
+GpuVerdict begin_verdict(const node::Gpu& gpu) {
   GpuVerdict verdict{gpu};
   if (auto check = health::check_problem(gpu)) verdict.checks.push_back(*std::move(check));
   return verdict;
@@ -191,7 +191,7 @@ void add_node(const Evidence& evidence, const Options& options, Verdict& verdict
              (!evidence.gpus.empty() || (options.expected_gpus && error && error->kind == ErrorKind::no_device))) {
     verdict.checks.push_back(health::check_gpu_count(*evidence.counts));
   }
-  std::vector<Gpu> gpus;
+  std::vector<node::Gpu> gpus;
   gpus.reserve(evidence.gpus.size());
   for (const auto& record : evidence.gpus) gpus.push_back(record.before);
   if (auto distinct = health::check_distinct(gpus)) verdict.checks.push_back(*std::move(distinct));
@@ -257,7 +257,8 @@ Verdict judge(const Evidence& evidence, const Options& options) {
     }
   }
   for (const auto& record : evidence.gpus) node.gpus.push_back(latest_state(record));
-  verdict.kernel_log = evidence.kernel_log.map([&](const KernelLog& log) { return health::judge_log(log, node); });
+  verdict.kernel_log =
+      evidence.kernel_log.map([&](const node::KernelLog& log) { return health::judge_log(log, node); });
   for (std::size_t place = 0; place < evidence.gpus.size(); ++place) add_gpu(place, evidence, node, options, verdict);
   verdict.checks.push_back(health::check_node_log(verdict.kernel_log, node));
   add_node(evidence, options, verdict);
@@ -271,4 +272,4 @@ Verdict judge(const Evidence& evidence, const Options& options) {
   return verdict;
 }
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -3,12 +3,12 @@
 #include "diagnostics/check/evidence.hpp"
 #include "health/log_rules.hpp"
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 
 // A whole GPU, or a MIG instance that was loaded.
 struct GpuVerdict {
-  Gpu gpu;                                  // as it was last read
-  const GpuRun<LoadResult>* run = nullptr;  // points into the evidence; null if it was not loaded
+  node::Gpu gpu;                                  // as it was last read
+  const load::GpuRun<LoadResult>* run = nullptr;  // points into the evidence; null if it was not loaded
   std::vector<Check> checks{};
   CheckStatus status = CheckStatus::skip;
   bool hidden = false;  // hidden from CUDA, so only its counters were read
@@ -26,4 +26,4 @@ struct Verdict {
 // Pure: the same evidence always gets the same verdict.
 Verdict judge(const Evidence& evidence, const Options& options);
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 
 bool Options::skips(std::string_view id) const {
   if (id == "node.kernel_log" && skips("health.xid")) return true;  // scripts skip health.xid for the whole log
@@ -39,4 +39,4 @@ bench::Options Options::benchmarks() const {
   return {names};
 }
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -10,7 +10,7 @@
 #include "diagnostics/memtest/memtest.hpp"
 #include "health/rules.hpp"
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 
 struct Options {
   Level level = Level::quick;
@@ -33,4 +33,4 @@ struct Options {
   [[nodiscard]] bench::Options benchmarks() const;
 };
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -22,7 +22,7 @@ struct Library {
 
 // What can be seen of the driver stack without initialising CUDA.
 struct Facts {
-  Reading<std::vector<PciGpu>> pci_gpus{};
+  Reading<std::vector<node::PciGpu>> pci_gpus{};
   Reading<std::string> module_version{};
   std::vector<DeviceFile> device_files{};
   Reading<Library> cuda_library{};
@@ -34,17 +34,17 @@ struct Facts {
 
 // Starts a worker, because opening a device file or a library can hang. Facts that the worker did not reach stay
 // unknown.
-Facts gather_facts(const Scope& scope);
+Facts gather_facts(const node::Scope& scope);
 
 // Runs in a worker: one allocation and one verified launch.
-Check try_launch(const TargetGpu& target);
+Check try_launch(const load::TargetGpu& target);
 
 // The outcome of really trying CUDA on the GPUs.
 struct Trial {
   std::optional<Problem> problem{};  // the problem that left no GPU usable
   bool worked = false;               // on at least one GPU
-  std::vector<Gpu> gpus{};           // as NVML lists them, with their modes and fabric state
-  std::vector<Gpu> targets{};        // those that CUDA was tried on, each with its problem
+  std::vector<node::Gpu> gpus{};     // as NVML lists them, with their modes and fabric state
+  std::vector<node::Gpu> targets{};  // those that CUDA was tried on, each with its problem
 };
 
 struct Diagnosis {
@@ -58,14 +58,14 @@ Diagnosis diagnose(const Facts& facts, Trial trial);
 
 // All that the command `doctor` finds.
 struct Examination {
-  Versions versions;
+  node::Versions versions;
   Facts facts;
   std::optional<Problem> error;
-  std::vector<Check> checks;                     // of the node
-  std::vector<GpuRun<std::vector<Check>>> gpus;  // each with its own checks
+  std::vector<Check> checks;                           // of the node
+  std::vector<load::GpuRun<std::vector<Check>>> gpus;  // each with its own checks
 };
 
 // Reads the live kernel log unless a saved one is given.
-Examination examine(const Scope& scope, const std::optional<std::string>& kernel_log_file);
+Examination examine(const node::Scope& scope, const std::optional<std::string>& kernel_log_file);
 
 }  // namespace gpuinfo::doctor

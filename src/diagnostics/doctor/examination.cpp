@@ -8,23 +8,25 @@
 namespace gpuinfo::doctor {
 namespace {
 
-Check check_compute_mode(const Gpu& gpu) {
+Check check_compute_mode(const node::Gpu& gpu) {
   const std::string id = "doctor.compute_mode";
   if (!gpu.modes.compute) return not_checked(id, gpu.modes.compute.unknown());
-  if (*gpu.modes.compute == ComputeMode::prohibited) {
+  if (*gpu.modes.compute == node::ComputeMode::prohibited) {
     return {id, CheckStatus::incomplete, "The compute mode prohibits every context.",
             remedies::or_tell_provider("As root, allow contexts with nvidia-smi -c DEFAULT.")};
   }
   return {id, CheckStatus::pass,
-          *gpu.modes.compute == ComputeMode::shared ? "Any number of processes may use the GPU."
-                                                    : "One process at a time may use the GPU."};
+          *gpu.modes.compute == node::ComputeMode::shared ? "Any number of processes may use the GPU."
+                                                          : "One process at a time may use the GPU."};
 }
 
-GpuRun<std::vector<Check>> judge_gpu(const GpuRun<Check>& run, const Node& node, bool stack_is_broken) {
+load::GpuRun<std::vector<Check>> judge_gpu(const load::GpuRun<Check>& run, const node::Node& node,
+                                           bool stack_is_broken) {
   auto gpu = run.gpu;
   if (stack_is_broken && gpu.problem && gpu.problem->blames_stack()) gpu.problem.reset();  // the layers explain it
   std::vector<Check> checks;
-  const auto listed = std::ranges::find_if(node.gpus, [&](const Gpu& each) { return each.id.index == gpu.id.index; });
+  const auto listed =
+      std::ranges::find_if(node.gpus, [&](const node::Gpu& each) { return each.id.index == gpu.id.index; });
   if (listed != node.gpus.end() && !listed->problem) checks.push_back(check_compute_mode(*listed));
   if (run.result) checks.push_back(*run.result);
   return {gpu, checks, run.watch};
@@ -32,21 +34,22 @@ GpuRun<std::vector<Check>> judge_gpu(const GpuRun<Check>& run, const Node& node,
 
 }  // namespace
 
-Examination examine(const Scope& scope, const std::optional<std::string>& kernel_log_file) {
-  const auto log = kernel_log_file ? read_saved_kernel_log(*kernel_log_file) : read_kernel_log(scope.host);
-  Node node;
-  NodeRun<Check> run;
+Examination examine(const node::Scope& scope, const std::optional<std::string>& kernel_log_file) {
+  const auto log = kernel_log_file ? node::read_saved_kernel_log(*kernel_log_file) : node::read_kernel_log(scope.host);
+  node::Node node;
+  load::NodeRun<Check> run;
   Trial trial;
   try {
-    node = survey(scope, with_load_topics({.modes = true, .fabric = true}));
-    run = run_load<Check>(scope, choose_targets(node, scope.selection),
-                          [](const TargetGpu& target, const Publish<Check>& publish) { publish(try_launch(target)); });
+    node = node::survey(scope, load::with_load_topics({.modes = true, .fabric = true}));
+    run = load::run_load<Check>(
+        scope, load::choose_targets(node, scope.selection),
+        [](const load::TargetGpu& target, const load::Publish<Check>& publish) { publish(try_launch(target)); });
   } catch (const Error& error) {
     if (!error.problem().blames_stack()) throw;
     trial.problem = error.problem();
   }
   trial.gpus = node.gpus;
-  trial.targets = gpus_of(run.gpus);
+  trial.targets = load::gpus_of(run.gpus);
   trial.worked = std::ranges::any_of(run.gpus, [](const auto& each) { return each.result.has_value(); });
 
   auto facts = gather_facts(scope);

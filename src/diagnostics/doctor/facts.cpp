@@ -17,7 +17,7 @@ bool is_version(std::string_view word) {
          word.find_first_not_of("0123456789.") == std::string_view::npos;
 }
 
-Reading<std::string> read_module_version(const Host& host) {
+Reading<std::string> read_module_version(const node::Host& host) {
   const auto banner = host.read("/proc/driver/nvidia/version").value_or("");
   for (const auto word : split(split(banner, '\n').front(), ' ')) {
     if (is_version(word)) return std::string{word};
@@ -26,7 +26,7 @@ Reading<std::string> read_module_version(const Host& host) {
   return Unknown{"the kernel module is not loaded"};
 }
 
-std::vector<DeviceFile> try_device_files(const Host& host) {
+std::vector<DeviceFile> try_device_files(const node::Host& host) {
   std::vector<DeviceFile> files;
   for (const auto* path : {"/dev/nvidiactl", "/dev/nvidia-uvm"}) {
     const FileDescriptor opened{open(host.resolve(path).c_str(), O_RDWR | O_CLOEXEC)};
@@ -61,31 +61,31 @@ std::vector<std::string> steering_variables() {
 
 }  // namespace
 
-Facts gather_facts(const Scope& scope) {
+Facts gather_facts(const node::Scope& scope) {
   const auto& host = scope.host;
   Facts facts{
-      .pci_gpus = read_pci_gpus(host),
+      .pci_gpus = node::read_pci_gpus(host),
       .module_version = read_module_version(host),
       .in_container = host.exists("/.dockerenv") || host.exists("/run/.containerenv") || host.in_own_pid_namespace(),
       .in_wsl = lower_case(host.read("/proc/sys/kernel/osrelease").value_or("")).find("microsoft") != std::string::npos,
       .variables = steering_variables()};
   if (facts.in_wsl) facts.device_files.push_back({"/dev/dxg", host.exists("/dev/dxg") ? 0 : ENOENT});
 
-  const auto work = [&](const Channel& channel) {
+  const auto work = [&](const process::Channel& channel) {
     facts.cuda_library = locate("libcuda.so.1");
     facts.nvml_library = locate("libnvidia-ml.so.1");
     channel.send(facts);
     if (!facts.in_wsl) facts.device_files = try_device_files(host);
     channel.send(facts);
   };
-  Supervisor supervisor{scope.deadlines};
-  supervisor.start(work, [&](std::string_view message) { facts = wire::decode<Facts>(message); });
+  process::Supervisor supervisor{scope.deadlines};
+  supervisor.start(work, [&](std::string_view message) { facts = process::wire::decode<Facts>(message); });
   supervisor.run_to_end();
   return facts;
 }
 
-Check try_launch(const TargetGpu& target) {
-  TaskKernels tasks{target.properties};
+Check try_launch(const load::TargetGpu& target) {
+  load::TaskKernels tasks{target.properties};
   const Buffer<std::uint64_t> buffer{device_pool(), 4096};
   tasks.fill(default_stream(), buffer.span(), 1);
   tasks.verify(default_stream(), buffer.span(), 1);

@@ -45,7 +45,7 @@ Look look_at_bus(const Facts& facts, const Trial& trial) {
   }
   const auto& gpus = *facts.pci_gpus;
   const auto bound_to = [&](std::string_view driver) {
-    return static_cast<std::uint64_t>(std::ranges::count(gpus, driver, &PciGpu::driver));
+    return static_cast<std::uint64_t>(std::ranges::count(gpus, driver, &node::PciGpu::driver));
   };
   const auto count = format_count(gpus.size(), "NVIDIA GPU");
   if (bound_to("nvidia") > 0)
@@ -168,15 +168,15 @@ Look look_at_variables(const Facts& facts, const Trial& trial) {
   return {fmt::format("These environment variables affect CUDA: {}.", join(facts.variables, ", "))};
 }
 
-bool is_registered(const Gpu& gpu) {
-  return gpu.health.fabric && gpu.health.fabric->state == FabricState::registered;
+bool is_registered(const node::Gpu& gpu) {
+  return gpu.health.fabric && gpu.health.fabric->state == node::FabricState::registered;
 }
 
 Look look_at_fabric(const Facts& /*facts*/, const Trial& trial) {
   const auto count = [&](auto holds) { return static_cast<std::uint64_t>(std::ranges::count_if(trial.gpus, holds)); };
-  const auto on_fabric = count([](const Gpu& gpu) { return gpu.health.fabric && !gpu.id.mig_enabled.is(true); });
+  const auto on_fabric = count([](const node::Gpu& gpu) { return gpu.health.fabric && !gpu.id.mig_enabled.is(true); });
   const auto waiting =
-      on_fabric - count([](const Gpu& gpu) { return is_registered(gpu) && !gpu.id.mig_enabled.is(true); });
+      on_fabric - count([](const node::Gpu& gpu) { return is_registered(gpu) && !gpu.id.mig_enabled.is(true); });
   if (on_fabric == 0) return not_seen("No GPU reports an NVSwitch fabric.");
   if (waiting == 0) return {"Every GPU is registered with the NVSwitch fabric."};
   return {fmt::format("{} not registered with the NVSwitch fabric.", format_count(waiting, "GPU")),

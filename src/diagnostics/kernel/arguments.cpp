@@ -12,7 +12,7 @@
 #include "core/text.hpp"
 #include "kernels/hash.hpp"
 
-namespace gpuinfo::user_kernel {
+namespace gpuinfo::kernel {
 namespace {
 
 constexpr std::uint64_t largest_array_bytes = 256 * GiB;
@@ -165,4 +165,4 @@ std::string initial_bytes(const BoundArgument& array, std::uint64_t guard_bytes,
   return bytes;
 }
 
-}  // namespace gpuinfo::user_kernel
+}  // namespace gpuinfo::kernel

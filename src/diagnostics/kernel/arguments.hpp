@@ -8,7 +8,7 @@
 #include "core/output_file.hpp"
 #include "gpuinfo/signature.hpp"
 
-namespace gpuinfo::user_kernel {
+namespace gpuinfo::kernel {
 
 enum class Fill : std::uint8_t { constant, iota, random, file };
 
@@ -32,4 +32,4 @@ std::vector<BoundArgument> bind_arguments(std::vector<Parameter> parameters, con
 // The array's initial contents between two guard bands. `guard_bytes` must be a whole number of elements.
 std::string initial_bytes(const BoundArgument& array, std::uint64_t guard_bytes, std::uint64_t key);
 
-}  // namespace gpuinfo::user_kernel
+}  // namespace gpuinfo::kernel

@@ -8,7 +8,7 @@
 #include "core/heartbeat.hpp"
 #include "core/units.hpp"
 
-namespace gpuinfo::user_kernel {
+namespace gpuinfo::kernel {
 namespace {
 
 Summary summarize(ScalarType type, std::string_view elements) {
@@ -88,4 +88,4 @@ std::vector<Check> check_arrays(const std::vector<ArrayReport>& arrays, std::uin
   return bounds;
 }
 
-}  // namespace gpuinfo::user_kernel
+}  // namespace gpuinfo::kernel

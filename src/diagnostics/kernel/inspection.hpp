@@ -9,7 +9,7 @@
 #include "core/reading.hpp"
 #include "gpuinfo/signature.hpp"
 
-namespace gpuinfo::user_kernel {
+namespace gpuinfo::kernel {
 
 // The indices count elements from the array's start, so the element just before the array is -1.
 struct Changes {
@@ -41,4 +41,4 @@ ArrayReport inspect(const Parameter& parameter, std::string_view before, std::st
 
 std::vector<Check> check_arrays(const std::vector<ArrayReport>& arrays, std::uint64_t guard_bytes);
 
-}  // namespace gpuinfo::user_kernel
+}  // namespace gpuinfo::kernel

@@ -10,7 +10,7 @@
 #include "process/signals.hpp"
 #include "process/supervisor.hpp"
 
-namespace gpuinfo::user_kernel {
+namespace gpuinfo::kernel {
 namespace {
 
 constexpr std::uint64_t largest_code_bytes = GiB;
@@ -20,7 +20,7 @@ constexpr Seconds longest_repeated_launch{0.5};
 
 // Publishes the compiler's log to the parent process even when compilation fails.
 template <class Build>
-auto keeping_log(Result& result, const Publish<Result>& publish, const Build& build) {
+auto keeping_log(Result& result, const load::Publish<Result>& publish, const Build& build) {
   try {
     return build();
   } catch (const CompileError& error) {
@@ -47,7 +47,7 @@ struct GuardedArray {
 
 class Launcher {
  public:
-  Launcher(const TargetGpu& target, const Options& options, const Kernel& kernel)
+  Launcher(const load::TargetGpu& target, const Options& options, const Kernel& kernel)
       : options_{options}, kernel_{kernel}, tasks_{target.properties} {
     for (const auto& argument : options.arguments) {
       if (!argument.parameter.is_array) {
@@ -103,7 +103,7 @@ class Launcher {
   const Stream& stream_ = default_stream();
   std::vector<GuardedArray> arrays_;
   std::vector<Argument> arguments_;
-  TaskKernels tasks_;
+  load::TaskKernels tasks_;
 };
 
 std::optional<Check> blame_kernel(Phase phase, const Problem& problem) {
@@ -134,10 +134,11 @@ Code read_code(const std::string& file_name) {
   return code;
 }
 
-void run_kernel(const TargetGpu& target, const Options& options, bool saves, const Publish<Result>& publish) {
+void run_kernel(const load::TargetGpu& target, const Options& options, bool saves,
+                const load::Publish<Result>& publish) {
   Result result;
   const auto enter = [&](Phase phase) {
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     result.phase = phase;
     publish(result);
   };
@@ -157,21 +158,22 @@ void run_kernel(const TargetGpu& target, const Options& options, bool saves, con
     result.time = {first, 0, 1};
   } else {
     enter(Phase::timing);
-    result.time = measure([&] { return launcher.launch_again(); });
+    result.time = load::measure([&] { return launcher.launch_again(); });
   }
   enter(Phase::done);
 }
 
-std::pair<Result, std::optional<Problem>> compile_only(const Code& code, const Deadlines& deadlines) {
+std::pair<Result, std::optional<Problem>> compile_only(const Code& code, const process::Deadlines& deadlines) {
   Result received;
-  Supervisor supervisor{deadlines};
-  const auto work = [&](const Channel& channel) {
+  process::Supervisor supervisor{deadlines};
+  const auto work = [&](const process::Channel& channel) {
     Result result;
-    const Publish<Result> publish = [&](const Result& now) { channel.send(now); };
+    const load::Publish<Result> publish = [&](const Result& now) { channel.send(now); };
     keeping_log(result, publish, [&] { return image_of(code, result); });
     publish(result);
   };
-  const auto& job = supervisor.start(work, [&](std::string_view message) { received = wire::decode<Result>(message); });
+  const auto& job =
+      supervisor.start(work, [&](std::string_view message) { received = process::wire::decode<Result>(message); });
   supervisor.run_to_end();
   return {received, job.problem()};
 }
@@ -194,4 +196,4 @@ std::vector<Check> judge(const Result& result, const Options& options, std::opti
   return checks;
 }
 
-}  // namespace gpuinfo::user_kernel
+}  // namespace gpuinfo::kernel

@@ -10,7 +10,7 @@
 #include "load/harness.hpp"
 #include "load/measure.hpp"
 
-namespace gpuinfo::user_kernel {
+namespace gpuinfo::kernel {
 
 struct Code {
   std::string contents;
@@ -41,16 +41,17 @@ struct Result {
   double occupancy_ratio = 0;
   bool signature_confirmed = false;
   std::vector<ArrayReport> arrays{};  // after exactly one launch
-  std::optional<Measurement> time{};
+  std::optional<load::Measurement> time{};
 };
 
 // Runs in a worker. Set `saves` for one GPU only, since all would write the same files.
-void run_kernel(const TargetGpu& target, const Options& options, bool saves, const Publish<Result>& publish);
+void run_kernel(const load::TargetGpu& target, const Options& options, bool saves,
+                const load::Publish<Result>& publish);
 
 // Compiles in a separate worker that never loads the driver.
-std::pair<Result, std::optional<Problem>> compile_only(const Code& code, const Deadlines& deadlines);
+std::pair<Result, std::optional<Problem>> compile_only(const Code& code, const process::Deadlines& deadlines);
 
 // If the user's kernel caused `problem`, clears it and fails kernel.finished instead, so that the GPU is not blamed.
 std::vector<Check> judge(const Result& result, const Options& options, std::optional<Problem>& problem);
 
-}  // namespace gpuinfo::user_kernel
+}  // namespace gpuinfo::kernel

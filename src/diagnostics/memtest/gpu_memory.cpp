@@ -47,7 +47,7 @@ void GpuMemory::in_slices(WordRange range, kernels::Order order, const Launch& l
   const auto slice_count = divide_up(end, words_per_launch_) - first_slice;
   for (std::uint64_t done = 0; done < slice_count; ++done) {
     if (done > 0 && done % launches_per_wait == 0) stream_.synchronize();
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     const auto slice = first_slice + (order == kernels::Order::descending ? slice_count - 1 - done : done);
     const auto first = std::max(range.first, slice * words_per_launch_);
     launch(WordRange{first, std::min(end, (slice + 1) * words_per_launch_) - first});
@@ -113,7 +113,7 @@ void GpuMemory::hold(Seconds duration) {
   evictor_.evict(kernels_, stream_);
   stream_.synchronize();
   for (const Stopwatch held; held.elapsed() < duration;) {
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     beat();
     std::this_thread::sleep_for(std::min(Seconds{0.05}, duration - held.elapsed()));
   }

@@ -41,7 +41,7 @@ class GpuMemory final : public TestedMemory {
   DeviceProperties device_;
   const Stream& stream_;
   BuiltinKernels kernels_;
-  CacheEvictor evictor_;
+  load::CacheEvictor evictor_;
   Buffer<kernels::Tally> tally_;
   Buffer<kernels::Tally> tally_on_host_;
   Buffer<kernels::SmTally> sm_tallies_;

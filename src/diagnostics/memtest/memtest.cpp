@@ -32,23 +32,23 @@ FaultKind Result::likely_kind() const {
   return outcome.errors.empty() ? FaultKind::unexamined : std::ranges::max(outcome.errors, {}, &WordError::kind).kind;
 }
 
-std::uint64_t bytes_for_test(const std::optional<SizeOrShare>& size, const MemoryBudget& budget,
+std::uint64_t bytes_for_test(const std::optional<SizeOrShare>& size, const load::MemoryBudget& budget,
                              const DeviceProperties& device) {
-  const auto bytes = size ? greedy_bytes(budget) : polite_bytes(budget);
-  const auto needed = CacheEvictor::least_bytes(device) + (4 * least_useful_bytes);
+  const auto bytes = size ? load::greedy_bytes(budget) : load::polite_bytes(budget);
+  const auto needed = load::CacheEvictor::least_bytes(device) + (4 * least_useful_bytes);
   if (size || !budget.beside_job() || bytes >= needed) return bytes;
   throw OutOfMemoryError{
       "The memory was not tested, so as not to harm another job.",
       fmt::format("The memory test needs {}, but may take only {} of the {} that is free, because {}.",
                   format_bytes(needed), format_bytes(bytes), format_bytes(budget.free_bytes),
-                  describe(budget.neighbour)),
+                  load::describe(budget.neighbour)),
       "Test again when the GPU is idle, or allow more with gpuinfo memtest --size."};
 }
 
 Buffer<std::uint64_t> claim_memory(const std::optional<SizeOrShare>& size, Coverage& coverage) {
   const auto& budget = coverage.budget;
   const auto own_buffers = device_pool().statistics().allocated_bytes;
-  const auto most = round_down(saturating_subtract(greedy_bytes(budget), own_buffers), size_step_bytes);
+  const auto most = round_down(saturating_subtract(load::greedy_bytes(budget), own_buffers), size_step_bytes);
   const auto too_little = [&](std::uint64_t wanted) {
     return OutOfMemoryError{fmt::format("{} could not be allocated for the memory test.", format_bytes(wanted)),
                             fmt::format("{} is free, and the test's own buffers take {}.",
@@ -68,7 +68,7 @@ Buffer<std::uint64_t> claim_memory(const std::optional<SizeOrShare>& size, Cover
   // Retry with less, since the driver's free memory is only an estimate, and another process may allocate first.
   const auto step = budget.beside_job() ? least_useful_bytes : MiB;
   const auto taken = budget.beside_job() ? device_pool().statistics().locked_bytes : own_buffers;
-  coverage.intended_bytes = round_down(saturating_subtract(polite_bytes(budget), taken), step);
+  coverage.intended_bytes = round_down(saturating_subtract(load::polite_bytes(budget), taken), step);
   for (auto bytes = coverage.intended_bytes, cut = std::max(bytes / 512, step); bytes > 0; cut *= 2) {
     if (auto buffer = try_to_allocate(bytes)) {
       coverage.tested_bytes = bytes;
@@ -79,7 +79,7 @@ Buffer<std::uint64_t> claim_memory(const std::optional<SizeOrShare>& size, Cover
   throw too_little(std::max(coverage.intended_bytes, step));
 }
 
-void test_memory(const TargetGpu& target, const Options& options, const Publish<Result>& publish) {
+void test_memory(const load::TargetGpu& target, const Options& options, const load::Publish<Result>& publish) {
   Result result{.coverage = {target.memory_budget()}};
   if (!target.gpu.id.is_mig_instance) result.peak_bytes_per_second = target.properties.peak_bytes_per_second();
   publish(result);

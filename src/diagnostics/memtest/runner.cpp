@@ -40,7 +40,7 @@ class LapClock {
  public:
   std::optional<Seconds> lap(Seconds expected = {}) {
     const auto time = std::exchange(since_lap_, {}).elapsed();
-    const auto now = resumptions();
+    const auto now = process::resumptions();
     const bool suspended = std::exchange(resumptions_, now) != now;
     total_ += suspended ? std::min(time, expected) : time;
     return suspended ? std::nullopt : std::optional{time};
@@ -49,7 +49,7 @@ class LapClock {
 
  private:
   Stopwatch since_lap_;
-  unsigned resumptions_ = resumptions();
+  unsigned resumptions_ = process::resumptions();
   Seconds total_{};
 };
 

@@ -157,7 +157,8 @@ Check find_aliasing(GpuMemory& memory, std::uint64_t key) {
 
 }  // namespace
 
-void run_self_test(const TargetGpu& target, const Options& options, const Publish<SelfTestResult>& publish) {
+void run_self_test(const load::TargetGpu& target, const Options& options,
+                   const load::Publish<SelfTestResult>& publish) {
   SelfTestResult result{{target.memory_budget()}};
   const auto add = [&](Check check) {
     result.checks.push_back(std::move(check));

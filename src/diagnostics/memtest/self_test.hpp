@@ -14,6 +14,6 @@ struct SelfTestResult {
 };
 
 // Runs in a worker. Injects real faults into GPU memory, and requires the production kernels to report exactly those.
-void run_self_test(const TargetGpu& target, const Options& options, const Publish<SelfTestResult>& publish);
+void run_self_test(const load::TargetGpu& target, const Options& options, const load::Publish<SelfTestResult>& publish);
 
 }  // namespace gpuinfo::memtest

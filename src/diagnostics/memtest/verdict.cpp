@@ -105,16 +105,16 @@ Check check_coverage(const Result& result, bool in_mig_instance) {
     return {id, CheckStatus::incomplete, fmt::format("The memory test could allocate only {}.", shares),
             "Test again when nothing else uses the GPU."};
   }
-  if (chosen_by_user || budget.neighbour == Neighbour::none)
+  if (chosen_by_user || budget.neighbour == load::Neighbour::none)
     return {
         id, CheckStatus::pass,
         fmt::format("The memory test covered {}{}.", shares, budget.is_host_memory ? ", which is the host's RAM" : "")};
-  const auto status = budget.neighbour == Neighbour::unknown ? CheckStatus::incomplete
-                      : budget.beside_job()                  ? CheckStatus::warn
-                                                             : CheckStatus::pass;
+  const auto status = budget.neighbour == load::Neighbour::unknown ? CheckStatus::incomplete
+                      : budget.beside_job()                        ? CheckStatus::warn
+                                                                   : CheckStatus::pass;
   return {id, status,
           fmt::format("The memory test covered only {}, because {}. It left {} untested.", shares,
-                      describe(budget.neighbour), format_bytes(saturating_subtract(budget.total_bytes, tested))),
+                      load::describe(budget.neighbour), format_bytes(saturating_subtract(budget.total_bytes, tested))),
           budget.beside_job() ? "Test again when the GPU is idle, or take more with gpuinfo memtest --size." : ""};
 }
 
@@ -140,7 +140,7 @@ std::optional<Check> check_on_chip(OnChip memory, const OnChipFindings& found) {
 
 }  // namespace
 
-std::vector<Check> judge(const Result& result, const Identity& gpu) {
+std::vector<Check> judge(const Result& result, const node::Identity& gpu) {
   const auto& outcome = result.outcome;
   const auto reason_to_doubt = doubt(result);
   const bool finished = outcome.ending != Ending::not_yet;

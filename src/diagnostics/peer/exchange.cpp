@@ -53,13 +53,13 @@ struct Exchange::End {
   Event start{EventTiming::on};
   Event end{EventTiming::on};
   BuiltinKernels kernels{gpuinfo_bench_image};
-  TaskKernels tasks;
+  load::TaskKernels tasks;
 };
 
 struct Exchange::Transfer {
   Direction* direction;
-  Words source;
-  Words target;
+  load::Words source;
+  load::Words target;
   std::uint64_t key = 0;
 };
 
@@ -97,7 +97,7 @@ bool Exchange::connect(std::size_t one, std::size_t other) {
 }
 
 void Exchange::prepare(Transfer& transfer) {
-  throw_if_stop_requested();
+  process::throw_if_stop_requested();
   on_busy_({transfer.direction->from, transfer.direction->to});
   auto& from = *ends_[transfer.direction->from];
   transfer.key = kernels::scramble(next_key_++, 0);
@@ -122,7 +122,7 @@ void Exchange::wait_for(const Transfer& transfer) const {
   for (const auto end : {direction.from, direction.to}) ends_[end]->stream.synchronize();
 }
 
-DataVerdict Exchange::verify(const Transfer& transfer) {
+load::DataVerdict Exchange::verify(const Transfer& transfer) {
   on_busy_({transfer.direction->from, transfer.direction->to});
   auto& to = *ends_[transfer.direction->to];
   const ScopedContext scope{to.ordinal};

@@ -41,7 +41,7 @@ class Exchange {
   void prepare(Transfer& transfer);
   void enqueue(const Transfer& transfer, Method method, const Stream& stream) const;
   void wait_for(const Transfer& transfer) const;
-  DataVerdict verify(const Transfer& transfer);
+  load::DataVerdict verify(const Transfer& transfer);
 
   BusyListener on_busy_;
   std::vector<std::unique_ptr<End>> ends_;

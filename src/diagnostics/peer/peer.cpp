@@ -23,7 +23,7 @@ struct LinkRates {
   Reading<double> pcie;
 };
 
-LinkRates read_link_rates(const TargetGpu& gpu) {
+LinkRates read_link_rates(const load::TargetGpu& gpu) {
   const auto& nvml = gpu.nvml();
   if (!nvml) return {nvml.unknown(), nvml.unknown()};
   // An idle link drops to a lower generation, so use its maximum generation.
@@ -35,7 +35,7 @@ LinkRates read_link_rates(const TargetGpu& gpu) {
           bench::bytes_per_second_of(link)};
 }
 
-Reading<double> peak_of(const Connection& connection, const LinkRates& from, const LinkRates& to) {
+Reading<double> peak_of(const node::Connection& connection, const LinkRates& from, const LinkRates& to) {
   if (!connection.nvlinks) return connection.nvlinks.unknown();
   const auto rate = connection.uses_nvlink() ? &LinkRates::per_nvlink : &LinkRates::pcie;
   if (const auto unknown = first_unknown(from.*rate, to.*rate)) return *unknown;
@@ -44,13 +44,13 @@ Reading<double> peak_of(const Connection& connection, const LinkRates& from, con
 
 class PeerTest {
  public:
-  PeerTest(const std::vector<const TargetGpu*>& gpus, const Options& options, const Publisher& publish)
+  PeerTest(const std::vector<const load::TargetGpu*>& gpus, const Options& options, const load::Publisher& publish)
       : gpus_{gpus}, options_{options}, publish_{publish} {}
 
   void run() {
     plan();
     std::vector<CudaOrdinal> devices(gpus_.size());
-    std::ranges::transform(gpus_, devices.begin(), &TargetGpu::ordinal);
+    std::ranges::transform(gpus_, devices.begin(), &load::TargetGpu::ordinal);
     Exchange exchange{devices, buffer_bytes_,
                       [this](const std::vector<std::size_t>& busy) { publish_.name_busy_members(busy); }};
 
@@ -79,7 +79,7 @@ class PeerTest {
   }
 
   void plan() {
-    std::vector<Reading<NvmlDevice>> devices;
+    std::vector<Reading<node::NvmlDevice>> devices;
     std::vector<LinkRates> rates;
     std::vector<bool> beside_job;
     auto allowed = nvlink_bytes;
@@ -87,19 +87,19 @@ class PeerTest {
       publish_.name_busy_members({devices.size()});
       const ScopedContext scope{gpu->ordinal};
       const auto budget = gpu->memory_budget();
-      allowed = std::min(allowed, std::bit_floor(std::max(polite_bytes(budget) / 8, MiB)));
+      allowed = std::min(allowed, std::bit_floor(std::max(load::polite_bytes(budget) / 8, MiB)));
       beside_job.push_back(budget.beside_job());
       devices.push_back(gpu->nvml());
       rates.push_back(read_link_rates(*gpu));
-      result_.members.push_back(
-          {read_iommu_translates(gpu->host, gpu->properties.pci_address), Unknown{"all pairs did not run at once"}});
+      result_.members.push_back({node::read_iommu_translates(gpu->host, gpu->properties.pci_address),
+                                 Unknown{"all pairs did not run at once"}});
     }
     const auto step = Exchange::size_step_bytes();
     const auto bytes = round_up(options_.size_bytes.value_or(allowed), step);
     buffer_bytes_ = std::max(bytes, gpus_.size() * step);
 
     publish_.name_busy_members({});
-    const auto connections = read_connections(devices);
+    const auto connections = node::read_connections(devices);
     for (std::size_t from = 0; from < gpus_.size(); ++from) {
       for (std::size_t to = 0; to < gpus_.size(); ++to) {
         if (from == to) continue;
@@ -166,16 +166,16 @@ class PeerTest {
           intact ? Reading{median(rates[gpu])} : Unknown{"invalid: its data was not verified as right"};
   }
 
-  const std::vector<const TargetGpu*>& gpus_;
+  const std::vector<const load::TargetGpu*>& gpus_;
   const Options& options_;
-  const Publisher& publish_;
+  const load::Publisher& publish_;
   std::uint64_t buffer_bytes_ = 0;
   Result result_;
 };
 
 }  // namespace
 
-void Transfers::add(const DataVerdict& more) {
+void Transfers::add(const load::DataVerdict& more) {
   data = {data.planned + more.planned, data.verified + more.verified, data.bad + more.bad};
 }
 
@@ -201,11 +201,11 @@ std::vector<std::vector<Pair>> disjoint_rounds(std::size_t gpu_count) {
   return rounds;
 }
 
-GroupLoad group_load(const Options& options, Result& result) {
-  return {[options](const std::vector<const TargetGpu*>& members, const Publisher& publish) {
+load::GroupLoad group_load(const Options& options, Result& result) {
+  return {[options](const std::vector<const load::TargetGpu*>& members, const load::Publisher& publish) {
             PeerTest{members, options, publish}.run();
           },
-          [&result](std::string_view message) { result = wire::decode<Result>(message); }};
+          [&result](std::string_view message) { result = process::wire::decode<Result>(message); }};
 }
 
 }  // namespace gpuinfo::peer

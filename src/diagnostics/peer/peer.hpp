@@ -22,10 +22,10 @@ struct Options {
 
 // The transfers of one method in one direction.
 struct Transfers {
-  DataVerdict data{};
+  load::DataVerdict data{};
   std::vector<double> seconds{};  // one for each timed transfer
 
-  void add(const DataVerdict& more);
+  void add(const load::DataVerdict& more);
   [[nodiscard]] Reading<double> bytes_per_second(std::uint64_t bytes) const;  // none unless all the data was right
   [[nodiscard]] double noise_ratio() const;
 };
@@ -36,7 +36,7 @@ struct Direction {
   std::size_t to = 0;
   bool direct = false;  // if not, only the copy engine can be used, and the driver copies through host memory
   std::uint64_t bytes = 0;
-  Connection connection{};
+  node::Connection connection{};
   Reading<double> peak_bytes_per_second{};  // the limit of the pair's links
   bool disturbed = false;                   // by another process on either GPU
   std::array<Transfers, all_methods.size()> by_method{};
@@ -59,13 +59,13 @@ struct Result {
 };
 
 // The result is kept up to date as the load runs.
-GroupLoad group_load(const Options& options, Result& result);
+load::GroupLoad group_load(const Options& options, Result& result);
 
 // For each direction, why it counts as too slow, or an empty string if it does not.
 std::vector<std::string> reasons_for_slowness(const std::vector<Direction>& directions);
 
 // Makes bench.peer, which judges the data, and bench.peer_rate.
-std::vector<Check> judge(const Result& result, const GroupOutcome& group);
+std::vector<Check> judge(const Result& result, const load::GroupOutcome& group);
 
 // Schedules every pair of GPUs exactly once, in rounds whose pairs share no GPU.
 using Pair = std::pair<std::size_t, std::size_t>;

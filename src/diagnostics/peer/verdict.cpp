@@ -40,8 +40,8 @@ bool is_judged(const Direction& direction) {
 std::optional<double> least_share_of_links(const Direction& direction) {
   if (!direction.peak_bytes_per_second) return std::nullopt;
   if (direction.connection.uses_nvlink()) return least_share_of_nvlinks;
-  return *direction.connection.pcie_path <= PciePath::several_switches ? std::optional{least_share_of_pcie_link}
-                                                                       : std::nullopt;
+  return *direction.connection.pcie_path <= node::PciePath::several_switches ? std::optional{least_share_of_pcie_link}
+                                                                             : std::nullopt;
 }
 
 // Pairs are alike if they have the same path and links.
@@ -95,19 +95,19 @@ struct Explanation {
   std::string remedy;
 };
 
-Explanation explain_nvlink(const Directions& directions, const std::vector<Gpu>& gpus) {
+Explanation explain_nvlink(const Directions& directions, const std::vector<node::Gpu>& gpus) {
   const auto remedy = remedies::or_tell_provider(
       "Look for NVLink Xids with gpuinfo check --level passive. Reset all the GPUs or reboot; if the fault stays, have "
       "the board or bridge inspected.");
   if (const auto gpu = shared_gpu(directions))
-    return {fmt::format("the NVLinks of {}", label_of(gpus.at(*gpu))), remedy};
+    return {fmt::format("the NVLinks of {}", node::label_of(gpus.at(*gpu))), remedy};
   if (!directions.front()->connection.through_switch) return {"the NVLinks between them", remedy};
   return {"the NVSwitch fabric",
           remedies::or_tell_provider("Read the fabric manager's log, and look for SXids with gpuinfo "
                                      "check --level passive. Then reset all the GPUs or reboot.")};
 }
 
-Explanation explain_wrong_data(const Directions& directions, const Result& result, const std::vector<Gpu>& gpus) {
+Explanation explain_wrong_data(const Directions& directions, const Result& result, const std::vector<node::Gpu>& gpus) {
   const auto& first = *directions.front();
   if (!first.direct)
     return {"a GPU's PCIe link or the host's memory, through which the copy went",
@@ -118,7 +118,7 @@ Explanation explain_wrong_data(const Directions& directions, const Result& resul
   const auto* stopgap = " Until it is fixed, NCCL_P2P_DISABLE=1 keeps NCCL off this path.";
   // A faulty IOMMU setup would break every pair, so errors that share one GPU point to that GPU.
   if (const auto gpu = shared_gpu(directions); gpu && !result.members.at(*gpu).iommu_translates.is(true))
-    return {fmt::format("{} itself, or its PCIe link", label_of(gpus.at(*gpu))),
+    return {fmt::format("{} itself, or its PCIe link", node::label_of(gpus.at(*gpu))),
             remedies::or_tell_provider("Run gpuinfo bench transfer and gpuinfo memtest on that GPU, and reseat it.")};
   if (from.is(false) && to.is(false))
     return {"ACS on a PCIe switch, or a host bridge that cannot carry peer traffic",
@@ -127,10 +127,10 @@ Explanation explain_wrong_data(const Directions& directions, const Result& resul
           remedies::or_tell_provider("On the host, turn the IOMMU off or boot with iommu=pt.") + stopgap};
 }
 
-Explanation explain_slowness(const Directions& directions, const std::vector<Gpu>& gpus) {
+Explanation explain_slowness(const Directions& directions, const std::vector<node::Gpu>& gpus) {
   if (directions.front()->connection.uses_nvlink()) return explain_nvlink(directions, gpus);
   if (const auto gpu = shared_gpu(directions))
-    return {fmt::format("the PCIe link of {}, or ACS on its port", label_of(gpus.at(*gpu))),
+    return {fmt::format("the PCIe link of {}, or ACS on its port", node::label_of(gpus.at(*gpu))),
             remedies::or_tell_provider(
                 "Check that GPU's link with gpuinfo bench transfer, and its port's ACSCtl with lspci -vvv as root.")};
   return {
@@ -141,13 +141,15 @@ Explanation explain_slowness(const Directions& directions, const std::vector<Gpu
 
 // `what` describes the first of the directions.
 Check describe_finding(const char* id, CheckStatus status, const std::string& what, const Directions& directions,
-                       const Explanation& explanation, const std::vector<Gpu>& gpus) {
+                       const Explanation& explanation, const std::vector<node::Gpu>& gpus) {
   const auto& first = *directions.front();
-  auto message = fmt::format("{} to {}: {}.", label_of(gpus.at(first.from)), label_of(gpus.at(first.to)), what);
+  auto message =
+      fmt::format("{} to {}: {}.", node::label_of(gpus.at(first.from)), node::label_of(gpus.at(first.to)), what);
   if (directions.size() > 1) {
     const auto shared = shared_gpu(directions);
-    message += fmt::format(" That is one of {} such directions{}.", directions.size(),
-                           shared ? fmt::format(", which all have {} at one end", label_of(gpus.at(*shared))) : "");
+    message +=
+        fmt::format(" That is one of {} such directions{}.", directions.size(),
+                    shared ? fmt::format(", which all have {} at one end", node::label_of(gpus.at(*shared))) : "");
   }
   return {id, status, fmt::format("{} The likely cause: {}.", message, explanation.cause), explanation.remedy};
 }
@@ -170,7 +172,7 @@ bool is_verified(const Direction& direction) {
          });
 }
 
-std::vector<Check> judge_data(const Result& result, const GroupOutcome& group) {
+std::vector<Check> judge_data(const Result& result, const load::GroupOutcome& group) {
   const auto* id = "bench.peer";
   std::vector<Check> checks;
   Directions wrong;
@@ -185,7 +187,7 @@ std::vector<Check> judge_data(const Result& result, const GroupOutcome& group) {
   if (group.problem) {
     std::vector<std::string> busy;
     for (const auto member : std::set(group.busy_members.begin(), group.busy_members.end()))
-      busy.push_back(label_of(group.members.at(member)));
+      busy.push_back(node::label_of(group.members.at(member)));
     auto& check = checks.emplace_back(check_for(id, *group.problem));
     check.message.insert(
         0, fmt::format("The peer copies ended early{}{}. ", busy.empty() ? "" : ", at ", join(busy, " and ")));
@@ -201,7 +203,7 @@ std::vector<Check> judge_data(const Result& result, const GroupOutcome& group) {
                        std::ranges::count_if(result.directions, &Direction::direct))}};
 }
 
-std::optional<Check> judge_all_at_once(const Result& result, const std::vector<Gpu>& gpus) {
+std::optional<Check> judge_all_at_once(const Result& result, const std::vector<node::Gpu>& gpus) {
   // The GPUs' rates are comparable only behind NVSwitches, where every GPU has the same path to all the others.
   const auto is_comparable = [](const Direction& each) {
     return is_judged(each) && each.connection.through_switch && each.bytes >= 64 * MiB;
@@ -217,12 +219,12 @@ std::optional<Check> judge_all_at_once(const Result& result, const std::vector<G
   return Check{"bench.peer_rate", CheckStatus::warn,
                fmt::format("With all pairs at once, {} sends {}, {} behind the others. The likely cause: its NVLinks, "
                            "or the NVSwitch fabric.",
-                           label_of(gpus.at(static_cast<std::size_t>(slowest - rates.begin()))), format_rate(*slowest),
-                           format_percent(gap)),
+                           node::label_of(gpus.at(static_cast<std::size_t>(slowest - rates.begin()))),
+                           format_rate(*slowest), format_percent(gap)),
                remedies::or_tell_provider("Look for NVLink Xids and SXids with gpuinfo check --level passive.")};
 }
 
-Check judge_rates(const Result& result, const std::vector<Gpu>& gpus) {
+Check judge_rates(const Result& result, const std::vector<node::Gpu>& gpus) {
   const auto* id = "bench.peer_rate";
   Directions detours;
   for (const auto& each : result.directions) {
@@ -272,7 +274,7 @@ std::vector<std::string> reasons_for_slowness(const std::vector<Direction>& dire
   return reasons;
 }
 
-std::vector<Check> judge(const Result& result, const GroupOutcome& group) {
+std::vector<Check> judge(const Result& result, const load::GroupOutcome& group) {
   if (group.members.empty()) return {{"bench.peer", CheckStatus::skip, "Copies between GPUs need two whole GPUs."}};
   auto checks = judge_data(result, group);
   if (result.finished) checks.push_back(judge_rates(result, group.members));

@@ -7,20 +7,20 @@
 namespace gpuinfo::stream_test {
 
 // Ordering checks. They compare data and not times, so neither another process nor a slow host can make them fail.
-Check check_order(TaskKernels& tasks);
-Check check_events(TaskKernels& tasks);
-Check check_legacy_stream(TaskKernels& tasks);
-Check check_thread_streams(TaskKernels& tasks);
-Check check_callbacks(TaskKernels& tasks);
-Check check_graph(TaskKernels& tasks);
-Check check_pool_reuse(TaskKernels& tasks);
+Check check_order(load::TaskKernels& tasks);
+Check check_events(load::TaskKernels& tasks);
+Check check_legacy_stream(load::TaskKernels& tasks);
+Check check_thread_streams(load::TaskKernels& tasks);
+Check check_callbacks(load::TaskKernels& tasks);
+Check check_graph(load::TaskKernels& tasks);
+Check check_pool_reuse(load::TaskKernels& tasks);
 
 // Concurrency checks. CUDA permits concurrency but does not promise it, so each check tries several times, and names
 // what may have prevented it.
-Check check_non_blocking(TaskKernels& tasks, const MemoryBudget& budget);
-Check check_concurrent_kernels(TaskKernels& tasks, const MemoryBudget& budget);
-Check check_priorities(TaskKernels& tasks, const MemoryBudget& budget);
-std::vector<Check> check_overlap(TaskKernels& tasks, const MemoryBudget& budget, Overlap& overlap);
+Check check_non_blocking(load::TaskKernels& tasks, const load::MemoryBudget& budget);
+Check check_concurrent_kernels(load::TaskKernels& tasks, const load::MemoryBudget& budget);
+Check check_priorities(load::TaskKernels& tasks, const load::MemoryBudget& budget);
+std::vector<Check> check_overlap(load::TaskKernels& tasks, const load::MemoryBudget& budget, Overlap& overlap);
 
 struct Expectation {
   std::string id;
@@ -29,7 +29,7 @@ struct Expectation {
   std::string unmet;
 };
 
-Check expect_concurrency(const Expectation& expectation, const MemoryBudget& budget,
+Check expect_concurrency(const Expectation& expectation, const load::MemoryBudget& budget,
                          const std::function<bool()>& attempt);
 
 }  // namespace gpuinfo::stream_test

@@ -11,7 +11,7 @@ namespace gpuinfo::stream_test {
 namespace {
 
 // A kernel on each stream raises a flag and waits for the other's, so both succeed only if they run at the same time.
-bool shake_hands(TaskKernels& tasks, const Stream& first, const Stream& second) {
+bool shake_hands(load::TaskKernels& tasks, const Stream& first, const Stream& second) {
   std::array<std::uint64_t, 4> seen{};
   const Buffer<std::uint64_t> flags{device_pool(), seen.size()};
   default_stream().fill(flags.data(), 0, flags.size_bytes());
@@ -27,13 +27,13 @@ bool shake_hands(TaskKernels& tasks, const Stream& first, const Stream& second) 
   return seen[2] == 1 && seen[3] == 1;
 }
 
-std::string lacks_concurrent_kernels(const TaskKernels& tasks) {
+std::string lacks_concurrent_kernels(const load::TaskKernels& tasks) {
   return tasks.device().features.concurrent_kernels ? "" : "This GPU runs one kernel at a time.";
 }
 
 // A high-priority kernel is queued after a kernel with many waves of blocks, and should not wait for all of those
 // waves.
-bool overtakes(TaskKernels& tasks, const Stream& ordinary, const Stream& urgent) {
+bool overtakes(load::TaskKernels& tasks, const Stream& ordinary, const Stream& urgent) {
   constexpr unsigned threads = 512;
   constexpr std::uint64_t waves = 32;
   const auto& processors = tasks.device().processors;
@@ -57,13 +57,14 @@ bool overtakes(TaskKernels& tasks, const Stream& ordinary, const Stream& urgent)
 
 }  // namespace
 
-Check expect_concurrency(const Expectation& expectation, const MemoryBudget& budget,
+Check expect_concurrency(const Expectation& expectation, const load::MemoryBudget& budget,
                          const std::function<bool()>& attempt) {
   const auto& [id, lacking, met, unmet] = expectation;
   if (!lacking.empty()) return {id, CheckStatus::skip, lacking};
-  if (launches_block()) return {id, CheckStatus::skip, "CUDA_LAUNCH_BLOCKING is set, so nothing runs side by side."};
+  if (load::launches_block())
+    return {id, CheckStatus::skip, "CUDA_LAUNCH_BLOCKING is set, so nothing runs side by side."};
   for (int tries = 0; tries < 4; ++tries) {
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     if (attempt()) return {id, CheckStatus::pass, met};
   }
 
@@ -83,7 +84,7 @@ Check expect_concurrency(const Expectation& expectation, const MemoryBudget& bud
               "Detach any profiler or debugger, which serialises work. Otherwise reinstall or update the driver.")};
 }
 
-Check check_non_blocking(TaskKernels& tasks, const MemoryBudget& budget) {
+Check check_non_blocking(load::TaskKernels& tasks, const load::MemoryBudget& budget) {
   const auto legacy = Stream::legacy();
   const Stream free_running;
   return expect_concurrency({"stream.non_blocking", lacks_concurrent_kernels(tasks),
@@ -92,7 +93,7 @@ Check check_non_blocking(TaskKernels& tasks, const MemoryBudget& budget) {
                             budget, [&] { return shake_hands(tasks, legacy, free_running); });
 }
 
-Check check_concurrent_kernels(TaskKernels& tasks, const MemoryBudget& budget) {
+Check check_concurrent_kernels(load::TaskKernels& tasks, const load::MemoryBudget& budget) {
   const Stream first;
   const Stream second;
   return expect_concurrency(
@@ -101,7 +102,7 @@ Check check_concurrent_kernels(TaskKernels& tasks, const MemoryBudget& budget) {
       budget, [&] { return shake_hands(tasks, first, second); });
 }
 
-Check check_priorities(TaskKernels& tasks, const MemoryBudget& budget) {
+Check check_priorities(load::TaskKernels& tasks, const load::MemoryBudget& budget) {
   const Stream ordinary;
   const Stream urgent{{.priority = StreamPriority::high}};
   return expect_concurrency(

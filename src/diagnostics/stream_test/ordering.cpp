@@ -17,7 +17,7 @@ constexpr std::uint64_t microsecond = 1000;
 // order of the steps gives a different value.
 class Chain {
  public:
-  explicit Chain(TaskKernels& tasks) : tasks_{&tasks} {
+  explicit Chain(load::TaskKernels& tasks) : tasks_{&tasks} {
     default_stream().fill(value_.data(), 0, value_.size_bytes());
     default_stream().synchronize();
   }
@@ -41,7 +41,7 @@ class Chain {
   }
 
  private:
-  TaskKernels* tasks_;
+  load::TaskKernels* tasks_;
   Buffer<std::uint64_t> value_{device_pool(), 1};
   std::uint64_t steps_ = 0;
   std::uint64_t expected_ = 0;
@@ -49,7 +49,7 @@ class Chain {
 
 Check ordering_check(std::string id, bool held, std::string passed, std::string failed) {
   synchronize();  // what ran out of order may still be running
-  if (held && launches_block())
+  if (held && load::launches_block())
     return {std::move(id), CheckStatus::skip, "CUDA_LAUNCH_BLOCKING is set, so nothing could run out of order."};
   if (held) return {std::move(id), CheckStatus::pass, std::move(passed)};
   return {
@@ -60,7 +60,7 @@ Check ordering_check(std::string id, bool held, std::string passed, std::string 
 
 }  // namespace
 
-Check check_order(TaskKernels& tasks) {
+Check check_order(load::TaskKernels& tasks) {
   constexpr std::uint64_t steps = 48;
   Chain chain{tasks};
   const Buffer<std::uint64_t> aside{device_pool(), 1};
@@ -78,7 +78,7 @@ Check check_order(TaskKernels& tasks) {
                         "Kernels, copies and fills ran in the order given.", "Work in one stream ran out of order.");
 }
 
-Check check_events(TaskKernels& tasks) {
+Check check_events(load::TaskKernels& tasks) {
   constexpr std::size_t steps = 24;
   Chain chain{tasks};
   const std::vector<Stream> streams(4);
@@ -91,7 +91,7 @@ Check check_events(TaskKernels& tasks) {
                         "Events ordered work across 4 streams.", "A stream did not wait for another's event.");
 }
 
-Check check_legacy_stream(TaskKernels& tasks) {
+Check check_legacy_stream(load::TaskKernels& tasks) {
   Chain chain{tasks};
   const Stream blocking{{.follows_legacy_stream = true}};
   const auto legacy = Stream::legacy();
@@ -104,7 +104,7 @@ Check check_legacy_stream(TaskKernels& tasks) {
                         "The legacy default stream and a blocking stream did not wait for each other.");
 }
 
-Check check_thread_streams(TaskKernels& tasks) {
+Check check_thread_streams(load::TaskKernels& tasks) {
   constexpr std::size_t threads = 4;
   const auto device = current_device();
   std::vector<std::shared_ptr<StreamState>> streams(threads);
@@ -122,7 +122,7 @@ Check check_thread_streams(TaskKernels& tasks) {
                         "Work on a thread's own stream was lost or ran out of order.");
 }
 
-Check check_callbacks(TaskKernels& tasks) {
+Check check_callbacks(load::TaskKernels& tasks) {
   constexpr std::uint64_t ingredient = 0xca11;
   Chain chain{tasks};
   const Buffer<std::uint64_t> on_host{pinned_pool(), 1};
@@ -139,7 +139,7 @@ Check check_callbacks(TaskKernels& tasks) {
                         "A host callback ran out of its place in the stream.");
 }
 
-Check check_graph(TaskKernels& tasks) {
+Check check_graph(load::TaskKernels& tasks) {
   constexpr int replays = 5;
   Chain chain{tasks};
   const Stream stream;
@@ -164,7 +164,7 @@ Check check_graph(TaskKernels& tasks) {
                         "A captured graph gave a wrong result when it was replayed.");
 }
 
-Check check_pool_reuse(TaskKernels& tasks) {
+Check check_pool_reuse(load::TaskKernels& tasks) {
   constexpr std::size_t words = 2 * MiB / sizeof(std::uint64_t);
   const Stream first;
   const Stream second;

@@ -14,7 +14,7 @@ struct Job {
 };
 
 // Starts the jobs at the same moment, each on its own stream.
-std::vector<Span> run_together(TaskKernels& tasks, const std::vector<Job>& jobs) {
+std::vector<Span> run_together(load::TaskKernels& tasks, const std::vector<Job>& jobs) {
   const Event origin{EventTiming::on};
   std::vector<Event> marks;
   tasks.close_gate(*jobs.front().stream);
@@ -33,12 +33,12 @@ std::vector<Span> run_together(TaskKernels& tasks, const std::vector<Job>& jobs)
   return spans;
 }
 
-Seconds time_for(TaskKernels& tasks, const std::vector<Job>& jobs) {
+Seconds time_for(load::TaskKernels& tasks, const std::vector<Job>& jobs) {
   const auto once = [&] { return std::ranges::max(run_together(tasks, jobs), {}, &Span::end).end; };
   return std::min(once(), once());
 }
 
-double share_saved(TaskKernels& tasks, const Job& first, const Job& second) {
+double share_saved(load::TaskKernels& tasks, const Job& first, const Job& second) {
   const auto first_alone = time_for(tasks, {first});
   const auto second_alone = time_for(tasks, {second});
   return std::clamp(
@@ -47,7 +47,7 @@ double share_saved(TaskKernels& tasks, const Job& first, const Job& second) {
 
 // The checks use this rather than the time saved, which depends on the host's memory and bus. Whether a short job can
 // finish while a long one runs does not.
-bool finishes_inside(TaskKernels& tasks, const Job& lasting, const Job& brief) {
+bool finishes_inside(load::TaskKernels& tasks, const Job& lasting, const Job& brief) {
   const Job after_a_head_start{brief.name, brief.stream, [&] {
                                  brief.enqueue();
                                  brief.enqueue();
@@ -56,7 +56,7 @@ bool finishes_inside(TaskKernels& tasks, const Job& lasting, const Job& brief) {
   return spans[1].end < spans[0].end;
 }
 
-std::string lacks_engines(const TaskKernels& tasks, int needed) {
+std::string lacks_engines(const load::TaskKernels& tasks, int needed) {
   const int engines = tasks.device().processors.copy_engines;
   if (tasks.device().features.integrated && needed > 1) return "This GPU shares the host's memory.";
   return engines >= needed
@@ -66,8 +66,8 @@ std::string lacks_engines(const TaskKernels& tasks, int needed) {
 
 }  // namespace
 
-std::vector<Check> check_overlap(TaskKernels& tasks, const MemoryBudget& budget, Overlap& overlap) {
-  const auto words = std::min(polite_bytes(budget) / 4, 64 * MiB) / sizeof(std::uint64_t);
+std::vector<Check> check_overlap(load::TaskKernels& tasks, const load::MemoryBudget& budget, Overlap& overlap) {
+  const auto words = std::min(load::polite_bytes(budget) / 4, 64 * MiB) / sizeof(std::uint64_t);
   const Stream compute;
   const Stream up;
   const Stream down;

@@ -8,12 +8,12 @@
 namespace gpuinfo::stream_test {
 namespace {
 
-std::vector<Latency> measure_latencies(TaskKernels& tasks) {
+std::vector<Latency> measure_latencies(load::TaskKernels& tasks) {
   const Stream stream;
   const Event event;
   const auto launch = [&] { tasks.kernels().launch(stream, {}, kernels::Spin{0}); };
   const auto timed = [&](std::string name, const std::function<void()>& call) {
-    Latency latency{std::move(name), measure_on_host(call, 20)};
+    Latency latency{std::move(name), load::measure_on_host(call, 20)};
     stream.synchronize();
     return latency;
   };
@@ -27,14 +27,14 @@ std::vector<Latency> measure_latencies(TaskKernels& tasks) {
 
 }  // namespace
 
-void test_streams(const TargetGpu& target, Depth depth, const Publish<Result>& publish) {
-  TaskKernels tasks{target.properties};
+void test_streams(const load::TargetGpu& target, Depth depth, const load::Publish<Result>& publish) {
+  load::TaskKernels tasks{target.properties};
   auto budget = target.memory_budget();
   Result result{target.properties.processors.copy_engines};
   const auto add = [&](Check check) {
     result.checks.push_back(std::move(check));
     publish(result);
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
   };
 
   for (const auto check : {check_order, check_events, check_legacy_stream, check_thread_streams, check_callbacks,

@@ -25,7 +25,7 @@ struct Overlap {
 
 struct Latency {
   std::string name;
-  Measurement measurement;
+  load::Measurement measurement;
 };
 
 struct Result {
@@ -38,6 +38,6 @@ struct Result {
 enum class Depth : std::uint8_t { checks_only, with_latencies };
 
 // Runs in a worker.
-void test_streams(const TargetGpu& target, Depth depth, const Publish<Result>& publish);
+void test_streams(const load::TargetGpu& target, Depth depth, const load::Publish<Result>& publish);
 
 }  // namespace gpuinfo::stream_test

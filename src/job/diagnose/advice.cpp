@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 namespace {
 
 struct Explanation {
@@ -29,7 +29,7 @@ std::string smaller_batch(const OutOfMemory& failure) {
 
 Explanation explain_activations(const OutOfMemory& failure) {
   auto cause = fmt::format("Activations: they held {} of {}, and the whole step needs {} {}.",
-                           format_bytes(failure.roles[Role::activations]), room_of(failure),
+                           format_bytes(failure.roles[infer::Role::activations]), room_of(failure),
                            failure.step.scale ? "about" : "perhaps", format_bytes(failure.step.bytes()));
   const bool logits_lead = 3 * failure.logits_bytes >= failure.batch_bytes;
   if (logits_lead)
@@ -48,11 +48,11 @@ Explanation explain_model_state(const OutOfMemory& failure) {
                         room_of(failure)),
             "Load the model in bfloat16 or quantised, or split it over several GPUs."};
   }
-  const auto* parts = complete[Role::optimizer] > 0   ? "weights, gradients and the optimizer's state"
-                      : complete[Role::gradients] > 0 ? "weights and gradients"
-                                                      : "the weights";
+  const auto* parts = complete[infer::Role::optimizer] > 0   ? "weights, gradients and the optimizer's state"
+                      : complete[infer::Role::gradients] > 0 ? "weights and gradients"
+                                                             : "the weights";
   const bool lacks_only_temporaries =
-      failure.phase == Phase::optimizer && complete.model_state() < failure.capacity_bytes;
+      failure.phase == infer::Phase::optimizer && complete.model_state() < failure.capacity_bytes;
   return {fmt::format("Model state: {} need {} of {}{}; a smaller batch will not help.", parts,
                       format_bytes(complete.model_state()), room_of(failure),
                       lacks_only_temporaries ? ", and the optimizer's step needs more for a moment" : ""),
@@ -62,9 +62,9 @@ Explanation explain_model_state(const OutOfMemory& failure) {
                       format_bytes(*advised))};
 }
 
-Explanation explain_cache(const OutOfMemory& failure, const Sites& sites) {
-  const auto held =
-      fmt::format("A growing cache: it held {} of {}", format_bytes(failure.roles[Role::cache]), room_of(failure));
+Explanation explain_cache(const OutOfMemory& failure, const model::Sites& sites) {
+  const auto held = fmt::format("A growing cache: it held {} of {}", format_bytes(failure.roles[infer::Role::cache]),
+                                room_of(failure));
   const auto steps = fitting_step_count(failure);
   if (!steps || !failure.cache) return {held + ".", "Use shorter prompts or a smaller batch, or quantise the cache."};
   return {fmt::format("{} after {}, and grows by {} a step at {}.", held, format_count(failure.cache->steps, "step"),
@@ -73,14 +73,14 @@ Explanation explain_cache(const OutOfMemory& failure, const Sites& sites) {
                       format_count(*steps, "token"))};
 }
 
-std::string advice_for_leak(const Growth& leak) {
+std::string advice_for_leak(const infer::Growth& leak) {
   return leak.keeps_graphs ? "The job keeps that line's results with their autograd graphs: store loss.item() or "
                              "tensor.detach(), and evaluate under torch.no_grad()."
                            : "The job keeps that line's results on the GPU: store them with .cpu() or .item(), or keep "
                              "only the latest.";
 }
 
-Explanation explain_leak(const Growth& leak, const OutOfMemory& failure, const Sites& sites) {
+Explanation explain_leak(const infer::Growth& leak, const OutOfMemory& failure, const model::Sites& sites) {
   return {fmt::format("A leak: the allocations of {} keep growing, by {} a step, to {} of {}.", sites.name(leak.site),
                       format_bytes(leak.bytes_per_step), format_bytes(leak.bytes), room_of(failure)),
           advice_for_leak(leak)};
@@ -103,15 +103,15 @@ Explanation explain_fragmentation(const OutOfMemory& failure) {
 Explanation explain_other_processes(const OutOfMemory& failure) {
   const auto reach = format_bytes(failure.capacity_bytes);
   const auto* look = "See what else holds the GPU's memory with gpuinfo memstat.";
-  if (failure.neighbours && 2 * bytes_of(*failure.neighbours) >= failure.outside_bytes()) {
-    return {fmt::format("Other processes: {} left the job {} of the card's {}.", describe(*failure.neighbours), reach,
-                        format_bytes(failure.device_bytes.value_or(0))),
+  if (failure.neighbours && 2 * model::bytes_of(*failure.neighbours) >= failure.outside_bytes()) {
+    return {fmt::format("Other processes: {} left the job {} of the card's {}.", model::describe(*failure.neighbours),
+                        reach, format_bytes(failure.device_bytes.value_or(0))),
             "Wait for them, or choose a free GPU: CUDA_VISIBLE_DEVICES=$(gpuinfo devices --pick 1)."};
   }
   if (failure.neighbours) {
     return {
         fmt::format("Memory held outside PyTorch: the job's other processes or libraries held {}, and left PyTorch {}.",
-                    format_bytes(failure.outside_bytes() - bytes_of(*failure.neighbours)), reach),
+                    format_bytes(failure.outside_bytes() - model::bytes_of(*failure.neighbours)), reach),
         "Give each process a GPU of its own, or limit the other libraries' memory. With -v, the table "
         "\"Allocations at the driver level\" names them."};
   }
@@ -131,13 +131,13 @@ Explanation explain_other_processes(const OutOfMemory& failure) {
       std::string{look} + " If the card is that small, say so with --device-memory."};
 }
 
-Explanation explain(const OutOfMemory& failure, const Sites& sites) {
+Explanation explain(const OutOfMemory& failure, const model::Sites& sites) {
   const auto live = format_bytes(failure.live_bytes);
   switch (failure.diagnosis) {
     case Diagnosis::activations: return explain_activations(failure);
     case Diagnosis::model_state: return explain_model_state(failure);
     case Diagnosis::growing_cache: return explain_cache(failure, sites);
-    case Diagnosis::leak: return explain_leak(failure.leak.value_or(Growth{}), failure, sites);
+    case Diagnosis::leak: return explain_leak(failure.leak.value_or(infer::Growth{}), failure, sites);
     case Diagnosis::fragmentation: return explain_fragmentation(failure);
     case Diagnosis::other_processes: return explain_other_processes(failure);
     case Diagnosis::one_request:
@@ -152,7 +152,7 @@ Explanation explain(const OutOfMemory& failure, const Sites& sites) {
     case Diagnosis::unknown: break;
   }
   return {fmt::format("The history does not show the cause. {} was live, {} of it with no known role.", live,
-                      format_bytes(failure.roles[Role::other])),
+                      format_bytes(failure.roles[infer::Role::other])),
           !failure.idle        ? "Raise the pool's maximum size, or work in smaller batches."
           : failure.has_stacks ? "See which lines held the memory, below."
                                : R"(Record again with stacks="python".)"};
@@ -168,7 +168,7 @@ std::string describe_runner_up(Diagnosis diagnosis, const OutOfMemory& failure) 
                              "a private pool",
                              "memory held outside the job",
                              ""};
-  const auto with_adam = 4 * failure.roles[Role::parameters];
+  const auto with_adam = 4 * failure.roles[infer::Role::parameters];
   const bool warns_of_adam =
       diagnosis == Diagnosis::model_state && failure.training_steps == 0 && with_adam > failure.capacity_bytes;
   return fmt::format(
@@ -185,15 +185,15 @@ std::uint64_t with_two_digits(std::uint64_t count) {
 
 }  // namespace
 
-Check check_out_of_memory(const Analysis& analysis, const Sites& sites) {
+Check check_out_of_memory(const Analysis& analysis, const model::Sites& sites) {
   const std::string id = "snapshot.out_of_memory";
-  if (analysis.source == Source::jax)
+  if (analysis.source == model::Source::jax)
     return {id, CheckStatus::skip,
             "A JAX profile shows only what was live at one moment, so it cannot say whether memory ran out."};
   if (analysis.out_of_memory.empty() && analysis.coverage == Coverage::none) {
     return {id, CheckStatus::warn,
             "The file has no history, so it cannot say whether memory ran out. Only the final state is known.",
-            analysis.source == Source::pytorch ? record_history : ""};
+            analysis.source == model::Source::pytorch ? record_history : ""};
   }
   if (analysis.out_of_memory.empty()) return {id, CheckStatus::pass, "Memory did not run out in the recorded history."};
 
@@ -216,16 +216,16 @@ Check check_out_of_memory(const Analysis& analysis, const Sites& sites) {
   const auto times =
       analysis.out_of_memory_count == 1 ? "" : fmt::format(" {} times, last", analysis.out_of_memory_count);
   const auto stack = failure.request.stack;
-  const auto where = stack != no_stack                  ? " at " + sites.name(sites.of(stack))
-                     : failure.phase == Phase::backward ? std::string{" in the backward pass"}
-                                                        : "";
+  const auto where = stack != model::no_stack                  ? " at " + sites.name(sites.of(stack))
+                     : failure.phase == infer::Phase::backward ? std::string{" in the backward pass"}
+                                                               : "";
   return {id, CheckStatus::warn,
           fmt::format("Memory ran out{} on a request for {}{}. {}", times, format_bytes(failure.request.bytes), where,
                       cause),
           advice};
 }
 
-std::optional<Check> check_leak(const Analysis& analysis, const Sites& sites,
+std::optional<Check> check_leak(const Analysis& analysis, const model::Sites& sites,
                                 std::optional<std::uint64_t> device_bytes) {
   const auto& failures = analysis.out_of_memory;
   if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
@@ -262,4 +262,4 @@ Check check_peak(const Analysis& analysis, std::uint64_t most_bytes) {
           figures + (analysis.coverage == Coverage::partial ? ". The history starts mid-run." : ".")};
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

@@ -7,7 +7,7 @@
 #include "gpuinfo/pool.hpp"
 #include "job/diagnose/driver_diagnosis.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 namespace {
 
 // Seven layers and one for the rest use up the colours that colour-blind readers can tell apart.
@@ -20,15 +20,15 @@ constexpr std::uint64_t out_of_memory_work = 10'000'000;
 constexpr std::uint64_t least_leak_bytes_per_step = 256 * KiB;
 constexpr std::uint64_t least_leak_steps = 5;
 
-Unknown not_recorded(Source source) {
+Unknown not_recorded(model::Source source) {
   constexpr std::array files{"the snapshot", "an RMM log", "a JAX profile", "the driver view"};
   return {std::string{files.at(static_cast<std::size_t>(source))} + " does not record it"};
 }
 
-Totals totals_of(const DeviceRecording& device) {
+Totals totals_of(const model::DeviceRecording& device) {
   Totals totals{0, 0, 0, 0};
   for (const auto& segment : device.segments) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     *totals.reserved_bytes += segment.bytes;
     totals.private_pool_bytes += segment.in_private_pool ? segment.bytes : 0;
     totals.expandable = totals.expandable || segment.expandable;
@@ -41,23 +41,23 @@ Totals totals_of(const DeviceRecording& device) {
   return totals;
 }
 
-std::vector<std::uint64_t> requested_by_moment(const History& history) {
+std::vector<std::uint64_t> requested_by_moment(const model::History& history) {
   std::vector<std::uint64_t> bytes(std::size_t{history.end} + 1);
   for (const auto& allocation : history.allocations) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     bytes[allocation.born] += allocation.bytes;
-    if (allocation.died != never) bytes[allocation.died] -= allocation.bytes;
+    if (allocation.died != model::never) bytes[allocation.died] -= allocation.bytes;
   }
   std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
   return bytes;
 }
 
-Reading<std::uint64_t> peak_in_pool(const AllocationTrace& trace) {
+Reading<std::uint64_t> peak_in_pool(const model::AllocationTrace& trace) {
   Pool pool{imaginary_memory_source()};
   std::vector<void*> slots(trace.slot_count);
   try {
     for (const auto& step : trace.steps) {
-      cancellation_point(analysing);
+      cancellation_point(model::analysing);
       pool.free(slots[step.slot]);
       slots[step.slot] = pool.allocate(step.bytes);
     }
@@ -70,8 +70,8 @@ Reading<std::uint64_t> peak_in_pool(const AllocationTrace& trace) {
 // Walks a device's events in order.
 class Replay {
  public:
-  Replay(const Profile& profile, const DeviceRecording& device, std::optional<std::uint64_t> device_bytes,
-         std::span<const Neighbourhood> neighbourhoods, Resolution resolution)
+  Replay(const Profile& profile, const model::DeviceRecording& device, std::optional<std::uint64_t> device_bytes,
+         std::span<const model::Neighbourhood> neighbourhoods, Resolution resolution)
       : profile_{profile},
         device_{device},
         device_bytes_{device_bytes},
@@ -79,19 +79,20 @@ class Replay {
         resolution_{resolution} {}
 
   Analysis run() && {
-    const auto peak = static_cast<Moment>(std::ranges::max_element(requested_) - requested_.begin());
+    const auto peak = static_cast<model::Moment>(std::ranges::max_element(requested_) - requested_.begin());
     // PyTorch's older call, _record_memory_history(True), keeps just the last event.
     const bool has_history =
-        source() == Source::driver || device_.events.size() > (source() == Source::pytorch ? 1 : 0);
+        source() == model::Source::driver || device_.events.size() > (source() == model::Source::pytorch ? 1 : 0);
     analysis_.sites = profile_.sites.uses(history_, has_history ? peak : history_.end, device_.held_at_exit);
     auto at_end = requested_.back();
     for (const auto& [stack, held] : device_.held_at_exit) at_end += held.bytes;
-    if (source() != Source::pytorch)
+    if (source() != model::Source::pytorch)
       analysis_.at_end = {not_recorded(source()), at_end, at_end, not_recorded(source())};
     analysis_.reserved_at_start_bytes = peak_reserved_ = reserved_.bytes();
     walk_events();
-    if (has_history) analysis_.timeline = timeline_of(device_, history_, requested_, resolution_.stretch_count);
-    if (resolution_.call_node_count > 0) compose(has_history ? peak : never);
+    if (has_history)
+      analysis_.timeline = measure::timeline_of(device_, history_, requested_, resolution_.stretch_count);
+    if (resolution_.call_node_count > 0) compose(has_history ? peak : model::never);
     if (!has_history) {
       const Unknown no_history{"the file has no history"};
       analysis_.peak_requested_bytes = analysis_.peak_reserved_bytes = analysis_.pool_peak_reserved_bytes = no_history;
@@ -101,35 +102,38 @@ class Replay {
 
     analysis_.coverage = starts_mid_run() ? Coverage::partial : Coverage::whole;
     analysis_.peak_requested_bytes = requested_[peak];
-    analysis_.peak_reserved_bytes = source() == Source::pytorch ? Reading{peak_reserved_} : not_recorded(source());
+    analysis_.peak_reserved_bytes =
+        source() == model::Source::pytorch ? Reading{peak_reserved_} : not_recorded(source());
     if (peak > 0) note_time_of_peak(peak);
-    if (source() == Source::driver) {
+    if (source() == model::Source::driver) {
       analysis_.pool_peak_reserved_bytes = not_recorded(source());
       analysis_.peak_roles = not_recorded(source());
       analysis_.leak = find_leak_at_driver(profile_, device_, history_, analysis_.out_of_memory);
       analysis_.out_of_memory_count += device_.omitted_failures;
       return std::move(analysis_);
     }
-    analysis_.pool_peak_reserved_bytes = peak_in_pool(trace_of(history_));
-    const auto at_peak = state_at(job_, profile_.sites, peak);
+    analysis_.pool_peak_reserved_bytes = peak_in_pool(model::trace_of(history_));
+    const auto at_peak = infer::state_at(job_, profile_.sites, peak);
     analysis_.peak_roles = at_peak.roles;
     if (resolution_.call_node_count > 0) {
-      analysis_.composition.by_role =
-          layers_of(history_, analysis_.timeline.moments, all_roles.size(),
-                    [&](const Allocation& each) { return static_cast<std::uint32_t>(role_of(each, job_, at_peak)); });
+      analysis_.composition.by_role = measure::layers_of(
+          history_, analysis_.timeline.moments, infer::all_roles.size(), [&](const model::Allocation& each) {
+            return static_cast<std::uint32_t>(infer::role_of(each, job_, at_peak));
+          });
     }
     analysis_.leak = find_leak();
     return std::move(analysis_);
   }
 
  private:
-  [[nodiscard]] Source source() const { return profile_.recording.source; }
+  [[nodiscard]] model::Source source() const { return profile_.recording.source; }
 
   [[nodiscard]] bool starts_mid_run() const { return requested_.front() > 0 || history_.reserved_at_start.bytes() > 0; }
 
-  void note_time_of_peak(Moment peak) {
+  void note_time_of_peak(model::Moment peak) {
     const auto& events = device_.events;
-    const auto fall = std::ranges::find(events.begin() + peak, events.end(), Action::free, &TraceEvent::action);
+    const auto fall =
+        std::ranges::find(events.begin() + peak, events.end(), model::Action::free, &model::TraceEvent::action);
     analysis_.peak_start = events[peak - 1].time;
     analysis_.peak_end = fall != events.end() ? fall->time : Seconds::max();
   }
@@ -137,64 +141,66 @@ class Replay {
   void walk_events() {
     const auto& events = device_.events;
     if (events.empty()) return;
-    const auto failures =
-        static_cast<std::uint64_t>(std::ranges::count(events, Action::out_of_memory, &TraceEvent::action));
+    const auto failures = static_cast<std::uint64_t>(
+        std::ranges::count(events, model::Action::out_of_memory, &model::TraceEvent::action));
     const auto examined_at_each_end = std::max<std::uint64_t>(
         out_of_memory_work / 2 / (history_.allocations.size() + events.size() + device_.segments.size()), 4);
     for (Moment moment = 0; const auto& event : events) {
-      cancellation_point(analysing);
+      cancellation_point(model::analysing);
       ++moment;
       reserved_.apply(event);
       peak_reserved_ = std::max(peak_reserved_, reserved_.bytes());
-      if (event.action != Action::out_of_memory) continue;
+      if (event.action != model::Action::out_of_memory) continue;
       last_failure_ = moment;
       const auto earlier = analysis_.out_of_memory_count++;
       if (std::min(earlier, failures - 1 - earlier) < examined_at_each_end)
         analysis_.out_of_memory.push_back(examine(event, moment));
-      if (earlier + 1 == failures && source() == Source::pytorch)
-        analysis_.segments_at_failure = segments_at(moment, history_, reserved_, device_);
+      if (earlier + 1 == failures && source() == model::Source::pytorch)
+        analysis_.segments_at_failure = measure::segments_at(moment, history_, reserved_, device_);
     }
   }
 
-  void compose(Moment peak) {
-    const auto tree_of = [&](const BytesByStack& live) {
-      return call_tree_of(profile_.recording, live, resolution_.call_node_count);
+  void compose(model::Moment peak) {
+    const auto tree_of = [&](const measure::BytesByStack& live) {
+      return measure::call_tree_of(profile_.recording, live, resolution_.call_node_count);
     };
     auto& composition = analysis_.composition;
-    composition.by_site = layers_of(history_, analysis_.timeline.moments, most_layers,
-                                    [&](const Allocation& each) { return profile_.sites.of(each.stack); });
-    if (peak != never) composition.at_peak = tree_of(live_bytes_by_stack(history_, peak));
-    if (last_failure_ != never) composition.at_failure = tree_of(live_bytes_by_stack(history_, last_failure_));
-    auto at_end = live_bytes_by_stack(history_, history_.end);
+    composition.by_site =
+        measure::layers_of(history_, analysis_.timeline.moments, most_layers,
+                           [&](const model::Allocation& each) { return profile_.sites.of(each.stack); });
+    if (peak != model::never) composition.at_peak = tree_of(measure::live_bytes_by_stack(history_, peak));
+    if (last_failure_ != model::never)
+      composition.at_failure = tree_of(measure::live_bytes_by_stack(history_, last_failure_));
+    auto at_end = measure::live_bytes_by_stack(history_, history_.end);
     for (const auto& [stack, held] : device_.held_at_exit) at_end[stack] += held.bytes;
     composition.at_end = tree_of(at_end);
   }
 
-  void note_room(OutOfMemory& failure, const TraceEvent& event, const JobState& state) const {
+  void note_room(OutOfMemory& failure, const model::TraceEvent& event, const infer::JobState& state) const {
     failure.idle = not_recorded(source());
     failure.device_free_bytes = not_recorded(source());
     failure.process_limit = not_recorded(source());
     failure.capacity_bytes = std::max(peak_reserved_, failure.live_bytes);
-    if (source() != Source::pytorch) return;
+    if (source() != model::Source::pytorch) return;
 
-    std::vector<const Allocation*> live(state.live.size());
-    std::ranges::transform(state.live, live.begin(), &Tensor::allocation);
-    failure.idle = idle_memory_between(std::move(live), reserved_, device_);
-    if (event.address == unknown_free_bytes) return;
+    std::vector<const model::Allocation*> live(state.live.size());
+    std::ranges::transform(state.live, live.begin(), &infer::Tensor::allocation);
+    failure.idle = measure::idle_memory_between(std::move(live), reserved_, device_);
+    if (event.address == model::unknown_free_bytes) return;
     failure.device_free_bytes = event.address;
-    failure.process_limit = event.address >= segment_bytes_for(event.bytes) + driver_margin;
+    failure.process_limit = event.address >= measure::segment_bytes_for(event.bytes) + driver_margin;
     if (*failure.process_limit) return;
     failure.earlier_capacity_bytes = peak_reserved_;
     failure.capacity_bytes =
-        reserved_.bytes() + saturating_subtract(std::min(event.address, largest_size_bytes), driver_margin);
+        reserved_.bytes() + saturating_subtract(std::min(event.address, model::largest_size_bytes), driver_margin);
   }
 
-  [[nodiscard]] OutOfMemory examine(const TraceEvent& event, Moment moment) const {
-    const auto* neighbourhood = neighbourhood_at(neighbourhoods_, event.time);
-    if (source() == Source::driver)
+  [[nodiscard]] OutOfMemory examine(const model::TraceEvent& event, model::Moment moment) const {
+    const auto* neighbourhood = model::neighbourhood_at(neighbourhoods_, event.time);
+    if (source() == model::Source::driver)
       return examine_at_driver(profile_, device_, history_, moment, device_bytes_, neighbourhood);
-    const auto state = state_at(job_, profile_.sites, moment);
-    const Request request{event.bytes, event.stack};
+    const auto state = infer::state_at(job_, profile_.sites, moment);
+    const infer::Request request{event.bytes, event.stack};
     OutOfMemory failure{.request = request,
                         .phase = job_.phase_of_request(event.stack),
                         .live_bytes = requested_[moment],
@@ -202,18 +208,18 @@ class Replay {
                         .expandable = analysis_.at_end.expandable,
                         .has_stacks = job_.has_stacks(),
                         .starts_mid_run = starts_mid_run(),
-                        .survived = job_.born_between(moment, never).size() > allocations_of_a_clean_up,
+                        .survived = job_.born_between(moment, model::never).size() > allocations_of_a_clean_up,
                         .device_bytes = device_bytes_,
                         .training_steps = state.steps.training_count,
-                        .batch_bytes = batch_bytes(job_, state, request),
-                        .logits_bytes = logits_bytes(job_, state, request),
-                        .step = forecast_step(job_, state, request),
-                        .complete_state = forecast_model_state(job_, state, request),
+                        .batch_bytes = infer::batch_bytes(job_, state, request),
+                        .logits_bytes = infer::logits_bytes(job_, state, request),
+                        .step = infer::forecast_step(job_, state, request),
+                        .complete_state = infer::forecast_model_state(job_, state, request),
                         .leak = state.growths.leak,
                         .cache = state.growths.cache};
     for (const auto& [allocation, role] : state.live) {
       const bool is_held_over = !state.steps.ends.empty() && allocation->born <= state.steps.start_of_current();
-      if (role == Role::activations && is_held_over) failure.held_over_bytes += allocation->bytes;
+      if (role == infer::Role::activations && is_held_over) failure.held_over_bytes += allocation->bytes;
     }
     if (neighbourhood != nullptr) failure.neighbours = neighbourhood->others;
     note_room(failure, event, state);
@@ -221,41 +227,41 @@ class Replay {
     return failure;
   }
 
-  [[nodiscard]] std::optional<Growth> find_leak() const {
+  [[nodiscard]] std::optional<infer::Growth> find_leak() const {
     const auto& failures = analysis_.out_of_memory;
     if (!failures.empty() && failures.back().diagnosis == Diagnosis::leak) return failures.back().leak;
     if (history_.allocations.empty()) return std::nullopt;
     // Judge at the last allocation, since the job's teardown would free a leak too.
-    const auto leak = state_at(job_, profile_.sites, history_.allocations.back().born + 1).growths.leak;
+    const auto leak = infer::state_at(job_, profile_.sites, history_.allocations.back().born + 1).growths.leak;
     if (!leak || leak->bytes_per_step < least_leak_bytes_per_step || leak->steps < least_leak_steps)
       return std::nullopt;
     // A loop that does not train ends when its data does. If the job then freed most of the results, it was collecting
     // them on purpose.
     std::uint64_t kept_bytes = 0;
-    for (const auto& each : job_.born_between(leak->since, never))
-      kept_bytes += each.died == never && profile_.sites.caller_of(each.stack) == leak->site ? each.bytes : 0;
+    for (const auto& each : job_.born_between(leak->since, model::never))
+      kept_bytes += each.died == model::never && profile_.sites.caller_of(each.stack) == leak->site ? each.bytes : 0;
     return leak->in_training || leak->keeps_graphs || 2 * kept_bytes >= leak->bytes ? leak : std::nullopt;
   }
 
   const Profile& profile_;
-  const DeviceRecording& device_;
+  const model::DeviceRecording& device_;
   std::optional<std::uint64_t> device_bytes_;
-  std::span<const Neighbourhood> neighbourhoods_;
+  std::span<const model::Neighbourhood> neighbourhoods_;
   Resolution resolution_;
-  History history_ = history_of(device_, source());
-  Job job_{device_, history_, profile_.traits};
+  model::History history_ = model::history_of(device_, source());
+  infer::Job job_{device_, history_, profile_.traits};
   std::vector<std::uint64_t> requested_ = requested_by_moment(history_);
-  Reservations reserved_ = history_.reserved_at_start;
+  model::Reservations reserved_ = history_.reserved_at_start;
   std::uint64_t peak_reserved_ = 0;
-  Moment last_failure_ = never;
+  model::Moment last_failure_ = model::never;
   Analysis analysis_{.source = source(), .at_end = totals_of(device_)};
 };
 
 }  // namespace
 
 Analysis analyze(const Profile& profile, int device_index, std::optional<std::uint64_t> device_bytes,
-                 std::span<const Neighbourhood> neighbourhoods, Resolution resolution) {
+                 std::span<const model::Neighbourhood> neighbourhoods, Resolution resolution) {
   return Replay{profile, profile.recording.devices.at(device_index), device_bytes, neighbourhoods, resolution}.run();
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

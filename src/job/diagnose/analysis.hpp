@@ -8,7 +8,7 @@
 #include "job/measure/call_tree.hpp"
 #include "job/measure/timeline.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 
 // How much detail the charts get. The default suits the terminal.
 struct Resolution {
@@ -18,11 +18,11 @@ struct Resolution {
 
 // What the memory consisted of, for the HTML report. Each layer has a value for each of the timeline's moments.
 struct Composition {
-  std::vector<Layer> by_role{};
-  std::vector<Layer> by_site{};
-  std::vector<CallNode> at_peak{};
-  std::vector<CallNode> at_failure{};  // at the last failure
-  std::vector<CallNode> at_end{};
+  std::vector<measure::Layer> by_role{};
+  std::vector<measure::Layer> by_site{};
+  std::vector<measure::CallNode> at_peak{};
+  std::vector<measure::CallNode> at_failure{};  // at the last failure
+  std::vector<measure::CallNode> at_end{};
 };
 
 enum class Coverage : std::uint8_t { none, partial, whole };
@@ -37,7 +37,7 @@ struct Totals {
 };
 
 struct Analysis {
-  Source source = Source::pytorch;
+  model::Source source = model::Source::pytorch;
   Coverage coverage = Coverage::none;
   std::uint64_t reserved_at_start_bytes = 0;
   Totals at_end{};
@@ -46,30 +46,30 @@ struct Analysis {
   Seconds peak_end{};
   Reading<std::uint64_t> peak_reserved_bytes{};
   Reading<std::uint64_t> pool_peak_reserved_bytes{};  // had gpuinfo's pool served the same allocations
-  Reading<RoleBytes> peak_roles{};
+  Reading<infer::RoleBytes> peak_roles{};
   std::uint64_t out_of_memory_count = 0;
-  std::vector<OutOfMemory> out_of_memory{};    // the first and the last ones, if there are very many
-  std::vector<Segment> segments_at_failure{};  // at the last one, and only for PyTorch
-  std::vector<SiteUse> sites{};
-  std::optional<Growth> leak{};
-  Timeline timeline{};
+  std::vector<OutOfMemory> out_of_memory{};           // the first and the last ones, if there are very many
+  std::vector<model::Segment> segments_at_failure{};  // at the last one, and only for PyTorch
+  std::vector<model::SiteUse> sites{};
+  std::optional<infer::Growth> leak{};
+  measure::Timeline timeline{};
   Composition composition{};
 };
 
 // A recording, with what is worked out once for all its devices.
 struct Profile {
-  explicit Profile(Recording read)
-      : recording{std::move(read)}, sites{recording}, traits{traits_of_stacks(recording)} {}
+  explicit Profile(model::Recording read)
+      : recording{std::move(read)}, sites{recording}, traits{infer::traits_of_stacks(recording)} {}
   Profile(const Profile&) = delete;
   Profile& operator=(const Profile&) = delete;
 
-  Recording recording;
-  Sites sites;
-  std::vector<StackTraits> traits;
+  model::Recording recording;
+  model::Sites sites;
+  std::vector<infer::StackTraits> traits;
 };
 
 // `device_bytes` comes from `run` or from --device-memory. Only `run` records the GPU's other processes.
 Analysis analyze(const Profile& profile, int device_index, std::optional<std::uint64_t> device_bytes = {},
-                 std::span<const Neighbourhood> neighbourhoods = {}, Resolution resolution = {});
+                 std::span<const model::Neighbourhood> neighbourhoods = {}, Resolution resolution = {});
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

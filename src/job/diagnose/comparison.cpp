@@ -7,19 +7,20 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 namespace {
 
 constexpr double odd_rank_excess = 0.1;
 
 // Each function's sites, by rising line.
-using SitesByFunction = std::map<std::pair<std::string, std::string>, std::vector<std::pair<Frame, std::uint64_t>>>;
+using SitesByFunction =
+    std::map<std::pair<std::string, std::string>, std::vector<std::pair<model::Frame, std::uint64_t>>>;
 
 SitesByFunction by_function(const Footprint& footprint) {
   SitesByFunction functions;
   for (const auto& [frame, bytes] : footprint.bytes_by_site) {
     // The two runs may have been started from different folders.
-    const auto path = portable_path(frame);
+    const auto path = model::portable_path(frame);
     functions[{path.substr(path.rfind('/') + 1), frame.function}].emplace_back(frame, bytes);
   }
   return functions;
@@ -33,11 +34,12 @@ std::string where_it_grew(const Footprint& usual, const Footprint& odd) {
 
 }  // namespace
 
-Footprint footprint_of(std::string title, int device_index, const Analysis& analysis, const Sites& sites) {
+Footprint footprint_of(std::string title, int device_index, const Analysis& analysis, const model::Sites& sites) {
   Footprint footprint{std::move(title), device_index, analysis.coverage != Coverage::none,
                       analysis.peak_requested_bytes.value_or(analysis.at_end.requested_bytes), analysis.peak_roles};
   for (const auto& use : analysis.sites)
-    footprint.bytes_by_site[sites.frame(use.site).value_or(Frame{"", 0, sites.name(use.site)})] += use.bytes_at_peak;
+    footprint.bytes_by_site[sites.frame(use.site).value_or(model::Frame{"", 0, sites.name(use.site)})] +=
+        use.bytes_at_peak;
   if (!analysis.out_of_memory.empty()) footprint.failure = analysis.out_of_memory.back().diagnosis;
   return footprint;
 }
@@ -53,7 +55,7 @@ std::vector<Increase> sites_that_grew(const Footprint& before, const Footprint& 
     for (const auto& [frame, bytes] : sites) {
       const auto twin = std::ranges::lower_bound(twins, frame.line - shift, {}, line_of);
       const auto before_bytes = twin != twins.end() && line_of(*twin) == frame.line - shift ? twin->second : 0;
-      if (bytes > before_bytes) increases.push_back({describe_briefly(frame), before_bytes, bytes});
+      if (bytes > before_bytes) increases.push_back({model::describe_briefly(frame), before_bytes, bytes});
     }
   }
   std::ranges::stable_sort(increases, std::greater{}, &Increase::bytes);
@@ -96,4 +98,4 @@ OddRank find_odd_rank(const std::vector<Footprint>& ranks) {
        fmt::format("None of {} ranks needs {} more than the others.", ranks.size(), format_percent(odd_rank_excess))}};
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

@@ -8,7 +8,7 @@
 #include "job/diagnose/analysis.hpp"
 
 // Compares recordings: the ranks of one job, or a run and its baseline.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 
 // The summary of a device that is kept once its file has been read. It describes the peak, or the final state if the
 // file has no history.
@@ -17,12 +17,12 @@ struct Footprint {
   int device_index = 0;
   bool is_of_peak = false;
   std::uint64_t requested_bytes = 0;
-  Reading<RoleBytes> roles{};
-  std::map<Frame, std::uint64_t> bytes_by_site{};
+  Reading<infer::RoleBytes> roles{};
+  std::map<model::Frame, std::uint64_t> bytes_by_site{};
   std::optional<Diagnosis> failure{};  // of the last failure
 };
 
-Footprint footprint_of(std::string title, int device_index, const Analysis& analysis, const Sites& sites);
+Footprint footprint_of(std::string title, int device_index, const Analysis& analysis, const model::Sites& sites);
 
 struct Increase {
   std::string name;
@@ -43,4 +43,4 @@ struct OddRank {
 // Finds a rank that ran out of memory while others did not, or else one that needs clearly more than the others.
 OddRank find_odd_rank(const std::vector<Footprint>& ranks);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 namespace {
 
 constexpr std::size_t least_piled_blocks = 8;
@@ -14,15 +14,15 @@ constexpr const char* advice_for_pile =
 
 // The live blocks of one site.
 struct Pile {
-  Growth growth{};
-  StackId stack = no_stack;
+  infer::Growth growth{};
+  model::StackId stack = model::no_stack;
   std::vector<Seconds> births{};
 };
 
 // The largest first. PyTorch's segments are left out, since its cache keeps them by design.
-std::vector<Pile> piles_at(const Profile& profile, const DeviceRecording& device, const History& history,
-                           Moment moment) {
-  std::map<SiteId, Pile> by_site;
+std::vector<Pile> piles_at(const Profile& profile, const model::DeviceRecording& device, const model::History& history,
+                           model::Moment moment) {
+  std::map<model::SiteId, Pile> by_site;
   for (const auto& allocation : history.allocations) {
     if (!allocation.alive_at(moment) || allocation.born == 0) continue;
     const auto site = profile.sites.of(allocation.stack);
@@ -34,7 +34,7 @@ std::vector<Pile> piles_at(const Profile& profile, const DeviceRecording& device
   std::vector<Pile> piles;
   for (auto& [site, pile] : by_site) {
     auto& [growth, stack, births] = pile;
-    if (births.size() < least_piled_blocks || is_pytorchs_allocator(profile.recording, stack)) continue;
+    if (births.size() < least_piled_blocks || model::is_pytorchs_allocator(profile.recording, stack)) continue;
     growth.steps = births.size();
     growth.bytes_per_step = growth.bytes / growth.steps;
     if (const auto span = births.back() - births.front(); span > Seconds{})
@@ -48,7 +48,7 @@ std::vector<Pile> piles_at(const Profile& profile, const DeviceRecording& device
 // If NVML did not list the other processes, estimate their memory as what is neither free, nor the job's, nor its
 // context's.
 std::uint64_t neighbours_bytes(const OutOfMemory& failure) {
-  if (failure.neighbours) return bytes_of(*failure.neighbours);
+  if (failure.neighbours) return model::bytes_of(*failure.neighbours);
   if (!failure.device_bytes || !failure.device_free_bytes) return 0;
   return saturating_subtract(*failure.device_bytes, *failure.device_free_bytes + failure.live_bytes + usual_overhead);
 }
@@ -57,7 +57,7 @@ void diagnose_at_driver(OutOfMemory& failure) {
   using enum Diagnosis;
   const auto request = failure.request.bytes;
   const auto others = neighbours_bytes(failure);
-  const auto card = failure.device_bytes.value_or(largest_size_bytes);
+  const auto card = failure.device_bytes.value_or(model::largest_size_bytes);
   const bool others_matter = others >= card / 10 && request <= saturating_subtract(card, failure.live_bytes);
   const bool piles_up = failure.leak && 2 * failure.leak->bytes >= failure.live_bytes;
   const bool request_leads = request > failure.live_bytes;
@@ -72,7 +72,7 @@ void diagnose_at_driver(OutOfMemory& failure) {
   if (fitting.size() > 1 && fitting[1] != one_request) failure.runner_up = fitting[1];
 }
 
-std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, const Sites& sites) {
+std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, const model::Sites& sites) {
   const auto live = format_bytes(failure.live_bytes);
   const auto card = failure.device_bytes ? "the card's " + format_bytes(*failure.device_bytes) : "the card";
   if (failure.diagnosis == Diagnosis::leak && failure.leak) {
@@ -84,11 +84,11 @@ std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, 
     return {fmt::format("{} held {} of {}{}, and the job {}.",
                         failure.neighbours ? "Other processes" : "Probably other processes: something else",
                         format_bytes(neighbours_bytes(failure)), card,
-                        failure.neighbours ? ": " + describe(*failure.neighbours) : "", live),
+                        failure.neighbours ? ": " + model::describe(*failure.neighbours) : "", live),
             "Wait for them, or choose a free GPU: CUDA_VISIBLE_DEVICES=$(gpuinfo devices --pick 1)."};
   }
   if (failure.diagnosis == Diagnosis::one_request) {
-    const bool exceeds_card = failure.request.bytes > failure.device_bytes.value_or(largest_size_bytes);
+    const bool exceeds_card = failure.request.bytes > failure.device_bytes.value_or(model::largest_size_bytes);
     return {fmt::format("Demand: this one request is more than {}.",
                         exceeds_card ? card : fmt::format("all that the job held ({})", live)),
             "Check how that size is computed. If it is right, work in smaller parts."};
@@ -100,9 +100,9 @@ std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, 
 
 }  // namespace
 
-OutOfMemory examine_at_driver(const Profile& profile, const DeviceRecording& device, const History& history,
-                              Moment moment, std::optional<std::uint64_t> device_bytes,
-                              const Neighbourhood* neighbourhood) {
+OutOfMemory examine_at_driver(const Profile& profile, const model::DeviceRecording& device,
+                              const model::History& history, model::Moment moment,
+                              std::optional<std::uint64_t> device_bytes, const model::Neighbourhood* neighbourhood) {
   const auto& refusal = device.events[moment - 1];
   const Unknown unread{"the driver did not say"};
   OutOfMemory failure{.request = {refusal.bytes, refusal.stack},
@@ -119,12 +119,12 @@ OutOfMemory examine_at_driver(const Profile& profile, const DeviceRecording& dev
     failure.survived = failure.survived || ++later_allocations > allocations_of_a_clean_up ||
                        allocation.stack == refusal.stack || allocation.bytes == refusal.bytes;
   }
-  failure.roles[Role::other] = failure.live_bytes;
+  failure.roles[infer::Role::other] = failure.live_bytes;
   if (neighbourhood != nullptr) {
     failure.neighbours = neighbourhood->others;
     if (neighbourhood->free_bytes) failure.device_free_bytes = *neighbourhood->free_bytes;
   }
-  if (refusal.address != unknown_free_bytes) {
+  if (refusal.address != model::unknown_free_bytes) {
     failure.device_free_bytes = refusal.address;
     failure.process_limit = saturating_subtract(refusal.address, usual_overhead) > refusal.bytes;
   }
@@ -134,15 +134,16 @@ OutOfMemory examine_at_driver(const Profile& profile, const DeviceRecording& dev
   return failure;
 }
 
-std::optional<Growth> find_leak_at_driver(const Profile& profile, const DeviceRecording& device, const History& history,
-                                          const std::vector<OutOfMemory>& failures) {
+std::optional<infer::Growth> find_leak_at_driver(const Profile& profile, const model::DeviceRecording& device,
+                                                 const model::History& history,
+                                                 const std::vector<OutOfMemory>& failures) {
   if (!failures.empty() && failures.back().diagnosis == Diagnosis::leak) return failures.back().leak;
   if (history.allocations.empty()) return std::nullopt;
   // A job's setup also accumulates blocks, but only at the start. In a short job, setup and a leak look alike.
   const auto start = device.events.front().time;
   const auto duration = device.events.back().time - start;
   if (duration < Seconds{1}) return std::nullopt;
-  std::map<SiteId, std::uint64_t> never_freed;
+  std::map<model::SiteId, std::uint64_t> never_freed;
   for (const auto& [stack, held] : device.held_at_exit) never_freed[profile.sites.of(stack)] += held.bytes;
   for (const auto& [growth, stack, births] : piles_at(profile, device, history, history.allocations.back().born)) {
     std::set<int> tenths;
@@ -164,7 +165,7 @@ Check check_refusals(const Analysis& analysis, const Profile& profile) {
                          format_bytes(failure.device_free_bytes.value_or(0)));
   }
   if (failure.survived) cause += " The job went on after this failure.";
-  if (is_pytorchs_allocator(profile.recording, stack) && failure.diagnosis != Diagnosis::other_processes)
+  if (model::is_pytorchs_allocator(profile.recording, stack) && failure.diagnosis != Diagnosis::other_processes)
     advice =
         "The request came from PyTorch's caching allocator. To see what the tensors were for, run the job with the "
         "PyTorch view: without --no-pytorch, and without python -I, -E or -S.";
@@ -177,7 +178,8 @@ Check check_refusals(const Analysis& analysis, const Profile& profile) {
           advice};
 }
 
-std::optional<Check> check_leak_at_driver(const Analysis& analysis, const Sites& sites, std::uint64_t device_bytes) {
+std::optional<Check> check_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
+                                          std::uint64_t device_bytes) {
   const auto& failures = analysis.out_of_memory;
   if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
   const auto& leak = *analysis.leak;
@@ -191,4 +193,4 @@ std::optional<Check> check_leak_at_driver(const Analysis& analysis, const Sites&
                advice_for_pile};
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

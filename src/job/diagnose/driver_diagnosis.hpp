@@ -5,19 +5,21 @@
 
 // Diagnoses a refused request from the tracer's events alone. These have blocks and stacks, but no training steps, and
 // nothing from inside a library's pool.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 
 // `moment` is the moment just after the refusal.
-OutOfMemory examine_at_driver(const Profile& profile, const DeviceRecording& device, const History& history,
-                              Moment moment, std::optional<std::uint64_t> device_bytes,
-                              const Neighbourhood* neighbourhood);
+OutOfMemory examine_at_driver(const Profile& profile, const model::DeviceRecording& device,
+                              const model::History& history, model::Moment moment,
+                              std::optional<std::uint64_t> device_bytes, const model::Neighbourhood* neighbourhood);
 
 // The leak behind the last failure; or else a line that added blocks all through the job and never freed them.
-std::optional<Growth> find_leak_at_driver(const Profile& profile, const DeviceRecording& device, const History& history,
-                                          const std::vector<OutOfMemory>& failures);
+std::optional<infer::Growth> find_leak_at_driver(const Profile& profile, const model::DeviceRecording& device,
+                                                 const model::History& history,
+                                                 const std::vector<OutOfMemory>& failures);
 
 // These checks have ids that start with "snapshot.", which `run` changes to "run.".
 Check check_refusals(const Analysis& analysis, const Profile& profile);
-std::optional<Check> check_leak_at_driver(const Analysis& analysis, const Sites& sites, std::uint64_t device_bytes);
+std::optional<Check> check_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
+                                          std::uint64_t device_bytes);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

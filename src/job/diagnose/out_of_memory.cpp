@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 namespace {
 
 // No card that trains models is smaller.
@@ -47,17 +47,18 @@ Fit fit_private_pool(const OutOfMemory& failure) {
 }
 
 Fit fit_one_request(const OutOfMemory& failure) {
-  if (failure.phase == Phase::build || failure.phase == Phase::optimizer) return Fit::no;
+  if (failure.phase == infer::Phase::build || failure.phase == infer::Phase::optimizer) return Fit::no;
   const auto bytes = failure.request.bytes;
   const bool exceeds_device = failure.process_limit.is(false) && bytes > failure.capacity_bytes;
   // A layer's output may well be a few times all that came before it.
-  const auto least_multiple = failure.phase == Phase::plain && failure.has_stacks ? 1U : 4U;
+  const auto least_multiple = failure.phase == infer::Phase::plain && failure.has_stacks ? 1U : 4U;
   return fit_of(exceeds_device || bytes / least_multiple > failure.live_bytes, bytes > failure.live_bytes);
 }
 
 // Growth is the cause if it is a large share of the demand, or if it is all that sets this step apart from the earlier
 // steps, which fitted.
-Fit fit_growth(const OutOfMemory& failure, const std::optional<Growth>& growth, const std::optional<Growth>& rival) {
+Fit fit_growth(const OutOfMemory& failure, const std::optional<infer::Growth>& growth,
+               const std::optional<infer::Growth>& rival) {
   if (!growth) return Fit::no;
   const auto share = ratio(growth->bytes, demand_of(failure));
   const bool step_is_as_before = failure.step.scale && *failure.step.scale < 1.1;
@@ -67,24 +68,24 @@ Fit fit_growth(const OutOfMemory& failure, const std::optional<Growth>& growth, 
 
 Fit fit_cache(const OutOfMemory& failure) {
   // The prompt alone may fill the cache, before there is any step.
-  const auto cache = failure.roles[Role::cache];
-  if (!failure.cache && cache > failure.roles[Role::activations] + failure.request.bytes &&
+  const auto cache = failure.roles[infer::Role::cache];
+  if (!failure.cache && cache > failure.roles[infer::Role::activations] + failure.request.bytes &&
       5 * cache >= failure.live_bytes)
     return Fit::yes;
   return fit_growth(failure, failure.cache, failure.leak);
 }
 
 bool state_cannot_fit(const OutOfMemory& failure) {
-  return failure.phase == Phase::build || failure.complete_state.model_state() >= most_capacity(failure);
+  return failure.phase == infer::Phase::build || failure.complete_state.model_state() >= most_capacity(failure);
 }
 
 Fit fit_model_state(const OutOfMemory& failure) {
   const auto state = failure.complete_state.model_state();
   const auto capacity = most_capacity(failure);
   const bool batch_is_minor = ratio(failure.batch_bytes, demand_of(failure)) < 0.15;
-  const bool adam_would_not_fit = failure.training_steps == 0 && 4 * failure.roles[Role::parameters] > capacity;
+  const bool adam_would_not_fit = failure.training_steps == 0 && 4 * failure.roles[infer::Role::parameters] > capacity;
   const bool state_leads =
-      2 * state >= demand_of(failure) || (failure.phase == Phase::optimizer && 3 * state >= demand_of(failure));
+      2 * state >= demand_of(failure) || (failure.phase == infer::Phase::optimizer && 3 * state >= demand_of(failure));
   return fit_of(ratio(state, capacity) >= 0.85 || (batch_is_minor && state_leads), state_leads || adam_would_not_fit);
 }
 
@@ -99,10 +100,11 @@ Fit fit_fragmentation(const OutOfMemory& failure) {
   if (room < request || lost < failure.live_bytes / 100) return Fit::no;
   if (failure.expandable && failure.idle->largest_block_bytes < request) return Fit::no;
 
-  const auto needed = failure.step.scale ? failure.step.bytes()
-                      : failure.phase == Phase::plain && failure.roles[Role::activations] < failure.live_bytes / 4
-                          ? demand_of(failure)
-                          : demand_of(failure) + (failure.batch_bytes / (failure.phase == Phase::backward ? 10 : 2));
+  const auto needed =
+      failure.step.scale ? failure.step.bytes()
+      : failure.phase == infer::Phase::plain && failure.roles[infer::Role::activations] < failure.live_bytes / 4
+          ? demand_of(failure)
+          : demand_of(failure) + (failure.batch_bytes / (failure.phase == infer::Phase::backward ? 10 : 2));
   const bool would_finish = needed + (needed / 100) <= failure.live_bytes + room && lost >= failure.live_bytes / 25;
   // Without stacks, steps cannot be found and the forecast is weak, so only a very large loss counts.
   return fit_of(would_finish && (failure.has_stacks || 2 * lost >= failure.live_bytes),
@@ -110,11 +112,11 @@ Fit fit_fragmentation(const OutOfMemory& failure) {
 }
 
 Fit fit_activations(const OutOfMemory& failure) {
-  const bool runs_a_model = failure.roles[Role::activations] > 0 || failure.phase == Phase::forward;
+  const bool runs_a_model = failure.roles[infer::Role::activations] > 0 || failure.phase == infer::Phase::forward;
   const auto share = runs_a_model ? ratio(failure.batch_bytes, demand_of(failure)) : 0;
   // A leak may predate a partial history. Much memory held over from earlier steps is a sign of that.
   const bool may_have_grown = failure.starts_mid_run && 3 * failure.held_over_bytes >= demand_of(failure);
-  return fit_of(!may_have_grown && share >= 0.15 && failure.batch_bytes >= failure.roles[Role::other] / 2,
+  return fit_of(!may_have_grown && share >= 0.15 && failure.batch_bytes >= failure.roles[infer::Role::other] / 2,
                 share >= 0.15);
 }
 
@@ -151,7 +153,7 @@ void diagnose(OutOfMemory& failure) {
     const bool is_mended_too =
         diagnosis == fragmentation &&
         (failure.diagnosis == growing_cache || failure.diagnosis == leak || failure.diagnosis == model_state);
-    const bool is_minor = diagnosis == activations && 3 * failure.roles[Role::activations] < failure.live_bytes;
+    const bool is_minor = diagnosis == activations && 3 * failure.roles[infer::Role::activations] < failure.live_bytes;
     if (fit != Fit::no && diagnosis != failure.diagnosis && !is_mended_too && !is_minor && !failure.runner_up)
       failure.runner_up = diagnosis;
   }
@@ -160,7 +162,7 @@ void diagnose(OutOfMemory& failure) {
 std::optional<double> fitting_batch_ratio(const OutOfMemory& failure) {
   if (failure.diagnosis != Diagnosis::activations && failure.diagnosis != Diagnosis::one_request) return std::nullopt;
   // Before the first step has ended, its gradients and Adam's state are still to come, if they can fit at all.
-  const auto parameters = failure.roles[Role::parameters];
+  const auto parameters = failure.roles[infer::Role::parameters];
   const auto to_come = failure.training_steps == 0 && 5 * parameters < failure.capacity_bytes ? 3 * parameters : 0;
   const auto room = saturating_subtract(failure.capacity_bytes, failure.step.fixed_bytes + to_come);
   if (room == 0 || failure.step.scaled_bytes == 0) return std::nullopt;
@@ -175,15 +177,16 @@ std::optional<std::uint64_t> fitting_step_count(const OutOfMemory& failure) {
 }
 
 std::optional<std::uint64_t> advised_bytes(const OutOfMemory& failure) {
-  if (failure.diagnosis != Diagnosis::model_state || failure.phase == Phase::build) return std::nullopt;
+  if (failure.diagnosis != Diagnosis::model_state || failure.phase == infer::Phase::build) return std::nullopt;
   const auto& complete = failure.complete_state;
   // If the optimizer has not run yet, assume Adam: two copies of the trained weights, and a temporary third in its
   // step.
-  const auto trained = complete[Role::gradients] > 0 ? complete[Role::gradients] : complete[Role::parameters];
-  const auto optimizer = complete[Role::optimizer] > 0 ? complete[Role::optimizer] : 2 * trained;
+  const auto trained =
+      complete[infer::Role::gradients] > 0 ? complete[infer::Role::gradients] : complete[infer::Role::parameters];
+  const auto optimizer = complete[infer::Role::optimizer] > 0 ? complete[infer::Role::optimizer] : 2 * trained;
   const auto rest = failure.live_bytes - failure.roles.model_state() + failure.request.bytes;
-  const auto bytes = complete[Role::parameters] + trained + optimizer + trained + rest;
+  const auto bytes = complete[infer::Role::parameters] + trained + optimizer + trained + rest;
   return round_up(bytes + (bytes / 10), GiB);
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

@@ -9,7 +9,7 @@
 #include "job/model/neighbours.hpp"
 
 // One refused request, and why it was refused.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 
 enum class Diagnosis : std::uint8_t {
   activations,
@@ -27,11 +27,11 @@ std::string_view name_of(Diagnosis diagnosis);
 
 // The evidence, as plain values.
 struct OutOfMemory {
-  Request request{};
-  Phase phase = Phase::plain;
+  infer::Request request{};
+  infer::Phase phase = infer::Phase::plain;
   std::uint64_t live_bytes = 0;
-  RoleBytes roles{};
-  Reading<IdleMemory> idle{};
+  infer::RoleBytes roles{};
+  Reading<measure::IdleMemory> idle{};
   Reading<std::uint64_t> device_free_bytes{};
   Reading<bool> process_limit{};  // the device had room, so a per-process limit refused the request
   bool expandable = false;
@@ -44,16 +44,16 @@ struct OutOfMemory {
   std::uint64_t capacity_bytes = 0;
   std::uint64_t earlier_capacity_bytes = 0;
   std::optional<std::uint64_t> device_bytes{};  // from the user, or from `run`
-  std::optional<std::vector<Holder>> neighbours{};
+  std::optional<std::vector<model::Holder>> neighbours{};
 
   std::uint64_t training_steps = 0;  // finished before the failure
   std::uint64_t batch_bytes = 0;
   std::uint64_t logits_bytes = 0;
   std::uint64_t held_over_bytes = 0;  // activations of earlier steps
-  StepForecast step{};
-  RoleBytes complete_state{};
-  std::optional<Growth> leak{};
-  std::optional<Growth> cache{};
+  infer::StepForecast step{};
+  infer::RoleBytes complete_state{};
+  std::optional<infer::Growth> leak{};
+  std::optional<infer::Growth> cache{};
 
   Diagnosis diagnosis = Diagnosis::unknown;
   std::optional<Diagnosis> runner_up{};
@@ -79,4 +79,4 @@ std::optional<double> fitting_batch_ratio(const OutOfMemory& failure);
 std::optional<std::uint64_t> fitting_step_count(const OutOfMemory& failure);
 std::optional<std::uint64_t> advised_bytes(const OutOfMemory& failure);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

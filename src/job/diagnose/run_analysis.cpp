@@ -9,15 +9,15 @@
 #include "job/diagnose/advice.hpp"
 #include "job/diagnose/driver_diagnosis.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 namespace {
 
-std::optional<std::uint64_t> size_of(const RunGpu& gpu) {
+std::optional<std::uint64_t> size_of(const model::RunGpu& gpu) {
   return gpu.total_bytes > 0 ? std::optional{gpu.total_bytes} : std::nullopt;
 }
 
-PytorchAnalysis analyze_process(const PytorchProcess& process, const Profile& profile, const RunGpu& gpu, int place,
-                                Resolution resolution) {
+PytorchAnalysis analyze_process(const model::PytorchProcess& process, const Profile& profile, const model::RunGpu& gpu,
+                                int place, Resolution resolution) {
   PytorchAnalysis result{&process, &profile, analyze(profile, place, size_of(gpu), gpu.outside.at_failures, resolution),
                          Unknown{"PyTorch's counters were not saved"}};
   if (!process.peaks.contains(place)) return result;
@@ -35,7 +35,7 @@ PytorchAnalysis analyze_process(const PytorchProcess& process, const Profile& pr
 // to the higher peak.
 std::pair<Seconds, std::uint64_t> precedence_of(const PytorchAnalysis& each, int place) {
   const auto& events = each.profile->recording.devices.at(place).events;
-  const auto failure = std::ranges::find(events, Action::out_of_memory, &TraceEvent::action);
+  const auto failure = std::ranges::find(events, model::Action::out_of_memory, &model::TraceEvent::action);
   return {failure != events.end() ? failure->time : Seconds::max(), ~each.analysis.peak_requested_bytes.value_or(0)};
 }
 
@@ -50,8 +50,8 @@ std::uint64_t tensors_during(const PytorchAnalysis& each, int place, Seconds sta
   for (const auto& event : std::views::reverse(events)) {
     if (event.time <= end) most = std::max(most, bytes);
     if (event.time < start) break;
-    if (event.action == Action::allocate) bytes = saturating_subtract(bytes, event.bytes);
-    if (event.action == Action::free) bytes += event.bytes;
+    if (event.action == model::Action::allocate) bytes = saturating_subtract(bytes, event.bytes);
+    if (event.action == model::Action::free) bytes += event.bytes;
   }
   return most;
 }
@@ -60,12 +60,12 @@ PeakLedger ledger_of(const RunProfile& profile, const GpuAnalysis& analysis, con
   const auto requested = driver.peak_requested_bytes.value_or(0);
   std::uint64_t in_pytorch = 0;
   for (const auto& use : driver.sites)
-    in_pytorch += is_pytorchs_allocator(profile.driver.recording, use.stack) ? use.bytes_at_peak : 0;
+    in_pytorch += model::is_pytorchs_allocator(profile.driver.recording, use.stack) ? use.bytes_at_peak : 0;
   PeakLedger ledger{.other_requests_bytes = requested - in_pytorch};
   for (const auto& each : analysis.pytorch)
     ledger.tensors_bytes += tensors_during(each, analysis.place, driver.peak_start, driver.peak_end);
   ledger.tensors_bytes = std::min(ledger.tensors_bytes, in_pytorch);
-  const bool is_divided = !analysis.pytorch.empty() && !profile.has_gap(View::pytorch);
+  const bool is_divided = !analysis.pytorch.empty() && !profile.has_gap(model::View::pytorch);
   (is_divided ? ledger.pytorch_cache_bytes : ledger.pytorch_undivided_bytes) = in_pytorch - ledger.tensors_bytes;
 
   // NVML's samples may have missed the peak. The overhead is still at least the smallest that any sample showed.
@@ -84,9 +84,9 @@ std::optional<Check> check_jax_preallocation(const RunProfile& profile, const Gp
   const auto card = analysis.gpu->total_bytes;
   for (const auto& event : recording.devices.at(analysis.place).events) {
     const auto percent = 100 * ratio(event.bytes, card);
-    if (event.action != Action::allocate || percent < 4.5 ||
+    if (event.action != model::Action::allocate || percent < 4.5 ||
         std::abs(percent - std::round(percent)) > 100 * ratio(4 * MiB, card) ||
-        !passes_through(recording, event.stack, {"xla_cuda_plugin", "/jaxlib/", "/jax_plugins/"}))
+        !model::passes_through(recording, event.stack, {"xla_cuda_plugin", "/jaxlib/", "/jax_plugins/"}))
       continue;
     return Check{"run.jax_preallocation", CheckStatus::warn,
                  fmt::format("JAX preallocated {}, {:.0f}% of the card. So the peak does not show what its arrays "
@@ -112,9 +112,9 @@ Check check_running_out(const RunProfile& profile, const GpuAnalysis& analysis) 
     return {id, CheckStatus::skip, "Whether memory ran out is not known: the tracer did not see this GPU."};
 
   const auto& refusals = analysis.driver->out_of_memory;
-  const bool pytorch_coped = first != nullptr && !profile.has_gap(View::pytorch) && !refusals.empty() &&
+  const bool pytorch_coped = first != nullptr && !profile.has_gap(model::View::pytorch) && !refusals.empty() &&
                              std::ranges::all_of(refusals, [&](const OutOfMemory& each) {
-                               return is_pytorchs_allocator(profile.driver.recording, each.request.stack);
+                               return model::is_pytorchs_allocator(profile.driver.recording, each.request.stack);
                              });
   if (pytorch_coped) {
     return {id, CheckStatus::warn,
@@ -123,19 +123,19 @@ Check check_running_out(const RunProfile& profile, const GpuAnalysis& analysis) 
             "Emptying the cache is slow, and the job is close to running out of memory. Try "
             "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."};
   }
-  if (refusals.empty() && (profile.has_gap(View::driver) || profile.has_gap(View::pytorch)))
+  if (refusals.empty() && (profile.has_gap(model::View::driver) || profile.has_gap(model::View::pytorch)))
     return {id, CheckStatus::skip, "No refused request was seen, but a part of the job was not recorded."};
   return check_refusals(*analysis.driver, profile.driver);
 }
 
 }  // namespace
 
-RunProfile::RunProfile(RunRecording recorded) : run{std::move(recorded)}, driver{std::move(run.driver)} {
+RunProfile::RunProfile(model::RunRecording recorded) : run{std::move(recorded)}, driver{std::move(run.driver)} {
   for (auto& process : run.pytorch) pytorch.emplace_back(std::move(process.recording));
 }
 
-bool RunProfile::has_gap(View view) const {
-  return std::ranges::count(run.gaps, view, &ViewGap::view) > 0;
+bool RunProfile::has_gap(model::View view) const {
+  return std::ranges::count(run.gaps, view, &model::ViewGap::view) > 0;
 }
 
 std::string PytorchAnalysis::title() const {
@@ -194,7 +194,7 @@ Check check_peak(const RunProfile& profile, const GpuAnalysis& analysis, std::ui
   }
   if (analysis.driver) {
     auto check = check_peak(*analysis.driver, most_bytes);
-    if (check.status == CheckStatus::fail || !profile.has_gap(View::driver)) return check;
+    if (check.status == CheckStatus::fail || !profile.has_gap(model::View::driver)) return check;
   }
   if (const auto used = analysis.gpu->outside.peak_used_bytes.value_or(0); used > most_bytes) {
     return {id, CheckStatus::fail,
@@ -206,4 +206,4 @@ Check check_peak(const RunProfile& profile, const GpuAnalysis& analysis, std::ui
       "The peak is not known: the tracer missed all or part of the job, and NVML's samples can miss a brief spike."};
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

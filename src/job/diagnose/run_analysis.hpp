@@ -7,20 +7,20 @@
 #include "job/model/run_recording.hpp"
 
 // Puts the three views of a job together, for one GPU at a time.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::diagnose {
 
 struct RunProfile {
-  explicit RunProfile(RunRecording recorded);
+  explicit RunProfile(model::RunRecording recorded);
 
-  [[nodiscard]] bool has_gap(View view) const;
+  [[nodiscard]] bool has_gap(model::View view) const;
 
-  RunRecording run;  // its Recordings have been moved into `driver` and `pytorch`
+  model::RunRecording run;  // its Recordings have been moved into `driver` and `pytorch`
   Profile driver;
   std::deque<Profile> pytorch;  // in the order of run.pytorch
 };
 
 struct PytorchAnalysis {
-  const PytorchProcess* process;
+  const model::PytorchProcess* process;
   const Profile* profile;
   Analysis analysis;
   Reading<std::uint64_t> peak_allocated_bytes;
@@ -41,7 +41,7 @@ struct PeakLedger {
 
 struct GpuAnalysis {
   int place = 0;
-  const RunGpu* gpu = nullptr;
+  const model::RunGpu* gpu = nullptr;
   std::optional<Analysis> driver{};
   // Sorted: the process that ran out of memory first leads, or else the one with the highest peak.
   std::vector<PytorchAnalysis> pytorch{};
@@ -60,4 +60,4 @@ std::vector<Check> check_gpu(const RunProfile& profile, const GpuAnalysis& analy
 // in a container and with any driver version.
 Check check_peak(const RunProfile& profile, const GpuAnalysis& analysis, std::uint64_t most_bytes);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::diagnose

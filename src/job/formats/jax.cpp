@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "job/formats/readers.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 namespace {
 
 constexpr std::uint64_t largest_profile_bytes = 32 * MiB;
@@ -25,12 +25,12 @@ class ProfileReader {
       throw unsound("It is cut short or damaged.");
   }
 
-  Recording read() && {
+  model::Recording read() && {
     const auto counts = column_of("allocations");
     const auto sizes = column_of("space");
     read_frames();
     for (const auto& sample : profile_.samples()) {
-      cancellation_point(analysing);
+      cancellation_point(model::analysing);
       if (sample.values_size() != profile_.columns_size()) throw unsound("A sample lacks a value.");
       // Compiled programs are listed too, and have no device.
       if (label_of(sample, "kind") == "buffer") add_buffers(sample, sample.values(counts), sample.values(sizes));
@@ -71,7 +71,7 @@ class ProfileReader {
     std::map<std::pair<const pprof::Function*, std::uint64_t>, std::uint32_t> lines;
     std::uint64_t name_bytes = 0;
     for (const auto& location : profile_.locations()) {
-      cancellation_point(analysing);
+      cancellation_point(model::analysing);
       if (location.lines().empty()) continue;
       const auto& line = location.lines(0);
       const auto function = functions.find(line.function_id());
@@ -79,7 +79,7 @@ class ProfileReader {
       const auto [known, is_new] = lines.try_emplace({function->second, line.number()}, recording_.frames.size());
       frame_of_location_.emplace(location.id(), known->second);
       if (!is_new) continue;
-      const auto& frame = recording_.frames.emplace_back(Frame{
+      const auto& frame = recording_.frames.emplace_back(model::Frame{
           std::string{text(function->second->file())}, line.number(), std::string{text(function->second->name())}});
       name_bytes += frame.file.size() + frame.function.size();
       if (name_bytes > 8 * largest_profile_bytes)
@@ -89,10 +89,10 @@ class ProfileReader {
 
   void add_buffers(const pprof::Sample& sample, std::uint64_t count, std::uint64_t bytes) {
     if (bytes == 0) return;
-    if (count == 0 || count > most_buffers - buffer_count_ || bytes > largest_size_bytes - next_address_)
+    if (count == 0 || count > most_buffers - buffer_count_ || bytes > model::largest_size_bytes - next_address_)
       throw unsound("It has more buffers, or larger ones, than any device holds.");
     buffer_count_ += count;
-    const auto stack = static_cast<StackId>(recording_.stacks.size());
+    const auto stack = static_cast<model::StackId>(recording_.stacks.size());
     auto& frames = recording_.stacks.emplace_back();
     for (const auto id : sample.location_ids()) {
       if (const auto frame = frame_of_location_.find(id); frame != frame_of_location_.end())
@@ -105,7 +105,7 @@ class ProfileReader {
     auto& segment =
         recording_
             .devices[to_integer<std::uint8_t>(number.substr(0, number.find_first_not_of("0123456789"))).value_or(0)]
-            .segments.emplace_back(Segment{next_address_, bytes});
+            .segments.emplace_back(model::Segment{next_address_, bytes});
     for (; count > 0; --count) {
       const auto share = bytes / count;
       segment.blocks.push_back({next_address_, share, share, stack, true});
@@ -116,7 +116,7 @@ class ProfileReader {
 
   InputFile& file_;
   pprof::Profile profile_;
-  Recording recording_{Source::jax};
+  model::Recording recording_{model::Source::jax};
   std::unordered_map<std::uint64_t, std::uint32_t> frame_of_location_;
   std::uint64_t buffer_count_ = 0;
   std::uint64_t next_address_ = 0;
@@ -124,8 +124,8 @@ class ProfileReader {
 
 }  // namespace
 
-Recording read_jax_profile(InputFile& file) {
+model::Recording read_jax_profile(InputFile& file) {
   return ProfileReader{file}.read();
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

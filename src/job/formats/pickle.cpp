@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-namespace gpuinfo::pickle {
+namespace gpuinfo::job::formats::pickle {
 namespace {
 
 constexpr std::size_t chunk_objects = 1U << 16U;
@@ -324,4 +324,4 @@ Document::Document(InputFile& file) {
   root_ = Machine{file, *this}.run();
 }
 
-}  // namespace gpuinfo::pickle
+}  // namespace gpuinfo::job::formats::pickle

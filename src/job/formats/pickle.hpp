@@ -11,7 +11,7 @@
 #include "core/input_file.hpp"
 
 // Reads the data of a Python pickle, protocols 2 to 5. It has no way to import or call anything, and never recurses.
-namespace gpuinfo::pickle {
+namespace gpuinfo::job::formats::pickle {
 
 inline constexpr unsigned max_nesting = 200;
 
@@ -80,4 +80,4 @@ class Document {
   Object root_;
 };
 
-}  // namespace gpuinfo::pickle
+}  // namespace gpuinfo::job::formats::pickle

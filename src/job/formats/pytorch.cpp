@@ -8,7 +8,7 @@
 #include "job/formats/pickle.hpp"
 #include "job/formats/readers.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 namespace {
 
 using pickle::Kind;
@@ -18,16 +18,17 @@ constexpr std::uint64_t most_devices = 4096;
 constexpr std::uint32_t unseen = ~std::uint32_t{0};
 
 // `free_requested` is left out: until `free_completed`, the block cannot be reused and still counts as requested.
-std::optional<Action> action_named(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, Action>, 8> actions{{{"alloc", Action::allocate},
-                                                                        {"free_completed", Action::free},
-                                                                        {"free", Action::free},
-                                                                        {"segment_alloc", Action::add_segment},
-                                                                        {"segment_free", Action::remove_segment},
-                                                                        {"segment_map", Action::map},
-                                                                        {"segment_unmap", Action::unmap},
-                                                                        {"oom", Action::out_of_memory}}};
-  const auto* found = std::ranges::find(actions, name, &std::pair<std::string_view, Action>::first);
+std::optional<model::Action> action_named(std::string_view name) {
+  constexpr std::array<std::pair<std::string_view, model::Action>, 8> actions{
+      {{"alloc", model::Action::allocate},
+       {"free_completed", model::Action::free},
+       {"free", model::Action::free},
+       {"segment_alloc", model::Action::add_segment},
+       {"segment_free", model::Action::remove_segment},
+       {"segment_map", model::Action::map},
+       {"segment_unmap", model::Action::unmap},
+       {"oom", model::Action::out_of_memory}}};
+  const auto* found = std::ranges::find(actions, name, &std::pair<std::string_view, model::Action>::first);
   return found == actions.end() ? std::nullopt : std::optional{found->second};
 }
 
@@ -39,7 +40,7 @@ class Reader {
         known_(document_.container_count(), unseen),
         budget_{(16 * document_.item_count()) + 100'000} {}
 
-  Recording read() && {
+  model::Recording read() && {
     // torch.cuda.memory_snapshot() gives the list of segments alone.
     const auto root = document_.root();
     const auto segments = root.kind() == Kind::list ? root : field(root, "segments");
@@ -58,7 +59,7 @@ class Reader {
       for (const auto event : list(trace)) read_event(device, event);
       ++device;
     }
-    for (auto& [index, device] : recording_.devices) std::ranges::sort(device.segments, {}, &Segment::address);
+    for (auto& [index, device] : recording_.devices) std::ranges::sort(device.segments, {}, &model::Segment::address);
     return std::move(recording_);
   }
 
@@ -66,7 +67,7 @@ class Reader {
   // A small pickle can refer to one large list a million times. The budget limits the work to a multiple of the number
   // of items that the file really contains.
   std::span<const Object> items(Object object, Kind kind) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     const auto found = document_.items(object, kind);
     if (found.size() > budget_)
       throw file_.error("is not a memory snapshot", "It refers to the same objects over and over.");
@@ -95,13 +96,13 @@ class Reader {
     return *value;
   }
   [[nodiscard]] std::uint64_t size(Object object, std::string_view what) const {
-    return required(object, what, largest_size_bytes);
+    return required(object, what, model::largest_size_bytes);
   }
   [[nodiscard]] std::uint64_t address(Object object, std::string_view what) const {
     return required(object, what, std::uint64_t{1} << 62U);
   }
 
-  DeviceRecording& device(std::uint64_t index) {
+  model::DeviceRecording& device(std::uint64_t index) {
     if (index >= most_devices)
       throw file_.error("is not a valid memory snapshot", fmt::format("It has a device {}.", index));
     return recording_.devices[static_cast<int>(index)];
@@ -110,16 +111,16 @@ class Reader {
   std::uint32_t frame_of(Object object) {
     if (object.kind() == Kind::dictionary && known_[object.index()] != unseen) return known_[object.index()];
     const auto [file, line, name] = fields(object, "filename", "line", "name");
-    Frame frame{std::string{document_.text(file)}, document_.integer(line).value_or(0),
-                std::string{document_.text(name)}};
+    model::Frame frame{std::string{document_.text(file)}, document_.integer(line).value_or(0),
+                       std::string{document_.text(name)}};
     const auto [entry, is_new] = frame_ids_.try_emplace(frame, recording_.frames.size());
     if (is_new) recording_.frames.push_back(std::move(frame));
     if (object.kind() == Kind::dictionary) known_[object.index()] = entry->second;
     return entry->second;
   }
 
-  StackId stack_of(Object frames) {
-    if (document_.items(frames, Kind::list).empty()) return no_stack;
+  model::StackId stack_of(Object frames) {
+    if (document_.items(frames, Kind::list).empty()) return model::no_stack;
     if (known_[frames.index()] != unseen) return known_[frames.index()];
     scratch_.clear();
     for (const auto frame : list(frames)) scratch_.push_back(static_cast<char32_t>(frame_of(frame)));
@@ -128,11 +129,11 @@ class Reader {
     return known_[frames.index()] = entry->second;
   }
 
-  Block read_block(Object object, std::uint64_t next_address) {
+  model::Block read_block(Object object, std::uint64_t next_address) {
     const auto [at, bytes, requested, state, frames, history] =
         fields(object, "address", "size", "requested_size", "state", "frames", "history");
-    Block block{at.kind() == Kind::other ? next_address : address(at, "A block's address"),
-                size(bytes, "A block's size")};
+    model::Block block{at.kind() == Kind::other ? next_address : address(at, "A block's address"),
+                       size(bytes, "A block's size")};
     block.active = document_.text(state).starts_with("active");
     block.awaits_free = block.active && document_.text(state) != "active_allocated";
     // Before PyTorch 2.1, the request and its frames were under `history`.
@@ -148,7 +149,7 @@ class Reader {
     const auto [index, at, bytes, stream, type, expandable, pool, blocks] =
         fields(object, "device", "address", "total_size", "stream", "segment_type", "is_expandable", "segment_pool_id",
                "blocks");
-    Segment segment{
+    model::Segment segment{
         address(at, "A segment's address"),
         size(bytes, "A segment's size"),
         document_.integer(stream).value_or(0),
@@ -171,28 +172,29 @@ class Reader {
         fields(object, "action", "addr", "size", "stream", "frames", "device_free", "time_us");
     const auto action = action_named(document_.text(name));
     if (!action) return;
-    const bool failed = action == Action::out_of_memory;  // a refused request may have any size
-    device(index).events.push_back(
-        {failed ? document_.integer(device_free).value_or(unknown_free_bytes) : address(at, "An event's address"),
-         failed ? address(bytes, "An event's size") : size(bytes, "An event's size"),
-         document_.integer(stream).value_or(0), failed || action == Action::allocate ? stack_of(frames) : no_stack,
-         *action, Seconds{static_cast<double>(document_.integer(time).value_or(0)) / 1e6}});
+    const bool failed = action == model::Action::out_of_memory;  // a refused request may have any size
+    device(index).events.push_back({failed ? document_.integer(device_free).value_or(model::unknown_free_bytes)
+                                           : address(at, "An event's address"),
+                                    failed ? address(bytes, "An event's size") : size(bytes, "An event's size"),
+                                    document_.integer(stream).value_or(0),
+                                    failed || action == model::Action::allocate ? stack_of(frames) : model::no_stack,
+                                    *action, Seconds{static_cast<double>(document_.integer(time).value_or(0)) / 1e6}});
   }
 
   InputFile& file_;
   pickle::Document document_;
   std::vector<std::uint32_t> known_;  // for each container, the frame or stack id that it was read as
   std::uint64_t budget_;
-  Recording recording_;
-  std::map<Frame, std::uint32_t> frame_ids_;
-  std::unordered_map<std::u32string, StackId> stack_ids_;
+  model::Recording recording_;
+  std::map<model::Frame, std::uint32_t> frame_ids_;
+  std::unordered_map<std::u32string, model::StackId> stack_ids_;
   std::u32string scratch_;
 };
 
 }  // namespace
 
-Recording read_pytorch_snapshot(InputFile& file) {
+model::Recording read_pytorch_snapshot(InputFile& file) {
   return Reader{file}.read();
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

@@ -6,15 +6,15 @@
 #include "job/formats/run_recording.hpp"
 #include "job/model/history.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 
-Recording read_recording(const std::string& file_name) {
+model::Recording read_recording(const std::string& file_name) {
   InputFile file{file_name, largest_file_bytes};
   file.decompress_if_gzip();
   return read_recording(file);
 }
 
-Recording read_recording(InputFile& file) {
+model::Recording read_recording(InputFile& file) {
   constexpr std::string_view wanted = "a PyTorch memory snapshot, an RMM log or a JAX profile";
   if (is_run_recording(file)) return read_run_recording(file).driver;
   const auto start = file.peek(256).substr(0, 256);
@@ -37,14 +37,15 @@ Recording read_recording(InputFile& file) {
   return read_rmm_log(file);
 }
 
-AllocationTrace read_trace(const std::string& file_name) {
+model::AllocationTrace read_trace(const std::string& file_name) {
   const auto recording = read_recording(file_name);
   const auto busiest =
       std::ranges::max_element(recording.devices, {}, [](const auto& device) { return device.second.events.size(); });
-  auto trace =
-      busiest == recording.devices.end() ? AllocationTrace{} : trace_of(history_of(busiest->second, recording.source));
+  auto trace = busiest == recording.devices.end()
+                   ? model::AllocationTrace{}
+                   : model::trace_of(model::history_of(busiest->second, recording.source));
   if (trace.steps.empty()) throw UsageError{"\"" + file_name + "\" has no allocations to replay."};
   return trace;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

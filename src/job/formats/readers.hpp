@@ -5,19 +5,19 @@
 #include "job/model/recording.hpp"
 
 // Reads other tools' files into a Recording. All of these throw UsageError.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 
 inline constexpr std::uint64_t largest_file_bytes = 16 * GiB;
 
 // Tells the format from the file's first bytes. Given a file from `run --save`, it returns the driver view.
-Recording read_recording(const std::string& file_name);
-Recording read_recording(InputFile& file);
+model::Recording read_recording(const std::string& file_name);
+model::Recording read_recording(InputFile& file);
 
-Recording read_pytorch_snapshot(InputFile& file);
-Recording read_rmm_log(InputFile& file);
-Recording read_jax_profile(InputFile& file);
+model::Recording read_pytorch_snapshot(InputFile& file);
+model::Recording read_rmm_log(InputFile& file);
+model::Recording read_jax_profile(InputFile& file);
 
 // The allocations of the file's busiest device.
-AllocationTrace read_trace(const std::string& file_name);
+model::AllocationTrace read_trace(const std::string& file_name);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

@@ -10,7 +10,7 @@
 #include "core/text.hpp"
 #include "job/formats/readers.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 namespace {
 
 constexpr std::size_t longest_line = 64 * KiB;
@@ -83,8 +83,8 @@ class LogReader {
  public:
   explicit LogReader(InputFile& file) : file_{file} {}
 
-  Recording read() && {
-    Recording recording{Source::rmm};
+  model::Recording read() && {
+    model::Recording recording{model::Source::rmm};
     // RMM's Python package names each device's log NAME.devN.EXT.
     const auto suffix =
         std::string_view{file_.name()}.substr(std::min(file_.name().rfind(".dev"), file_.name().size()));
@@ -124,7 +124,7 @@ class LogReader {
     }
   }
 
-  [[nodiscard]] TraceEvent read_event(const std::vector<std::string_view>& cells) const {
+  [[nodiscard]] model::TraceEvent read_event(const std::vector<std::string_view>& cells) const {
     const auto cell = [&](std::size_t column) {
       return columns_[column] < cells.size() ? cells[columns_[column]] : std::string_view{};
     };
@@ -136,14 +136,16 @@ class LogReader {
     const auto name = lower_case(cell(0));
     if (name != "allocate" && name != "free" && name != "allocate failure")
       throw bad("action", cell(0), "is not one of RMM's");
-    const auto action = name == "allocate" ? Action::allocate : name == "free" ? Action::free : Action::out_of_memory;
-    const auto pointer = action == Action::out_of_memory ? unknown_free_bytes : parse_pointer(cell(1));
+    const auto action = name == "allocate" ? model::Action::allocate
+                        : name == "free"   ? model::Action::free
+                                           : model::Action::out_of_memory;
+    const auto pointer = action == model::Action::out_of_memory ? model::unknown_free_bytes : parse_pointer(cell(1));
     if (!pointer) throw bad("pointer", cell(1), "is not hexadecimal");
     const auto bytes = parse_byte_count(cell(2));
     if (!bytes) throw bad("size", cell(2), bytes.reason());
-    if (*bytes > largest_size_bytes && action != Action::out_of_memory)
+    if (*bytes > model::largest_size_bytes && action != model::Action::out_of_memory)
       throw bad("size", cell(2), "is more than any GPU has");
-    return {*pointer, *bytes, parse_pointer(cell(3)).value_or(0), no_stack, action, parse_time_of_day(cell(4))};
+    return {*pointer, *bytes, parse_pointer(cell(3)).value_or(0), model::no_stack, action, parse_time_of_day(cell(4))};
   }
 
   InputFile& file_;
@@ -155,8 +157,8 @@ class LogReader {
 
 }  // namespace
 
-Recording read_rmm_log(InputFile& file) {
+model::Recording read_rmm_log(InputFile& file) {
   return LogReader{file}.read();
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

@@ -4,7 +4,7 @@
 #include "job/model/run_recording.hpp"
 
 // gpuinfo's own recordings, which `run --save` writes.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 
 // A saved recording's first line is this text and the version. run_recording.proto describes the rest.
 inline constexpr std::string_view run_recording_start = "gpuinfo recording ";
@@ -12,7 +12,7 @@ inline constexpr std::uint64_t run_recording_version = 1;
 
 bool is_run_recording(InputFile& file);
 // Throws UsageError.
-RunRecording read_run_recording(InputFile& file);
-std::string serialize(const RunRecording& run);
+model::RunRecording read_run_recording(InputFile& file);
+std::string serialize(const model::RunRecording& run);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

@@ -9,7 +9,7 @@
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 namespace {
 
 // Checks every index and size on the way, so that the analysis can trust them.
@@ -17,15 +17,15 @@ class RunReader {
  public:
   explicit RunReader(const InputFile& file) : file_{file} {}
 
-  RunRecording read(const std::string& bytes) {
+  model::RunRecording read(const std::string& bytes) {
     stored::Run in;
     require(in.ParsePartialFromString(bytes) && in.IsInitialized());
     gpu_count_ = in.gpus_size();
-    RunRecording run{.job = read(in.job()), .driver = read(in.driver(), Source::driver)};
+    model::RunRecording run{.job = read(in.job()), .driver = read(in.driver(), model::Source::driver)};
     for (const auto& gpu : in.gpus()) run.gpus.push_back(read(gpu));
     for (const auto& process : in.pytorch()) run.pytorch.push_back(read(process));
     for (const auto& gap : in.gaps())
-      run.gaps.push_back({up_to(gap.view(), View::pytorch), gap.message(), gap.remedy()});
+      run.gaps.push_back({up_to(gap.view(), model::View::pytorch), gap.message(), gap.remedy()});
     return run;
   }
 
@@ -41,7 +41,7 @@ class RunReader {
   }
 
   [[nodiscard]] std::uint64_t size(std::uint64_t bytes) const {
-    require(bytes <= largest_size_bytes);
+    require(bytes <= model::largest_size_bytes);
     return bytes;
   }
 
@@ -55,7 +55,7 @@ class RunReader {
     return place;
   }
 
-  [[nodiscard]] StackId stack(std::uint32_t id) const {
+  [[nodiscard]] model::StackId stack(std::uint32_t id) const {
     require(id < stack_count_);
     return id;
   }
@@ -65,7 +65,7 @@ class RunReader {
     return is_there ? std::optional{value} : std::nullopt;
   }
 
-  [[nodiscard]] JobOutcome read(const stored::Job& in) const {
+  [[nodiscard]] model::JobOutcome read(const stored::Job& in) const {
     return {{in.command().begin(), in.command().end()},
             in.pid(),
             in.was_attached_to(),
@@ -74,20 +74,21 @@ class RunReader {
             time(in.seconds())};
   }
 
-  [[nodiscard]] std::vector<Holder> read(const google::protobuf::RepeatedPtrField<stored::Holder>& all) const {
-    std::vector<Holder> holders;
+  [[nodiscard]] std::vector<model::Holder> read(const google::protobuf::RepeatedPtrField<stored::Holder>& all) const {
+    std::vector<model::Holder> holders;
     for (const auto& in : all) holders.push_back({in.pid(), size(in.size()), in.name(), in.user(), in.command()});
     return holders;
   }
 
-  [[nodiscard]] RunGpu read(const stored::Gpu& in) const {
-    OutsideView view{in.has_peak_used_bytes() ? Reading{size(in.peak_used_bytes())} : Unknown{in.why_use_is_unknown()},
-                     given(in.has_least_unrequested_bytes(), size(in.least_unrequested_bytes())),
-                     given(in.has_mean_utilization(), in.mean_utilization()),
-                     {in.slowdowns().begin(), in.slowdowns().end()},
-                     {in.used_bytes_over_time().begin(), in.used_bytes_over_time().end()},
-                     read(in.processes()),
-                     read(in.neighbours())};
+  [[nodiscard]] model::RunGpu read(const stored::Gpu& in) const {
+    model::OutsideView view{
+        in.has_peak_used_bytes() ? Reading{size(in.peak_used_bytes())} : Unknown{in.why_use_is_unknown()},
+        given(in.has_least_unrequested_bytes(), size(in.least_unrequested_bytes())),
+        given(in.has_mean_utilization(), in.mean_utilization()),
+        {in.slowdowns().begin(), in.slowdowns().end()},
+        {in.used_bytes_over_time().begin(), in.used_bytes_over_time().end()},
+        read(in.processes()),
+        read(in.neighbours())};
     for (const auto& each : in.at_failures())
       view.at_failures.push_back(
           {time(each.time()), read(each.others()), given(each.has_free_bytes(), size(each.free_bytes()))});
@@ -99,8 +100,9 @@ class RunReader {
             std::move(view)};
   }
 
-  [[nodiscard]] Segment read(const stored::Allocations::Segment& in) const {
-    Segment segment{in.address(), size(in.size()), in.stream(), in.small(), in.expandable(), in.in_private_pool()};
+  [[nodiscard]] model::Segment read(const stored::Allocations::Segment& in) const {
+    model::Segment segment{in.address(), size(in.size()), in.stream(),
+                           in.small(),   in.expandable(), in.in_private_pool()};
     require(segment.address + segment.bytes >= segment.address);
     for (const auto& block : in.blocks()) {
       require(block.address() - segment.address <= segment.bytes);
@@ -110,16 +112,16 @@ class RunReader {
     return segment;
   }
 
-  [[nodiscard]] DeviceRecording read(const stored::Allocations::Device& in) const {
-    DeviceRecording device{.omitted_failures = in.omitted_failures()};
+  [[nodiscard]] model::DeviceRecording read(const stored::Allocations::Device& in) const {
+    model::DeviceRecording device{.omitted_failures = in.omitted_failures()};
     for (const auto& segment : in.segments()) device.segments.push_back(read(segment));
     for (const int column :
          {in.addresses_size(), in.sizes_size(), in.streams_size(), in.stacks_size(), in.times_size()})
       require(column == in.actions_size());
     for (int i = 0; i < in.actions_size(); ++i) {
-      const auto action = up_to(in.actions(i), Action::out_of_memory);
+      const auto action = up_to(in.actions(i), model::Action::out_of_memory);
       // A refused request may have any size.
-      const bool is_refusal = action == Action::out_of_memory;
+      const bool is_refusal = action == model::Action::out_of_memory;
       require(is_refusal || in.addresses(i) + in.sizes(i) >= in.addresses(i));
       device.events.push_back({in.addresses(i), is_refusal ? in.sizes(i) : size(in.sizes(i)), in.streams(i),
                                stack(in.stacks(i)), action, time(in.times(i))});
@@ -128,8 +130,8 @@ class RunReader {
     return device;
   }
 
-  Recording read(const stored::Allocations& in, Source source) {
-    Recording recording{.source = source, .stacks = {}};
+  model::Recording read(const stored::Allocations& in, model::Source source) {
+    model::Recording recording{.source = source, .stacks = {}};
     for (const auto& frame : in.frames())
       recording.frames.push_back({frame.file(), frame.line(), frame.function(), frame.module()});
     for (const auto& each : in.stacks()) {
@@ -137,13 +139,14 @@ class RunReader {
       recording.stacks.emplace_back(each.frames().begin(), each.frames().end());
     }
     stack_count_ = recording.stacks.size();
-    require(stack_count_ > no_stack);
+    require(stack_count_ > model::no_stack);
     for (const auto& device : in.devices()) recording.devices[gpu(device.gpu())] = read(device);
     return recording;
   }
 
-  PytorchProcess read(const stored::PytorchProcess& in) {
-    PytorchProcess process{in.pid(), given(in.has_rank(), in.rank()), read(in.allocations(), Source::pytorch)};
+  model::PytorchProcess read(const stored::PytorchProcess& in) {
+    model::PytorchProcess process{in.pid(), given(in.has_rank(), in.rank()),
+                                  read(in.allocations(), model::Source::pytorch)};
     for (const auto& peaks : in.peaks())
       process.peaks[gpu(peaks.gpu())] = {size(peaks.requested_bytes()), size(peaks.allocated_bytes()),
                                          size(peaks.reserved_bytes())};
@@ -161,7 +164,7 @@ bool is_run_recording(InputFile& file) {
   return file.peek(run_recording_start.size()).starts_with(run_recording_start);
 }
 
-RunRecording read_run_recording(InputFile& file) {
+model::RunRecording read_run_recording(InputFile& file) {
   file.lower_limit(2 * GiB);
   const auto version = to_integer(trim(file.read_line(64).substr(run_recording_start.size())));
   if (version > run_recording_version) {
@@ -173,4 +176,4 @@ RunRecording read_run_recording(InputFile& file) {
   return RunReader{file}.read(version ? file.read_rest() : "");
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

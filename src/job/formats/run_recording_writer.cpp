@@ -2,10 +2,10 @@
 
 #include "job/formats/run_recording.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 namespace {
 
-void store(const std::vector<Holder>& holders, google::protobuf::RepeatedPtrField<stored::Holder>& all) {
+void store(const std::vector<model::Holder>& holders, google::protobuf::RepeatedPtrField<stored::Holder>& all) {
   for (const auto& holder : holders) {
     auto& out = *all.Add();
     out.set_pid(holder.pid);
@@ -16,7 +16,7 @@ void store(const std::vector<Holder>& holders, google::protobuf::RepeatedPtrFiel
   }
 }
 
-void store(const JobOutcome& job, stored::Job& out) {
+void store(const model::JobOutcome& job, stored::Job& out) {
   for (const auto& word : job.command) out.add_command(word);
   out.set_pid(job.pid);
   out.set_was_attached_to(job.was_attached_to);
@@ -25,7 +25,7 @@ void store(const JobOutcome& job, stored::Job& out) {
   out.set_seconds(job.duration.count());
 }
 
-void store(const RunGpu& gpu, stored::Gpu& out) {
+void store(const model::RunGpu& gpu, stored::Gpu& out) {
   if (gpu.index) out.set_index(*gpu.index);
   out.set_uuid(gpu.uuid);
   out.set_name(gpu.name);
@@ -51,7 +51,7 @@ void store(const RunGpu& gpu, stored::Gpu& out) {
   }
 }
 
-void store(const Segment& segment, stored::Allocations::Segment& out) {
+void store(const model::Segment& segment, stored::Allocations::Segment& out) {
   out.set_address(segment.address);
   out.set_size(segment.bytes);
   out.set_stream(segment.stream);
@@ -69,7 +69,7 @@ void store(const Segment& segment, stored::Allocations::Segment& out) {
   }
 }
 
-void store(const DeviceRecording& device, stored::Allocations::Device& out) {
+void store(const model::DeviceRecording& device, stored::Allocations::Device& out) {
   for (const auto& segment : device.segments) store(segment, *out.add_segments());
   for (const auto& event : device.events) {
     out.add_actions(static_cast<std::uint32_t>(event.action));
@@ -88,7 +88,7 @@ void store(const DeviceRecording& device, stored::Allocations::Device& out) {
   out.set_omitted_failures(device.omitted_failures);
 }
 
-void store(const Recording& recording, stored::Allocations& out) {
+void store(const model::Recording& recording, stored::Allocations& out) {
   for (const auto& frame : recording.frames) {
     auto& each = *out.add_frames();
     each.set_file(frame.file);
@@ -104,7 +104,7 @@ void store(const Recording& recording, stored::Allocations& out) {
   }
 }
 
-void store(const PytorchProcess& process, stored::PytorchProcess& out) {
+void store(const model::PytorchProcess& process, stored::PytorchProcess& out) {
   out.set_pid(process.pid);
   if (process.rank) out.set_rank(*process.rank);
   store(process.recording, *out.mutable_allocations());
@@ -119,7 +119,7 @@ void store(const PytorchProcess& process, stored::PytorchProcess& out) {
 
 }  // namespace
 
-std::string serialize(const RunRecording& run) {
+std::string serialize(const model::RunRecording& run) {
   stored::Run out;
   store(run.job, *out.mutable_job());
   for (const auto& gpu : run.gpus) store(gpu, *out.add_gpus());
@@ -136,4 +136,4 @@ std::string serialize(const RunRecording& run) {
   return bytes;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

@@ -5,7 +5,7 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 namespace {
 
 // True for a gradient, an optimizer's temporary, or autocast's half-precision copy of a weight.
@@ -33,17 +33,17 @@ std::optional<Precedent> find_precedent(const Job& job, const JobState& state, c
   const auto& ends = state.steps.ends;
   if (ends.empty()) return std::nullopt;
   const auto call = job.traits(request.stack).call;
-  const auto is_of_call = [&](const Allocation& each) { return job.call_of(each) == call; };
+  const auto is_of_call = [&](const model::Allocation& each) { return job.call_of(each) == call; };
   auto earlier_ones = std::ranges::count_if(job.born_between(ends.back(), state.moment), is_of_call);
 
   const auto step = job.born_between(ends.size() > 1 ? ends[ends.size() - 2] : job.end_of_setup() - 1, ends.back());
-  std::multimap<Moment, const Allocation*> deaths;
+  std::multimap<model::Moment, const model::Allocation*> deaths;
   std::array<std::uint64_t, 2> live{};  // scaled bytes, then fixed bytes
-  const auto kind_of = [&](const Allocation& each) { return has_parameter_size(state, each.bytes) ? 1U : 0U; };
+  const auto kind_of = [&](const model::Allocation& each) { return has_parameter_size(state, each.bytes) ? 1U : 0U; };
   std::optional<Precedent> precedent;
   std::uint64_t fixed_at_twin = 0;
   for (const auto& allocation : step) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     if (job.phase_of(allocation) == Phase::optimizer || job.traits(allocation.stack).is_workspace) continue;
     for (; !deaths.empty() && deaths.begin()->first < allocation.born; deaths.erase(deaths.begin()))
       live.at(kind_of(*deaths.begin()->second)) -= deaths.begin()->second->bytes;
@@ -167,4 +167,4 @@ std::uint64_t logits_bytes(const Job& job, const JobState& state, const Request&
   return bytes;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -5,11 +5,11 @@
 #include "job/infer/roles.hpp"
 
 // What a job would have needed, had its request not been refused.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 
 struct Request {
   std::uint64_t bytes = 0;
-  StackId stack = no_stack;
+  model::StackId stack = model::no_stack;
 };
 
 // The peak of the step that was under way.
@@ -34,4 +34,4 @@ std::uint64_t batch_bytes(const Job& job, const JobState& state, const Request& 
 // The part of the live memory and the request that is a language model's logits, or the loss's copies of them.
 std::uint64_t logits_bytes(const Job& job, const JobState& state, const Request& request);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -4,7 +4,7 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 namespace {
 
 struct Level {
@@ -14,7 +14,7 @@ struct Level {
 
 // The change in one call's live memory from the end of each step to the end of the next.
 struct CallChanges {
-  StackId stack = no_stack;
+  model::StackId stack = model::no_stack;
   std::map<std::size_t, Level> by_step;
 };
 
@@ -23,7 +23,7 @@ std::map<CallId, CallChanges> changes_by_call(const Job& job, const Steps& steps
   const auto& ends = steps.ends;
   auto first = ends.begin();
   for (const auto& allocation : job.history().allocations) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     while (first != ends.end() && *first < allocation.born) ++first;
     if (first == ends.end()) break;
     const auto phase = job.phase_of(allocation);
@@ -83,7 +83,7 @@ std::optional<Climb> climb_of(const CallChanges& changes, std::size_t step_count
 
 struct GrowingCall {
   CallId call;
-  StackId stack;
+  model::StackId stack;
   Climb climb;
   bool in_training;
 
@@ -94,11 +94,11 @@ struct GrowingCall {
   [[nodiscard]] std::uint64_t steps() const { return climb.last_rise - climb.first_step; }
 };
 
-std::optional<Growth> sum_up(const std::vector<GrowingCall>& calls, const Job& job, const Sites& sites,
+std::optional<Growth> sum_up(const std::vector<GrowingCall>& calls, const Job& job, const model::Sites& sites,
                              const Steps& steps) {
   if (calls.empty()) return std::nullopt;
   Growth growth;
-  std::map<SiteId, std::uint64_t> by_site;
+  std::map<model::SiteId, std::uint64_t> by_site;
   std::uint64_t largest = 0;
   std::size_t calls_in_model = 0;
   for (const auto& each : calls) {
@@ -121,7 +121,7 @@ std::optional<Growth> sum_up(const std::vector<GrowingCall>& calls, const Job& j
 
 }  // namespace
 
-Growths find_growth(const Job& job, const Sites& sites, const Steps& steps) {
+Growths find_growth(const Job& job, const model::Sites& sites, const Steps& steps) {
   std::vector<GrowingCall> growing;
   std::int64_t replaced_in_model = 0;
   std::int64_t replaced_elsewhere = 0;
@@ -163,4 +163,4 @@ Growths find_growth(const Job& job, const Sites& sites, const Steps& steps) {
   return growths;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

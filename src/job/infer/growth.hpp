@@ -7,14 +7,14 @@
 #include "job/model/sites.hpp"
 
 // Finds memory that grows from the end of one step to the end of the next. Growth within a step does not count.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 
 struct Growth {
-  SiteId site = 0;  // the site that holds most of the growth
+  model::SiteId site = 0;  // the site that holds most of the growth
   std::uint64_t bytes = 0;
   std::uint64_t bytes_per_step = 0;
   std::uint64_t steps = 0;
-  Moment since = 0;
+  model::Moment since = 0;
   bool keeps_graphs = false;  // several calls inside the forward pass grow, as when autograd graphs are kept
   bool in_training = false;
   double bytes_per_second = 0;  // only in the driver view, where each allocation counts as a step
@@ -26,6 +26,6 @@ struct Growths {
   std::set<CallId> cache_calls{};
 };
 
-Growths find_growth(const Job& job, const Sites& sites, const Steps& steps);
+Growths find_growth(const Job& job, const model::Sites& sites, const Steps& steps);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -9,56 +9,58 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 
-Job::Job(const DeviceRecording& device, const History& history, const std::vector<StackTraits>& traits)
+Job::Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits)
     : device_{&device},
       history_{&history},
       traits_{&traits},
-      has_stacks_{
-          std::ranges::any_of(device.events, [&](const TraceEvent& event) { return traits[event.stack].call != 0; })} {
+      has_stacks_{std::ranges::any_of(device.events,
+                                      [&](const model::TraceEvent& event) { return traits[event.stack].call != 0; })} {
   find_backward_passes();
   count_gradient_sizes();
   find_optimizer_state_calls();
   end_of_setup_ = find_end_of_setup();
 }
 
-Phase Job::phase_of_request(StackId stack) const {
+Phase Job::phase_of_request(model::StackId stack) const {
   // On a GPU, the backward pass runs on a thread of its own, which has no Python frames.
   return has_stacks_ && traits(stack).call == 0 ? Phase::backward : traits(stack).phase;
 }
 
-Phase Job::phase_of(const Allocation& allocation) const {
-  return allocation.born == 0 && allocation.stack == no_stack ? Phase::unrecorded : phase_of_request(allocation.stack);
+Phase Job::phase_of(const model::Allocation& allocation) const {
+  return allocation.born == 0 && allocation.stack == model::no_stack ? Phase::unrecorded
+                                                                     : phase_of_request(allocation.stack);
 }
 
-std::optional<CallId> Job::refused_call(Moment moment) const {
+std::optional<CallId> Job::refused_call(model::Moment moment) const {
   const auto& events = device_->events;
-  if (moment == 0 || moment > events.size() || events[moment - 1].action != Action::out_of_memory) return std::nullopt;
+  if (moment == 0 || moment > events.size() || events[moment - 1].action != model::Action::out_of_memory)
+    return std::nullopt;
   return traits(events[moment - 1].stack).call;
 }
 
-std::span<const Allocation> Job::born_between(Moment after, Moment until) const {
+std::span<const model::Allocation> Job::born_between(model::Moment after, model::Moment until) const {
   const auto& all = history_->allocations;
-  return {std::ranges::upper_bound(all, std::min(after, until), {}, &Allocation::born),
-          std::ranges::upper_bound(all, until, {}, &Allocation::born)};
+  return {std::ranges::upper_bound(all, std::min(after, until), {}, &model::Allocation::born),
+          std::ranges::upper_bound(all, until, {}, &model::Allocation::born)};
 }
 
 void Job::find_backward_passes() {
   bool is_in_pass = false;
   for (Moment moment = 0; const auto& event : device_->events) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     ++moment;
-    if (event.action != Action::allocate && event.action != Action::out_of_memory) continue;
+    if (event.action != model::Action::allocate && event.action != model::Action::out_of_memory) continue;
     const bool was_in_pass = std::exchange(is_in_pass, is_in_backward_pass(phase_of_request(event.stack)));
     if (!is_in_pass) continue;
     if (!was_in_pass) passes_.push_back({moment});
     passes_.back().last = moment;
-    passes_.back().interrupted = event.action == Action::out_of_memory;
+    passes_.back().interrupted = event.action == model::Action::out_of_memory;
   }
 }
 
-bool Job::outlives_its_backward_pass(const Allocation& allocation) const {
+bool Job::outlives_its_backward_pass(const model::Allocation& allocation) const {
   const auto pass = std::ranges::lower_bound(passes_, allocation.born, {}, &BackwardPass::last);
   return phase_of(allocation) == Phase::backward && !traits(allocation.stack).is_workspace &&
          (allocation.born == 0 || pass == passes_.end() || allocation.died > pass->last);
@@ -67,19 +69,19 @@ bool Job::outlives_its_backward_pass(const Allocation& allocation) const {
 void Job::count_gradient_sizes() {
   // A pass is unfinished if memory ran out in it, or if the history ends inside it.
   const auto is_unfinished = [&](const BackwardPass& pass) {
-    return pass.interrupted || born_between(pass.last, never).empty();
+    return pass.interrupted || born_between(pass.last, model::never).empty();
   };
   const bool one_finished = !std::ranges::all_of(passes_, is_unfinished);
   for (const auto& pass : passes_) {
     if (one_finished && is_unfinished(pass)) continue;
     // Gradients usually survive until the first allocation after the pass, and the pass's last temporaries do not. But
     // if the optimizer allocates nothing, the gradients are freed by then too. So take the larger of the two groups.
-    const auto later = born_between(pass.last, never);
+    const auto later = born_between(pass.last, model::never);
     const auto next_birth = later.empty() ? pass.last : later.front().born;
     std::array<SizeCounts, 2> left;  // [0] freed before next_birth, [1] still live then
 
     for (const auto& allocation : born_between(pass.first - 1, pass.last)) {
-      cancellation_point(analysing);
+      cancellation_point(model::analysing);
       if (allocation.died <= pass.last || !outlives_its_backward_pass(allocation)) continue;
       const auto lasts = allocation.died > next_birth ? 1U : 0U;
       ++left.at(lasts)[allocation.bytes];
@@ -96,16 +98,16 @@ void Job::count_gradient_sizes() {
 // Optimizer state outlives optimizer.step(), and temporaries do not. That step has ended by the next allocation of
 // another phase.
 void Job::find_optimizer_state_calls() {
-  Moment next_of_other_phase = never;
+  model::Moment next_of_other_phase = model::never;
   std::set<CallId> of_last_step;
   for (const auto& allocation : std::views::reverse(history_->allocations)) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     const auto& stack = traits(allocation.stack);
     if (stack.phase != Phase::optimizer) {
       next_of_other_phase = allocation.born;
     } else if (stack.makes_optimizer_state || allocation.born == 0 || allocation.died > next_of_other_phase) {
       state_calls_.insert(stack.call);
-    } else if (next_of_other_phase == never && allocation.died > history_->allocations.back().born) {
+    } else if (next_of_other_phase == model::never && allocation.died > history_->allocations.back().born) {
       of_last_step.insert(stack.call);
     }
   }
@@ -113,19 +115,19 @@ void Job::find_optimizer_state_calls() {
   // later step the state already exists, so those tensors are temporaries.
   const auto& all = history_->allocations;
   const auto first =
-      std::ranges::find_if(all, [&](const Allocation& each) { return phase_of(each) == Phase::optimizer; });
+      std::ranges::find_if(all, [&](const model::Allocation& each) { return phase_of(each) == Phase::optimizer; });
   const bool is_first_step =
-      std::all_of(first, all.end(), [&](const Allocation& each) { return phase_of(each) == Phase::optimizer; });
+      std::all_of(first, all.end(), [&](const model::Allocation& each) { return phase_of(each) == Phase::optimizer; });
   if (state_calls_.empty() && is_first_step) state_calls_ = of_last_step;
 }
 
-Moment Job::find_end_of_setup() const {
+model::Moment Job::find_end_of_setup() const {
   const auto& all = history_->allocations;
-  if (!has_stacks_ || all.empty()) return never;
-  Moment first_arithmetic = never;
-  std::unordered_map<CallId, Moment> first_birth;
-  for (const auto& allocation : born_between(0, never)) {
-    cancellation_point(analysing);
+  if (!has_stacks_ || all.empty()) return model::never;
+  model::Moment first_arithmetic = model::never;
+  std::unordered_map<CallId, model::Moment> first_birth;
+  for (const auto& allocation : born_between(0, model::never)) {
+    cancellation_point(model::analysing);
     const auto phase = phase_of(allocation);
     if (phase == Phase::forward) return std::min(first_arithmetic, allocation.born);
     if (traits(allocation.stack).computes || is_in_backward_pass(phase))
@@ -135,15 +137,15 @@ Moment Job::find_end_of_setup() const {
 
   // Without an nn.Module, setup ends where the last loop begins: at the latest point after which no earlier call
   // recurs.
-  Moment loop_start = all.back().born;
+  model::Moment loop_start = all.back().born;
   std::set<CallId> loop_calls;
-  for (const auto& allocation : std::views::reverse(born_between(0, never))) {
-    cancellation_point(analysing);
+  for (const auto& allocation : std::views::reverse(born_between(0, model::never))) {
+    cancellation_point(model::analysing);
     if (allocation.born < loop_start) break;
     loop_start = std::min(loop_start, first_birth.at(call_of(allocation)));
     loop_calls.insert(call_of(allocation));
   }
-  return std::min(first_arithmetic, loop_calls.size() >= 2 ? loop_start : never);
+  return std::min(first_arithmetic, loop_calls.size() >= 2 ? loop_start : model::never);
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -10,12 +10,12 @@
 #include "job/model/history.hpp"
 
 // Interprets one device's history as a job that trains or runs a model.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 
 // Spans from the pass's first allocation to its last, or to the request that failed.
 struct BackwardPass {
-  Moment first = 0;
-  Moment last = 0;
+  model::Moment first = 0;
+  model::Moment last = 0;
   bool interrupted = false;
 };
 
@@ -24,24 +24,24 @@ using SizeCounts = std::map<std::uint64_t, std::uint64_t>;
 
 class Job {
  public:
-  Job(const DeviceRecording& device, const History& history, const std::vector<StackTraits>& traits);
+  Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits);
 
-  [[nodiscard]] const History& history() const { return *history_; }
+  [[nodiscard]] const model::History& history() const { return *history_; }
   [[nodiscard]] bool has_stacks() const { return has_stacks_; }
 
-  [[nodiscard]] const StackTraits& traits(StackId stack) const { return (*traits_)[stack]; }
-  [[nodiscard]] CallId call_of(const Allocation& allocation) const { return traits(allocation.stack).call; }
-  [[nodiscard]] Phase phase_of_request(StackId stack) const;
-  [[nodiscard]] Phase phase_of(const Allocation& allocation) const;
+  [[nodiscard]] const StackTraits& traits(model::StackId stack) const { return (*traits_)[stack]; }
+  [[nodiscard]] CallId call_of(const model::Allocation& allocation) const { return traits(allocation.stack).call; }
+  [[nodiscard]] Phase phase_of_request(model::StackId stack) const;
+  [[nodiscard]] Phase phase_of(const model::Allocation& allocation) const;
 
   // The call whose request was refused at this moment, if any.
-  [[nodiscard]] std::optional<CallId> refused_call(Moment moment) const;
+  [[nodiscard]] std::optional<CallId> refused_call(model::Moment moment) const;
 
   // The allocations with after < born <= until.
-  [[nodiscard]] std::span<const Allocation> born_between(Moment after, Moment until) const;
+  [[nodiscard]] std::span<const model::Allocation> born_between(model::Moment after, model::Moment until) const;
 
   [[nodiscard]] const std::vector<BackwardPass>& backward_passes() const { return passes_; }
-  [[nodiscard]] bool outlives_its_backward_pass(const Allocation& allocation) const;
+  [[nodiscard]] bool outlives_its_backward_pass(const model::Allocation& allocation) const;
 
   // For each size, the most tensors that any backward pass left live. These are the gradients, and perhaps a temporary
   // or two.
@@ -51,22 +51,22 @@ class Job {
   [[nodiscard]] const std::set<CallId>& optimizer_state_calls() const { return state_calls_; }
 
   // The moment of the job's first computation, or `never` if the job shows no sign of a model.
-  [[nodiscard]] Moment end_of_setup() const { return end_of_setup_; }
+  [[nodiscard]] model::Moment end_of_setup() const { return end_of_setup_; }
 
  private:
   void find_backward_passes();
   void count_gradient_sizes();
   void find_optimizer_state_calls();
-  [[nodiscard]] Moment find_end_of_setup() const;
+  [[nodiscard]] model::Moment find_end_of_setup() const;
 
-  const DeviceRecording* device_;
-  const History* history_;
+  const model::DeviceRecording* device_;
+  const model::History* history_;
   const std::vector<StackTraits>* traits_;
   bool has_stacks_;
   std::vector<BackwardPass> passes_;
   SizeCounts gradient_sizes_;
   std::set<CallId> state_calls_;
-  Moment end_of_setup_ = never;
+  model::Moment end_of_setup_ = model::never;
 };
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

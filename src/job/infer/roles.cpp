@@ -4,7 +4,7 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 namespace {
 
 using Tensors = std::vector<Tensor*>;
@@ -31,7 +31,8 @@ void assign_by_size(const Tensors& tensors, SizeCounts quota, Role role) {
 }
 
 // A tensor allocated before `step_start` is an activation only if the model's forward pass allocated it.
-Role role_outside_model_state(const Allocation& allocation, const Job& job, const JobState& state, Moment step_start) {
+Role role_outside_model_state(const model::Allocation& allocation, const Job& job, const JobState& state,
+                              model::Moment step_start) {
   const auto& traits = job.traits(allocation.stack);
   const auto phase = job.phase_of(allocation);
   if (traits.is_workspace) return Role::other;
@@ -41,7 +42,7 @@ Role role_outside_model_state(const Allocation& allocation, const Job& job, cons
   return phase == Phase::forward || is_of_step ? Role::activations : Role::other;
 }
 
-std::optional<Role> role_by_frames(const Allocation& allocation, const Job& job) {
+std::optional<Role> role_by_frames(const model::Allocation& allocation, const Job& job) {
   const auto& traits = job.traits(allocation.stack);
   if (traits.is_gradient_bucket) return Role::gradients;
   if (traits.phase == Phase::build && !traits.names_cache) return Role::parameters;
@@ -66,7 +67,7 @@ class RoleAssigner {
   // Needs the steps, and what grows from one to the next.
   void assign_the_rest() {
     const auto step_start = std::max(state_.steps.start_of_current() + 1, job_.end_of_setup());
-    for (auto* tensor : unassigned([](const Allocation&) { return true; }))
+    for (auto* tensor : unassigned([](const model::Allocation&) { return true; }))
       tensor->role = role_outside_model_state(*tensor->allocation, job_, state_, step_start);
   }
 
@@ -75,7 +76,7 @@ class RoleAssigner {
   [[nodiscard]] Tensors unassigned(const Filter& filter) const {
     Tensors tensors;
     for (auto& tensor : state_.live) {
-      cancellation_point(analysing);
+      cancellation_point(model::analysing);
       if (tensor.role == Role::other && filter(*tensor.allocation)) tensors.push_back(&tensor);
     }
     return tensors;
@@ -83,7 +84,7 @@ class RoleAssigner {
 
   // The unassigned tensors whose stacks say nothing about their role.
   [[nodiscard]] Tensors unframed() const {
-    return unassigned([&](const Allocation& each) {
+    return unassigned([&](const model::Allocation& each) {
       return job_.phase_of(each) == Phase::plain || (job_.phase_of(each) == Phase::unrecorded && !has_wrapped_);
     });
   }
@@ -150,8 +151,8 @@ class RoleAssigner {
     std::erase_if(candidates, [&](const Tensor* each) {
       const auto& allocation = *each->allocation;
       const auto& traits = job_.traits(allocation.stack);
-      return job_.end_of_setup() == never || allocation.born >= job_.end_of_setup() || allocation.died < last_birth ||
-             traits.names_cache || (has_modules && !traits.in_constructor);
+      return job_.end_of_setup() == model::never || allocation.born >= job_.end_of_setup() ||
+             allocation.died < last_birth || traits.names_cache || (has_modules && !traits.in_constructor);
     });
     const auto sizes = sizes_of(candidates);
     const auto repeats = [&](const Tensor* each) { return sizes.at(each->allocation->bytes) >= 2; };
@@ -171,7 +172,7 @@ class RoleAssigner {
   }
 
   void assign_gradients() {
-    const auto left_by_backward = unassigned([&](const Allocation& each) {
+    const auto left_by_backward = unassigned([&](const model::Allocation& each) {
       return job_.outlives_its_backward_pass(each) || (has_wrapped_ && job_.phase_of(each) == Phase::unrecorded);
     });
     assign_by_size(left_by_backward, state_.parameter_sizes, Role::gradients);
@@ -189,10 +190,10 @@ class RoleAssigner {
 
 }  // namespace
 
-JobState state_at(const Job& job, const Sites& sites, Moment moment) {
+JobState state_at(const Job& job, const model::Sites& sites, model::Moment moment) {
   JobState state{moment};
   for (const auto& allocation : job.history().allocations) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     if (allocation.alive_at(moment)) state.live.push_back({&allocation});
   }
   RoleAssigner assigner{job, state};
@@ -204,7 +205,7 @@ JobState state_at(const Job& job, const Sites& sites, Moment moment) {
   return state;
 }
 
-Role role_of(const Allocation& allocation, const Job& job, const JobState& state) {
+Role role_of(const model::Allocation& allocation, const Job& job, const JobState& state) {
   if (allocation.alive_at(state.moment))
     return std::ranges::lower_bound(state.live, &allocation, {}, &Tensor::allocation)->role;
   if (const auto role = role_by_frames(allocation, job)) return *role;
@@ -213,4 +214,4 @@ Role role_of(const Allocation& allocation, const Job& job, const JobState& state
   return role_outside_model_state(allocation, job, state, job.end_of_setup());
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -6,7 +6,7 @@
 #include "job/infer/growth.hpp"
 
 // What the live memory was for.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 
 enum class Role : std::uint8_t { parameters, gradients, optimizer, activations, cache, other };
 inline constexpr std::array all_roles{Role::parameters,  Role::gradients, Role::optimizer,
@@ -23,13 +23,13 @@ struct RoleBytes {
 };
 
 struct Tensor {
-  const Allocation* allocation = nullptr;
+  const model::Allocation* allocation = nullptr;
   Role role = Role::other;
 };
 
 // A job at one moment.
 struct JobState {
-  Moment moment = 0;
+  model::Moment moment = 0;
   std::vector<Tensor> live{};  // sorted by Allocation::born
   RoleBytes roles{};
   SizeCounts parameter_sizes{};
@@ -38,10 +38,10 @@ struct JobState {
   Growths growths{};
 };
 
-JobState state_at(const Job& job, const Sites& sites, Moment moment);
+JobState state_at(const Job& job, const model::Sites& sites, model::Moment moment);
 
 // The role of any allocation in the history. One that is not live in `state` is classified by its stack, and by the
 // parameter sizes and caches that `state` found.
-Role role_of(const Allocation& allocation, const Job& job, const JobState& state);
+Role role_of(const model::Allocation& allocation, const Job& job, const JobState& state);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -8,60 +8,61 @@
 #include "core/text.hpp"
 #include "job/model/frames.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 namespace {
 
 struct FrameTraits {
-  Origin origin;
+  model::Origin origin;
   std::optional<Phase> phase{};
   StackTraits hints{};
 };
 
-std::optional<Phase> phase_of_python(const Frame& frame, const std::string& path, Origin origin) {
+std::optional<Phase> phase_of_python(const model::Frame& frame, const std::string& path, model::Origin origin) {
   const std::string_view function = frame.function;
-  if (calls_module(frame)) return Phase::forward;
+  if (model::calls_module(frame)) return Phase::forward;
   // An optimizer may run the whole step through a closure.
   if (function == "closure" || function == "training_step") return Phase::plain;
   if (function == "backward" || function == "unpack_hook" || function == "recompute_fn" ||
-      (origin != Origin::user && contains(function, "backward") && !contains(function, "forward")))
+      (origin != model::Origin::user && contains(function, "backward") && !contains(function, "forward")))
     return Phase::backward;
-  if (origin != Origin::user && contains_any(path, {"/optim/", "/optimizers/", "/optimization.py"}))
+  if (origin != model::Origin::user && model::contains_any(path, {"/optim/", "/optimizers/", "/optimization.py"}))
     return contains(path, "swa_utils") ? Phase::build : Phase::optimizer;
   const bool makes_layer =
-      function == "__init__" && origin != Origin::user && contains_any(path, {"/nn/", "model", "layer"});
-  const bool moves_model =
-      function == "_apply" || contains_any(function, {"from_pretrained", "load_state_dict", "flatten_parameters"});
+      function == "__init__" && origin != model::Origin::user && model::contains_any(path, {"/nn/", "model", "layer"});
+  const bool moves_model = function == "_apply" ||
+                           model::contains_any(function, {"from_pretrained", "load_state_dict", "flatten_parameters"});
   const bool loads_model =
-      origin != Origin::user &&
-      contains_any(path, {"model_loading", "safetensors/", "torch/serialization", "torch/nn/parameter.py"});
+      origin != model::Origin::user &&
+      model::contains_any(path, {"model_loading", "safetensors/", "torch/serialization", "torch/nn/parameter.py"});
   return makes_layer || moves_model || loads_model ? std::optional{Phase::build} : std::nullopt;
 }
 
-FrameTraits traits_of_frame(const Frame& frame) {
-  const auto origin = origin_of(frame);
+FrameTraits traits_of_frame(const model::Frame& frame) {
+  const auto origin = model::origin_of(frame);
   const auto function = lower_case(frame.function);
-  if (!is_python(origin)) {
-    return {
-        origin,
-        origin == Origin::autograd_node || contains(function, "autograd::engine::") ? std::optional{Phase::backward}
-                                                                                    : std::nullopt,
-        {.computes = contains_any(function, {"::matmul", "::mm(", "::addmm", "::bmm", "::convolution", "::embedding"}),
-         .in_loss = contains_any(function, {"logsoftmaxbackward", "nlllossbackward"}),
-         .is_workspace = contains(function, "blashandle") || contains(function, "blasltworkspace"),
-         .is_gradient_bucket = contains(function, "reducer::initialize_buckets")}};
+  if (!model::is_python(origin)) {
+    return {origin,
+            origin == model::Origin::autograd_node || contains(function, "autograd::engine::")
+                ? std::optional{Phase::backward}
+                : std::nullopt,
+            {.computes = model::contains_any(function,
+                                             {"::matmul", "::mm(", "::addmm", "::bmm", "::convolution", "::embedding"}),
+             .in_loss = model::contains_any(function, {"logsoftmaxbackward", "nlllossbackward"}),
+             .is_workspace = contains(function, "blashandle") || contains(function, "blasltworkspace"),
+             .is_gradient_bucket = contains(function, "reducer::initialize_buckets")}};
   }
-  const auto path = portable_path(frame);
+  const auto path = model::portable_path(frame);
   const auto file = std::string_view{path}.substr(path.rfind('/') + 1);
   return {origin,
           phase_of_python(frame, path, origin),
           {.computes = path.ends_with("nn/functional.py"),
            .in_constructor = function == "__init__",
-           .names_cache = (origin == Origin::library && contains(file, "cache")) || contains(file, "kv_cache") ||
-                          contains_any(function, {"kv_cache", "kvcache", "update_cache"}),
-           .in_loss = contains(file, "loss_utils") || contains_any(function, {"cross_entropy", "log_softmax"}),
+           .names_cache = (origin == model::Origin::library && contains(file, "cache")) || contains(file, "kv_cache") ||
+                          model::contains_any(function, {"kv_cache", "kvcache", "update_cache"}),
+           .in_loss = contains(file, "loss_utils") || model::contains_any(function, {"cross_entropy", "log_softmax"}),
            .is_recurrent = path.ends_with("nn/modules/rnn.py"),
-           .makes_optimizer_state = contains_any(function, {"_init_group", "init_state"}),
-           .is_gradient_bucket = contains_any(function, {"_ddp_init_helper", "rebuild_buckets"})}};
+           .makes_optimizer_state = model::contains_any(function, {"_init_group", "init_state"}),
+           .is_gradient_bucket = model::contains_any(function, {"_ddp_init_helper", "rebuild_buckets"})}};
 }
 
 // The innermost frame that marks a phase decides, unless a forward or backward pass is under way further out.
@@ -77,7 +78,7 @@ Phase phase_of_stack(const std::vector<const FrameTraits*>& frames) {
 
 }  // namespace
 
-std::vector<StackTraits> traits_of_stacks(const Recording& recording) {
+std::vector<StackTraits> traits_of_stacks(const model::Recording& recording) {
   std::vector<FrameTraits> of_frame;
   of_frame.reserve(recording.frames.size());
   for (const auto& frame : recording.frames) of_frame.push_back(traits_of_frame(frame));
@@ -89,7 +90,7 @@ std::vector<StackTraits> traits_of_stacks(const Recording& recording) {
   std::vector<StackTraits> all;
   std::vector<const FrameTraits*> frames;
   for (const auto& stack : recording.stacks) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     auto& traits = all.emplace_back();
     frames.clear();
     std::u32string python;
@@ -101,9 +102,9 @@ std::vector<StackTraits> traits_of_stacks(const Recording& recording) {
            {&StackTraits::computes, &StackTraits::in_constructor, &StackTraits::in_loss, &StackTraits::is_recurrent,
             &StackTraits::is_workspace, &StackTraits::makes_optimizer_state, &StackTraits::is_gradient_bucket})
         traits.*hint = traits.*hint || hints.*hint;
-      if (origin > Origin::framework && std::exchange(is_innermost_caller, false))
+      if (origin > model::Origin::framework && std::exchange(is_innermost_caller, false))
         traits.names_cache = hints.names_cache;
-      if (is_python(origin)) python.push_back(static_cast<char32_t>(index));
+      if (model::is_python(origin)) python.push_back(static_cast<char32_t>(index));
       if (phase == Phase::forward) outside_model = python.size();
     }
     traits.phase = phase_of_stack(frames);
@@ -113,4 +114,4 @@ std::vector<StackTraits> traits_of_stacks(const Recording& recording) {
   return all;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -6,7 +6,7 @@
 #include "job/model/recording.hpp"
 
 // What a call stack reveals about its allocations.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 
 enum class Phase : std::uint8_t {
   unrecorded,  // the allocation has no stack, and predates the history
@@ -40,6 +40,6 @@ struct StackTraits {
 };
 
 // By StackId.
-std::vector<StackTraits> traits_of_stacks(const Recording& recording);
+std::vector<StackTraits> traits_of_stacks(const model::Recording& recording);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -6,16 +6,16 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::infer {
 namespace {
 
 constexpr std::size_t least_rounds = 3;
 
 // What one call did in the stretch since the last backward pass. Consecutive allocations are one visit.
 struct CallVisits {
-  std::vector<Moment> starts;
+  std::vector<model::Moment> starts;
   std::uint64_t largest_bytes = 0;
-  std::vector<Moment> record_sizes;  // the moments at which the call allocated more than ever before
+  std::vector<model::Moment> record_sizes;  // the moments at which the call allocated more than ever before
 };
 
 // A call that may occur once in each iteration (round) of the job's loop: a call outside the model, or the first call
@@ -23,7 +23,7 @@ struct CallVisits {
 struct RoundMarker {
   CallId call = 0;
   std::uint64_t bytes = 0;
-  std::vector<Moment> starts{};
+  std::vector<model::Moment> starts{};
 
   [[nodiscard]] double period() const {
     return static_cast<double>(starts.back() - starts.front()) / static_cast<double>(starts.size() - 1);
@@ -37,12 +37,12 @@ struct Stretch {
   bool is_recurrent = false;
 };
 
-Stretch survey_stretch(const Job& job, std::span<const Allocation> allocations) {
+Stretch survey_stretch(const Job& job, std::span<const model::Allocation> allocations) {
   Stretch stretch;
   std::map<CallId, RoundMarker> markers;
   std::optional<CallId> previous;
   for (const auto& allocation : allocations) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     const auto& traits = job.traits(allocation.stack);
     if ((traits.phase != Phase::forward && traits.phase != Phase::plain) || traits.is_workspace) continue;
     stretch.is_recurrent = stretch.is_recurrent || traits.is_recurrent;
@@ -98,7 +98,7 @@ bool marks_steps(const RoundMarker& marker, const Stretch& stretch, const SizeCo
 
 // The moments at which some call's tensor grew, if it grows every round or every few rounds and has not stopped.
 // Otherwise null.
-const std::vector<Moment>* steadily_growing_size(const Stretch& stretch, const RoundMarker& marker) {
+const std::vector<model::Moment>* steadily_growing_size(const Stretch& stretch, const RoundMarker& marker) {
   const auto& records = std::ranges::max_element(stretch.calls, {}, [](const auto& each) {
                           return std::pair{each.second.record_sizes.size(), each.first};
                         })->second.record_sizes;
@@ -110,21 +110,22 @@ const std::vector<Moment>* steadily_growing_size(const Stretch& stretch, const R
 
 // Finds a loop outside any model in which one line allocates and keeps blocks until it is refused. Each allocation
 // counts as a round.
-std::vector<Moment> rounds_of_bare_loop(const Job& job, std::span<const Allocation> allocations, Moment moment) {
+std::vector<model::Moment> rounds_of_bare_loop(const Job& job, std::span<const model::Allocation> allocations,
+                                               model::Moment moment) {
   constexpr std::size_t least_blocks = 8;
-  std::vector<Moment> rounds;
+  std::vector<model::Moment> rounds;
   for (const auto& each : std::views::reverse(allocations)) {
     if (job.phase_of(each) != Phase::plain || job.call_of(each) != job.refused_call(moment) || !each.alive_at(moment))
       break;
     rounds.push_back(each.born);
   }
   std::ranges::reverse(rounds);
-  return rounds.size() >= least_blocks ? rounds : std::vector<Moment>{};
+  return rounds.size() >= least_blocks ? rounds : std::vector<model::Moment>{};
 }
 
 }  // namespace
 
-Steps steps_until(const Job& job, Moment moment, const SizeCounts& parameter_sizes) {
+Steps steps_until(const Job& job, model::Moment moment, const SizeCounts& parameter_sizes) {
   Steps steps;
   for (const auto& pass : job.backward_passes()) {
     if (pass.last < moment) steps.ends.push_back(pass.last);
@@ -143,7 +144,7 @@ Steps steps_until(const Job& job, Moment moment, const SizeCounts& parameter_siz
   // step.
   const auto last_step =
       job.born_between(steps.ends.size() > 1 ? steps.ends[steps.ends.size() - 2] : 0, steps.start_of_current());
-  const auto is_marker = [&](const Allocation& each) { return job.call_of(each) == marker->call; };
+  const auto is_marker = [&](const model::Allocation& each) { return job.call_of(each) == marker->call; };
   if (std::ranges::any_of(last_step, is_marker) || !marks_steps(*marker, stretch, parameter_sizes)) return steps;
 
   // A decoder may allocate only inside its loop over the layers. Its steps then show only as growing tensor sizes.
@@ -154,4 +155,4 @@ Steps steps_until(const Job& job, Moment moment, const SizeCounts& parameter_siz
   return steps;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::infer

@@ -6,7 +6,7 @@
 #include <cuda.h>
 
 // The bytes of a CUDA array's elements. The driver does not say how much it adds for tiling.
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 inline std::uint64_t bits_per_element(CUarray_format format, unsigned channels) {
   const auto is_among = [format](CUarray_format first, CUarray_format last) {
@@ -41,4 +41,4 @@ inline std::uint64_t array_bytes(const CUDA_ARRAY3D_DESCRIPTOR& array, unsigned 
   return elements * bits_per_element(array.Format, array.NumChannels) / 8;
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

@@ -11,7 +11,7 @@
 #include "job/inject/stacks.hpp"
 #include "job/inject/writer.hpp"
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 class Block {
  public:
@@ -158,4 +158,4 @@ void note_end_of_context(CUcontext context) {
   std::erase_if(own.named, [context](const auto& each) { return each.second->owner() == context; });
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

@@ -8,7 +8,7 @@
 #include <cuda.h>
 
 // Tracks the device memory that this process holds, and writes an event for each allocation, free and refusal.
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 // How the job refers to a block.
 struct BlockName {
@@ -47,4 +47,4 @@ void restore_mappings(const Mappings& mappings);
 
 void note_end_of_context(CUcontext context);
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

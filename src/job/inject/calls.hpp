@@ -12,7 +12,7 @@
 // What each kind of driver call means for the job's memory. In every function, `call` makes the job's own driver call,
 // unchanged, and the other parameters are that call's arguments. Output pointers are read only after a success, since
 // the job may have passed null.
-namespace gpuinfo::tracer::calls {
+namespace gpuinfo::job::inject::calls {
 
 using Kind = BlockName::Kind;
 
@@ -184,4 +184,4 @@ CUresult let_go_of_primary_context(const auto& call, CUdevice device) {
   return result;
 }
 
-}  // namespace gpuinfo::tracer::calls
+}  // namespace gpuinfo::job::inject::calls

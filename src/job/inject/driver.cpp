@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 // A sanitizer calls dlsym before any constructor has run, so nothing here may depend on a constructor.
 Dlsym* next_dlsym() {
@@ -28,4 +28,4 @@ void* driver_symbol(const char* name) {
   return function;
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

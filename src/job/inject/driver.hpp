@@ -5,7 +5,7 @@
 #include <cuda.h>
 
 // Access to the CUDA driver that the job has loaded. The tracer never loads the driver itself.
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 using Dlsym = void*(void*, const char*);
 
@@ -57,4 +57,4 @@ constinit inline Query<CUresult(CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS*)> node_
 constinit inline Query<CUresult(CUgraphNode, CUdeviceptr*)> node_free{"cuGraphMemFreeNodeGetParams"};
 }  // namespace query
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

@@ -7,7 +7,7 @@
 #include "job/inject/blocks.hpp"
 #include "job/inject/driver.hpp"
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 namespace {
 
 struct MemoryNode {
@@ -85,4 +85,4 @@ void forget_graph(CUgraphExec executable) {
   graphs().with_memory_nodes.erase(executable);
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

@@ -3,10 +3,10 @@
 #include <cuda.h>
 
 // A graph's allocation and free nodes do nothing when they are captured or added, and take effect at each launch.
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 void note_instantiation(CUgraphExec executable, CUgraph graph);
 void note_launch(CUgraphExec executable, CUresult result);
 void forget_graph(CUgraphExec executable);
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

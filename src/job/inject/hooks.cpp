@@ -64,7 +64,7 @@
   HOOK(cuDevicePrimaryCtxReset_v2, (CUdevice device), (device), calls::let_go_of_primary_context(call, device))
 // clang-format on
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 namespace {
 
 using Handle = CUmemGenericAllocationHandle;
@@ -178,7 +178,7 @@ Hook* hook_named(const char* name) {
 }
 
 }  // namespace
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject
 
 // What RTLD_NEXT and RTLD_DEFAULT find depends on the calling library, which glibc identifies by the return address. So
 // the last line must compile to a tail call, which is why the tracer is optimised in every build.

@@ -10,7 +10,7 @@
 #include "job/inject/driver.hpp"
 #include "job/inject/writer.hpp"
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 namespace {
 
 bool preloads_tracer(char* const* environment) {
@@ -114,4 +114,4 @@ int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_
 #pragma GCC visibility pop
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

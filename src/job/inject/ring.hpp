@@ -12,7 +12,7 @@
 // The ring buffer through which the tracer, in every process of a job, sends events to gpuinfo. It is a file that both
 // sides map, so a process's events survive its crash. Both sides come from one binary, so the layout needs no version.
 // hooks.cpp has an overview of the tracer.
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 // Both files are in one folder, so the tracer finds the ring from its own path.
 inline constexpr std::string_view library_name = "libgpuinfo-tracer.so";
@@ -79,4 +79,4 @@ constexpr bool delegates_work(std::string_view program) {
   return std::ranges::count(launchers, program) > 0;
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

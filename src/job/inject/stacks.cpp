@@ -12,7 +12,7 @@
 
 #include "job/inject/writer.hpp"
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 namespace {
 
 constexpr std::size_t most_frames = 64;
@@ -164,10 +164,10 @@ std::string describe(std::span<const CodeAddress> returns) {
   return hash;
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject
 
 // sitecustomize.py calls this with the Python frames for this thread's next allocations, or with null. The tracer
 // cannot read them itself: that needs the GIL, and waiting for the GIL under an allocator's lock can deadlock.
 extern "C" [[gnu::visibility("default")]] void gpuinfo_set_python_frames(const char* frames) {
-  gpuinfo::tracer::python_frames = frames;
+  gpuinfo::job::inject::python_frames = frames;
 }

@@ -13,7 +13,7 @@
 #include <string>
 #include <thread>
 
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 namespace {
 
 using namespace std::chrono_literals;
@@ -157,4 +157,4 @@ void tell_of_dead_gpu_users() {
                [](ProcessId other) { return other > 0 && other != own_id && kill(other, 0) != 0 && errno == ESRCH; });
 }
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

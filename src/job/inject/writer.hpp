@@ -5,7 +5,7 @@
 #include "job/inject/ring.hpp"
 
 // The writing side of the ring. It never waits long for gpuinfo: an event that finds no room is counted as lost.
-namespace gpuinfo::tracer {
+namespace gpuinfo::job::inject {
 
 // Null if the ring's file could not be mapped when the tracer was loaded. Nothing is traced then.
 Ring* ring();
@@ -23,4 +23,4 @@ void enlist_as_gpu_user();
 // count both processes' memory.
 void tell_of_dead_gpu_users();
 
-}  // namespace gpuinfo::tracer
+}  // namespace gpuinfo::job::inject

@@ -6,20 +6,21 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::measure {
 namespace {
 
 constexpr std::size_t deepest_call = 96;
 
 // The frames worth showing, the outermost first. The interpreter's C++ frames and nn.Module's call wrappers are left
 // out, since they would bury the user's own lines.
-std::vector<SiteId> telling_frames(const Recording& recording, const std::vector<Origin>& origins, StackId stack) {
+std::vector<model::SiteId> telling_frames(const model::Recording& recording, const std::vector<model::Origin>& origins,
+                                          model::StackId stack) {
   const auto& frames = recording.stacks[stack];
   const bool has_python =
-      std::ranges::any_of(frames, [&](std::uint32_t frame) { return origins[frame] >= Origin::autograd_node; });
-  std::vector<SiteId> path;
+      std::ranges::any_of(frames, [&](std::uint32_t frame) { return origins[frame] >= model::Origin::autograd_node; });
+  std::vector<model::SiteId> path;
   for (const auto frame : std::views::reverse(frames)) {
-    const bool is_telling = origins[frame] >= (has_python ? Origin::user_native : Origin::unnamed_native);
+    const bool is_telling = origins[frame] >= (has_python ? model::Origin::user_native : model::Origin::unnamed_native);
     if (is_telling && !recording.frames[frame].function.ends_with("_call_impl")) path.push_back(frame + 1);
   }
   // Shorten a very deep stack by dropping its middle, which says least.
@@ -30,27 +31,28 @@ std::vector<SiteId> telling_frames(const Recording& recording, const std::vector
 
 }  // namespace
 
-BytesByStack live_bytes_by_stack(const History& history, Moment moment) {
+BytesByStack live_bytes_by_stack(const model::History& history, model::Moment moment) {
   BytesByStack live;
   for (const auto& allocation : history.allocations) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     if (allocation.alive_at(moment)) live[allocation.stack] += allocation.bytes;
   }
   return live;
 }
 
-std::vector<CallNode> call_tree_of(const Recording& recording, const BytesByStack& live, std::size_t most_nodes) {
+std::vector<CallNode> call_tree_of(const model::Recording& recording, const BytesByStack& live,
+                                   std::size_t most_nodes) {
   struct Node {
     CallNode call;
     std::size_t parent;
     std::vector<std::size_t> kept_children{};
   };
-  std::vector<Origin> origins(recording.frames.size());
-  std::ranges::transform(recording.frames, origins.begin(), origin_of);
+  std::vector<model::Origin> origins(recording.frames.size());
+  std::ranges::transform(recording.frames, origins.begin(), model::origin_of);
   std::vector<Node> nodes{{{}, 0}};
-  std::map<std::pair<std::size_t, SiteId>, std::size_t> children;
+  std::map<std::pair<std::size_t, model::SiteId>, std::size_t> children;
   for (const auto& [stack, bytes] : live) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     std::size_t node = 0;
     for (std::uint32_t depth = 0; const auto frame : telling_frames(recording, origins, stack)) {
       const auto [child, is_new] = children.try_emplace({node, frame}, nodes.size());
@@ -79,4 +81,4 @@ std::vector<CallNode> call_tree_of(const Recording& recording, const BytesByStac
   return tree;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::measure

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::measure {
 namespace {
 
 // PyTorch's allocator rounds requests up to a multiple of 512 B, and serves those up to 1 MiB from a separate pool of 2
@@ -12,8 +12,8 @@ constexpr std::uint64_t largest_small_request = MiB;
 constexpr std::uint64_t small_segment = 2 * MiB;
 
 // Events do not say which pool a segment belongs to. Only the snapshot's final segments do.
-const Segment* final_segment_at(const DeviceRecording& device, std::uint64_t address) {
-  const auto after = std::ranges::upper_bound(device.segments, address, {}, &Segment::address);
+const model::Segment* final_segment_at(const model::DeviceRecording& device, std::uint64_t address) {
+  const auto after = std::ranges::upper_bound(device.segments, address, {}, &model::Segment::address);
   if (after == device.segments.begin()) return nullptr;
   const auto& segment = *std::prev(after);
   return segment.address + segment.bytes > address ? &segment : nullptr;
@@ -26,9 +26,9 @@ std::uint64_t segment_bytes_for(std::uint64_t request) {
   return request < 10 * MiB ? 20 * MiB : round_up(request, 2 * MiB);
 }
 
-IdleMemory idle_memory_between(std::vector<const Allocation*> live, const Reservations& reserved,
-                               const DeviceRecording& device) {
-  std::ranges::sort(live, {}, &Allocation::address);
+IdleMemory idle_memory_between(std::vector<const model::Allocation*> live, const model::Reservations& reserved,
+                               const model::DeviceRecording& device) {
+  std::ranges::sort(live, {}, &model::Allocation::address);
   IdleMemory idle;
   auto next = live.begin();
   for (const auto& [start, range] : reserved.ranges()) {
@@ -53,9 +53,9 @@ IdleMemory idle_memory_between(std::vector<const Allocation*> live, const Reserv
   return idle;
 }
 
-std::vector<Segment> segments_at(Moment moment, const History& history, const Reservations& reserved,
-                                 const DeviceRecording& device) {
-  std::vector<Segment> segments;
+std::vector<model::Segment> segments_at(model::Moment moment, const model::History& history,
+                                        const model::Reservations& reserved, const model::DeviceRecording& device) {
+  std::vector<model::Segment> segments;
   for (const auto& [start, range] : reserved.ranges()) {
     const auto* at_end = final_segment_at(device, start);
     segments.push_back({.address = start,
@@ -65,15 +65,15 @@ std::vector<Segment> segments_at(Moment moment, const History& history, const Re
   }
   for (const auto& each : history.allocations) {
     if (!each.alive_at(moment)) continue;
-    const auto after = std::ranges::upper_bound(segments, each.address, {}, &Segment::address);
+    const auto after = std::ranges::upper_bound(segments, each.address, {}, &model::Segment::address);
     if (after == segments.begin()) continue;
     auto& segment = *std::prev(after);
     const auto bytes =
         std::min(round_up(each.bytes, block_step), saturating_subtract(segment.address + segment.bytes, each.address));
     if (bytes > 0) segment.blocks.push_back({each.address, bytes, each.bytes, each.stack, true});
   }
-  for (auto& segment : segments) std::ranges::sort(segment.blocks, {}, &Block::address);
+  for (auto& segment : segments) std::ranges::sort(segment.blocks, {}, &model::Block::address);
   return segments;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::measure

@@ -4,7 +4,7 @@
 
 #include "job/model/history.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::measure {
 
 // What PyTorch's allocator has reserved, and no tensor uses.
 struct IdleMemory {
@@ -14,14 +14,14 @@ struct IdleMemory {
   std::uint64_t largest_block_bytes = 0;
 };
 
-IdleMemory idle_memory_between(std::vector<const Allocation*> live, const Reservations& reserved,
-                               const DeviceRecording& device);
+IdleMemory idle_memory_between(std::vector<const model::Allocation*> live, const model::Reservations& reserved,
+                               const model::DeviceRecording& device);
 
 // The segments at a moment of the history, with only their live blocks. `reserved` must be of that moment too.
-std::vector<Segment> segments_at(Moment moment, const History& history, const Reservations& reserved,
-                                 const DeviceRecording& device);
+std::vector<model::Segment> segments_at(model::Moment moment, const model::History& history,
+                                        const model::Reservations& reserved, const model::DeviceRecording& device);
 
 // What the allocator asks of the driver when its cache cannot serve the request.
 std::uint64_t segment_bytes_for(std::uint64_t request);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::measure

@@ -4,14 +4,15 @@
 #include <numeric>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::measure {
 namespace {
 
 struct State {
-  Moment moment = 0;
+  model::Moment moment = 0;
   double position = 0;
   std::uint64_t requested_bytes = 0;
   std::uint64_t reserved_bytes = 0;
@@ -21,7 +22,7 @@ struct State {
 // first failure, and the last state.
 class Stretches {
  public:
-  Stretches(std::size_t count, std::map<Moment, State>& kept, const State& first)
+  Stretches(std::size_t count, std::map<model::Moment, State>& kept, const State& first)
       : count_{count}, kept_{&kept}, highest_{first}, lowest_{first}, most_reserved_{first}, last_{first} {}
 
   void add(const State& now, double share_done) {
@@ -50,7 +51,7 @@ class Stretches {
 
  private:
   std::size_t count_;
-  std::map<Moment, State>* kept_;
+  std::map<model::Moment, State>* kept_;
   std::size_t current_ = 0;
   State highest_;
   State lowest_;
@@ -83,7 +84,7 @@ std::set<std::uint32_t> largest_keys(const Changes& changes, std::size_t most_ke
 
 }  // namespace
 
-Timeline timeline_of(const DeviceRecording& device, const History& history,
+Timeline timeline_of(const model::DeviceRecording& device, const model::History& history,
                      const std::vector<std::uint64_t>& requested_by_moment, std::size_t stretch_count) {
   const auto& events = device.events;
   if (events.empty()) return {};
@@ -92,12 +93,12 @@ Timeline timeline_of(const DeviceRecording& device, const History& history,
   Timeline timeline{start > Seconds{} && duration > Seconds{}};
   auto reserved = history.reserved_at_start;
   State now{0, 0, requested_by_moment.front(), reserved.bytes()};
-  std::map<Moment, State> kept{{0, now}};
+  std::map<model::Moment, State> kept{{0, now}};
   Stretches by_position{stretch_count, kept, now};
   Stretches by_event{stretch_count, kept, now};
   const auto end = timeline.is_in_time ? duration.count() : static_cast<double>(events.size());
   for (const auto& event : events) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     reserved.apply(event);
     const auto moment = now.moment + 1;
     // The clocks of two threads may disagree a little.
@@ -105,7 +106,8 @@ Timeline timeline_of(const DeviceRecording& device, const History& history,
     now = {moment, position, requested_by_moment[moment], reserved.bytes()};
     by_position.add(now, position / end);
     by_event.add(now, ratio(moment, events.size()));
-    if (event.action == Action::out_of_memory && by_position.add_failure()) timeline.failures.push_back(position);
+    if (event.action == model::Action::out_of_memory && by_position.add_failure())
+      timeline.failures.push_back(position);
   }
   by_position.finish();
   by_event.finish();
@@ -118,11 +120,12 @@ Timeline timeline_of(const DeviceRecording& device, const History& history,
   return timeline;
 }
 
-std::vector<Layer> layers_of(const History& history, const std::vector<Moment>& moments, std::size_t most_keys,
-                             const std::function<std::uint32_t(const Allocation&)>& key_of) {
+std::vector<Layer> layers_of(const model::History& history, const std::vector<model::Moment>& moments,
+                             std::size_t most_keys,
+                             const std::function<std::uint32_t(const model::Allocation&)>& key_of) {
   Changes changes(moments.size());
   for (const auto& allocation : history.allocations) {
-    cancellation_point(analysing);
+    cancellation_point(model::analysing);
     const auto first = std::ranges::lower_bound(moments, allocation.born);
     if (first == moments.end() || !allocation.alive_at(*first)) continue;
     const auto key = key_of(allocation);
@@ -144,4 +147,4 @@ std::vector<Layer> layers_of(const History& history, const std::vector<Moment>& 
   return layers;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::measure

@@ -7,11 +7,11 @@
 
 // A history of any length, thinned to a few thousand moments. Each value is the exact one of its moment, and the
 // moments include every stretch's highest, so thinning loses no peak.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::measure {
 
 struct Timeline {
   bool is_in_time = false;  // if not, the positions count events
-  std::vector<Moment> moments{};
+  std::vector<model::Moment> moments{};
   std::vector<double> positions{};
   std::vector<std::uint64_t> requested_bytes{};
   std::vector<std::uint64_t> reserved_bytes{};
@@ -20,7 +20,7 @@ struct Timeline {
 
 // Cuts the history into `stretch_count` stretches twice: evenly in time, and evenly in events, since a job allocates in
 // bursts.
-Timeline timeline_of(const DeviceRecording& device, const History& history,
+Timeline timeline_of(const model::DeviceRecording& device, const model::History& history,
                      const std::vector<std::uint64_t>& requested_by_moment, std::size_t stretch_count);
 
 struct Layer {
@@ -30,7 +30,8 @@ struct Layer {
 
 // Splits the live memory by each allocation's key. The `most_keys` keys with the highest peaks get a layer each, in key
 // order, and one more layer has the rest.
-std::vector<Layer> layers_of(const History& history, const std::vector<Moment>& moments, std::size_t most_keys,
-                             const std::function<std::uint32_t(const Allocation&)>& key_of);
+std::vector<Layer> layers_of(const model::History& history, const std::vector<model::Moment>& moments,
+                             std::size_t most_keys,
+                             const std::function<std::uint32_t(const model::Allocation&)>& key_of);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::measure

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-namespace gpuinfo {
+namespace gpuinfo::job::model {
 
 std::uint64_t peak_requested_bytes(const AllocationTrace& trace, std::size_t steps) {
   std::vector<std::uint64_t> held(trace.slot_count);
@@ -17,4 +17,4 @@ std::uint64_t peak_requested_bytes(const AllocationTrace& trace, std::size_t ste
   return peak;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::job::model

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace gpuinfo {
+namespace gpuinfo::job::model {
 
 // Allocates into an empty slot, or with zero bytes frees what the slot holds.
 struct AllocationStep {
@@ -22,4 +22,4 @@ struct AllocationTrace {
 // The peak of the requested bytes during the trace's first `steps` steps.
 std::uint64_t peak_requested_bytes(const AllocationTrace& trace, std::size_t steps);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::job::model

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 namespace {
 
 std::string_view file_name_of(std::string_view path) {
@@ -118,4 +118,4 @@ std::string describe_briefly(const Frame& frame) {
   return describe({frame.file.substr(start + marker.size()), frame.line, frame.function});
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

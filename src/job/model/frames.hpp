@@ -7,7 +7,7 @@
 #include "job/model/recording.hpp"
 
 // Classifies and formats single stack frames.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 // Whose code a frame is, from the least useful to the reader to the most useful.
 enum class Origin : std::uint8_t {
@@ -53,4 +53,4 @@ std::string describe_briefly(const Frame& frame);
 
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

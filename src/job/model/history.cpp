@@ -6,7 +6,7 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 void Reservations::add(std::uint64_t address, std::uint64_t bytes, bool expandable) {
   if (bytes == 0) return;
@@ -126,4 +126,4 @@ AllocationTrace trace_of(const History& history) {
   return trace;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

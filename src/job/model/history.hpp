@@ -7,7 +7,7 @@
 #include "job/model/allocation_trace.hpp"
 #include "job/model/recording.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 // Time counts events: moment n is just after the nth, and moment 0 is before the first.
 using Moment = std::uint32_t;
@@ -58,4 +58,4 @@ History history_of(const DeviceRecording& device, Source source);
 
 AllocationTrace trace_of(const History& history);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

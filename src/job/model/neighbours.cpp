@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 const Neighbourhood* neighbourhood_at(std::span<const Neighbourhood> known, Seconds time) {
   const auto distance = [time](const Neighbourhood& each) { return std::chrono::abs(each.time - time); };
@@ -26,4 +26,4 @@ std::string describe(std::span<const Holder> holders) {
                      holders.size() > 1 ? fmt::format(", and {} more", holders.size() - 1) : "");
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

@@ -8,7 +8,7 @@
 
 #include "core/units.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 // A process that NVML listed. A string is empty if it could not be read.
 struct Holder {
@@ -34,4 +34,4 @@ std::uint64_t bytes_of(std::span<const Holder> holders);
 // "python (PID 812, alice) with 61 GiB, and 2 more"
 std::string describe(std::span<const Holder> holders);
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

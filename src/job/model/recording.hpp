@@ -9,7 +9,7 @@
 #include "core/units.hpp"
 
 // What a PyTorch memory snapshot, an RMM log, a JAX profile or the tracer says, in one form.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 // For cancellation_point.
 inline constexpr std::string_view analysing = "analysing the recording";
@@ -85,4 +85,4 @@ struct Recording {
   std::vector<std::vector<std::uint32_t>> stacks{1};  // indices of frames, the innermost first
 };
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

@@ -7,7 +7,7 @@
 #include "job/model/recording.hpp"
 
 // All that `gpuinfo run` saw of a job. `--save` writes it, and `snapshot` reads it.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 struct JobOutcome {
   std::vector<std::string> command{};
@@ -73,4 +73,4 @@ struct RunRecording {
   std::vector<ViewGap> gaps{};
 };
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

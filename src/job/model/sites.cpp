@@ -7,7 +7,7 @@
 
 #include "core/cancellation.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 namespace {
 
 constexpr std::size_t most_library_lines = 4;
@@ -104,4 +104,4 @@ std::vector<SiteUse> Sites::uses(const History& history, Moment peak,
   return uses;
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

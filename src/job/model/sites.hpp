@@ -9,7 +9,7 @@
 #include "job/model/history.hpp"
 
 // Attributes each allocation to the line that the user can change.
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 
 // A frame's index plus one, or 0 for allocations without a stack.
 using SiteId = std::uint32_t;
@@ -62,4 +62,4 @@ class Sites {
   std::vector<Attribution> of_stack_;
 };
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

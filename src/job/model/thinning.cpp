@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 namespace {
 
 constexpr std::size_t most_stretches = 256;
@@ -80,4 +80,4 @@ void thin(DeviceRecording& device, std::size_t most_events) {
   events.resize(kept);
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

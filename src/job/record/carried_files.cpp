@@ -5,7 +5,7 @@
 GPUINFO_EMBED(gpuinfo_tracer, GPUINFO_TRACER_LIBRARY)
 GPUINFO_EMBED(gpuinfo_sitecustomize, GPUINFO_SITECUSTOMIZE)
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 std::string_view tracer_library() {
   return gpuinfo_tracer_bytes();
@@ -15,4 +15,4 @@ std::string_view sitecustomize_script() {
   return gpuinfo_sitecustomize_bytes();
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

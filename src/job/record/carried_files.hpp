@@ -3,9 +3,9 @@
 #include <string_view>
 
 // The tracer library and sitecustomize.py, which are embedded in the gpuinfo binary.
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 std::string_view tracer_library();
 std::string_view sitecustomize_script();
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -11,11 +11,11 @@
 #include "job/model/thinning.hpp"
 #include "node/host/host.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 namespace {
 
-using snapshot::Action;
-using tracer::EventKind;
+using inject::EventKind;
+using model::Action;
 
 // These bound gpuinfo's memory in a job that runs for days. Beyond most_events a GPU's events are thinned, and beyond
 // most_stacks an allocation with a new stack is recorded without one.
@@ -23,18 +23,18 @@ constexpr std::size_t most_events = 400'000;
 constexpr std::size_t most_stacks = 100'000;
 constexpr std::size_t most_named_programs = 4;
 
-void copy_from(const tracer::Ring& ring, std::uint64_t position, char* to, std::size_t bytes) {
+void copy_from(const inject::Ring& ring, std::uint64_t position, char* to, std::size_t bytes) {
   const std::string_view all{ring.bytes.data(), ring.bytes.size()};
   const auto first = all.copy(to, bytes, position % all.size());
   all.copy(to + first, bytes - first);
 }
 
 // A zombie has released its GPU memory. But a process also shows as a zombie when only its main thread has exited.
-bool is_dead(tracer::ProcessId pid) {
+bool is_dead(inject::ProcessId pid) {
   if (kill(pid, 0) != 0) return errno == ESRCH;
   const auto status = fmt::format("/proc/{}/status", pid);
-  return Host{}.read_field(status, "State").value_or("").starts_with('Z') &&
-         Host{}.read_field(status, "Threads") == "1";
+  return node::Host{}.read_field(status, "State").value_or("").starts_with('Z') &&
+         node::Host{}.read_field(status, "Threads") == "1";
 }
 
 Seconds unix_time() {
@@ -51,7 +51,7 @@ bool DriverView::collect() {
 
 void DriverView::end_dead_processes() {
   since_looking_for_the_dead_ = {};
-  std::vector<tracer::ProcessId> dead;
+  std::vector<inject::ProcessId> dead;
   for (const auto& user : ring_.gpu_users) {
     if (const auto pid = user.load(); pid > 0 && is_dead(pid)) dead.push_back(pid);
   }
@@ -74,9 +74,10 @@ std::uint64_t DriverView::read_events() {
   // The ring is mapped into the job, so a stray write there can corrupt it.
   is_damaged_ = is_damaged_ || end - start > ring_.bytes.size();
   for (auto position = start; position < end && !is_damaged_;) {
-    tracer::Event event;
+    inject::Event event;
     copy_from(ring_, position, reinterpret_cast<char*>(&event), sizeof event);
-    is_damaged_ = event.payload_bytes > tracer::largest_payload_bytes || event.kind > EventKind::untraced_program;
+    is_damaged_ =
+        event.payload_bytes > inject::largest_payload_bytes || event.kind > inject::EventKind::untraced_program;
     if (is_damaged_) break;
     payload.resize(event.payload_bytes);
     copy_from(ring_, position + sizeof event, payload.data(), payload.size());
@@ -88,27 +89,27 @@ std::uint64_t DriverView::read_events() {
   return end - start;
 }
 
-void DriverView::take(const tracer::Event& event, std::string_view payload) {
+void DriverView::take(const inject::Event& event, std::string_view payload) {
   now_ = std::max<Seconds>(now_, std::chrono::nanoseconds{event.unix_nanoseconds});
   switch (event.kind) {
-    case EventKind::device: add_device(event, payload); break;
-    case EventKind::stack: add_stack(event.stack, payload); break;
-    case EventKind::allocated:
-    case EventKind::refused: add_request(event); break;
-    case EventKind::freed:
+    case inject::EventKind::device: add_device(event, payload); break;
+    case inject::EventKind::stack: add_stack(event.stack, payload); break;
+    case inject::EventKind::allocated:
+    case inject::EventKind::refused: add_request(event); break;
+    case inject::EventKind::freed:
       if (const auto block = live_.extract(event.block)) add_free(event.block, block.mapped());
       break;
-    case EventKind::process_ended: end_process(event.process); break;
-    case EventKind::untraced_program: note_untraced_program(payload); break;
+    case inject::EventKind::process_ended: end_process(event.process); break;
+    case inject::EventKind::untraced_program: note_untraced_program(payload); break;
   }
 }
 
 void DriverView::note_untraced_program(std::string_view path) {
-  auto& programs = tracer::delegates_work(path) ? launchers_ : untraced_programs_;
+  auto& programs = inject::delegates_work(path) ? launchers_ : untraced_programs_;
   if (programs.size() < most_named_programs) programs.emplace(path.substr(path.rfind('/') + 1));
 }
 
-void DriverView::add_device(const tracer::Event& event, std::string_view payload) {
+void DriverView::add_device(const inject::Event& event, std::string_view payload) {
   constexpr std::size_t uuid_bytes = 16;
   if (payload.size() < uuid_bytes) return;
   const auto digits = [&](std::size_t start, std::size_t count) {
@@ -121,7 +122,7 @@ void DriverView::add_device(const tracer::Event& event, std::string_view payload
       {fmt::format("GPU-{}-{}-{}-{}-{}", digits(0, 4), digits(4, 2), digits(6, 2), digits(8, 2), digits(10, 6))});
   auto& gpu = gpus_[place];
   if (gpu.name.empty()) gpu.name = payload.substr(uuid_bytes);
-  gpu.total_bytes = std::min(event.bytes, snapshot::largest_size_bytes);
+  gpu.total_bytes = std::min(event.bytes, model::largest_size_bytes);
   processes_[event.process].places_by_ordinal[event.device] = place;
   ever_traced_.insert(static_cast<std::uint32_t>(event.process));
   recording_.devices.try_emplace(place);
@@ -130,24 +131,24 @@ void DriverView::add_device(const tracer::Event& event, std::string_view payload
 
 void DriverView::add_stack(std::uint64_t hash, std::string_view frames) {
   if (stacks_.size() >= most_stacks || stacks_.contains(hash)) return;
-  const auto id = static_cast<snapshot::StackId>(recording_.stacks.size());
+  const auto id = static_cast<model::StackId>(recording_.stacks.size());
   auto& stack = recording_.stacks.emplace_back();
-  const auto fields = split(frames, tracer::frame_separator);
+  const auto fields = split(frames, inject::frame_separator);
   for (std::size_t i = 0; i + 3 < fields.size(); i += 3) {
-    snapshot::Frame frame{std::string{fields[i]}, to_integer(fields[i + 1]).value_or(0), std::string{fields[i + 2]}};
+    model::Frame frame{std::string{fields[i]}, to_integer(fields[i + 1]).value_or(0), std::string{fields[i + 2]}};
     if (frame.function.empty()) std::swap(frame.file, frame.module);
     const auto [known, is_new] = frames_.try_emplace(frame, recording_.frames.size());
     if (is_new) recording_.frames.push_back(std::move(frame));
     stack.push_back(known->second);
   }
-  stacks_[hash] = {id, is_pytorchs_allocator(recording_, id)};
+  stacks_[hash] = {id, model::is_pytorchs_allocator(recording_, id)};
 }
 
-void DriverView::add_request(const tracer::Event& event) {
+void DriverView::add_request(const inject::Event& event) {
   const auto process = processes_.find(event.process);
-  const bool is_refusal = event.kind == EventKind::refused;
+  const bool is_refusal = event.kind == inject::EventKind::refused;
   if (process == processes_.end() || !process->second.places_by_ordinal.contains(event.device) ||
-      (!is_refusal && (event.bytes > snapshot::largest_size_bytes || live_.contains(event.block)))) {
+      (!is_refusal && (event.bytes > model::largest_size_bytes || live_.contains(event.block)))) {
     ++ring_.lost_events;
     return;
   }
@@ -164,16 +165,17 @@ void DriverView::add_request(const tracer::Event& event) {
     activity.live_bytes += event.bytes;
     live_.emplace(event.block, LiveBlock{event.process, place, event.bytes, stack.id});
   }
-  static_assert(tracer::free_bytes_unknown == snapshot::unknown_free_bytes);
-  record(place, {event.block, event.bytes, 0, stack.id, is_refusal ? Action::out_of_memory : Action::allocate, now_});
+  static_assert(inject::free_bytes_unknown == model::unknown_free_bytes);
+  record(place, {event.block, event.bytes, 0, stack.id,
+                 is_refusal ? model::Action::out_of_memory : model::Action::allocate, now_});
 }
 
 void DriverView::add_free(std::uint64_t id, const LiveBlock& block) {
   devices_.at(block.place).activity.live_bytes -= block.bytes;
-  record(block.place, {id, block.bytes, 0, snapshot::no_stack, Action::free, now_});
+  record(block.place, {id, block.bytes, 0, model::no_stack, model::Action::free, now_});
 }
 
-void DriverView::end_process(tracer::ProcessId process) {
+void DriverView::end_process(inject::ProcessId process) {
   if (processes_.erase(process) == 0) return;
   if (const auto user = pytorch_users_.find(static_cast<std::uint32_t>(process)); user != pytorch_users_.end())
     user->second.has_ended = true;
@@ -187,13 +189,13 @@ void DriverView::end_process(tracer::ProcessId process) {
   });
 }
 
-void DriverView::record(int place, const snapshot::TraceEvent& event) {
+void DriverView::record(int place, const model::TraceEvent& event) {
   auto& recorded = recording_.devices.at(place);
   auto& [activity, thin_at_events] = devices_.at(place);
   ++activity.event_count;
   recorded.events.push_back(event);
   if (recorded.events.size() < thin_at_events) return;
-  thin(recorded, most_events);
+  model::thin(recorded, most_events);
   thin_at_events = std::max(most_events, 2 * recorded.events.size());
 }
 
@@ -201,13 +203,13 @@ DriverView::Activity DriverView::activity(int place) const {
   return devices_.contains(place) ? devices_.at(place).activity : Activity{};
 }
 
-snapshot::Recording DriverView::finish(std::vector<snapshot::ViewGap>& gaps) {
+model::Recording DriverView::finish(std::vector<model::ViewGap>& gaps) {
   read_events();
   now_ = std::max(now_, unix_time());
   while (!processes_.empty()) end_process(processes_.begin()->first);
 
   const auto add_gap = [&](std::string message, std::string remedy = {}) {
-    gaps.push_back({snapshot::View::driver, std::move(message), std::move(remedy)});
+    gaps.push_back({model::View::driver, std::move(message), std::move(remedy)});
   };
   if (!ring_.loaded_in_job)
     add_gap(
@@ -234,4 +236,4 @@ snapshot::Recording DriverView::finish(std::vector<snapshot::ViewGap>& gaps) {
   return std::move(recording_);
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -7,7 +7,7 @@
 #include "job/inject/ring.hpp"
 #include "job/record/gpu_list.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 // Reads the tracer's events while the job runs, and makes one Recording of all its processes.
 class DriverView {
@@ -24,7 +24,7 @@ class DriverView {
     bool has_ended = false;
   };
 
-  DriverView(tracer::Ring& ring, GpuList& gpus) : ring_{ring}, gpus_{gpus} {}
+  DriverView(inject::Ring& ring, GpuList& gpus) : ring_{ring}, gpus_{gpus} {}
 
   // Drains the ring, and ten times a second checks for dead processes. Returns whether the ring is filling fast.
   bool collect();
@@ -39,20 +39,20 @@ class DriverView {
   std::map<std::uint32_t, PytorchUser>& pytorch_users() { return pytorch_users_; }
 
   // Blocks that are still live count as held at exit. Native frames are still addresses: see name_native_frames.
-  snapshot::Recording finish(std::vector<snapshot::ViewGap>& gaps);
+  model::Recording finish(std::vector<model::ViewGap>& gaps);
 
  private:
   struct Process {
     std::map<int, int> places_by_ordinal{};
   };
   struct LiveBlock {
-    tracer::ProcessId process;
+    inject::ProcessId process;
     int place;
     std::uint64_t bytes;
-    snapshot::StackId stack;
+    model::StackId stack;
   };
   struct KnownStack {
-    snapshot::StackId id = snapshot::no_stack;
+    model::StackId id = model::no_stack;
     bool is_pytorchs = false;
   };
   struct Device {
@@ -61,23 +61,23 @@ class DriverView {
   };
 
   std::uint64_t read_events();
-  void take(const tracer::Event& event, std::string_view payload);
-  void add_device(const tracer::Event& event, std::string_view payload);
+  void take(const inject::Event& event, std::string_view payload);
+  void add_device(const inject::Event& event, std::string_view payload);
   void add_stack(std::uint64_t hash, std::string_view frames);
-  void add_request(const tracer::Event& event);
+  void add_request(const inject::Event& event);
   void add_free(std::uint64_t id, const LiveBlock& block);
-  void end_process(tracer::ProcessId process);
-  void record(int place, const snapshot::TraceEvent& event);
+  void end_process(inject::ProcessId process);
+  void record(int place, const model::TraceEvent& event);
 
-  tracer::Ring& ring_;
+  inject::Ring& ring_;
   GpuList& gpus_;
-  snapshot::Recording recording_{.source = snapshot::Source::driver};
+  model::Recording recording_{.source = model::Source::driver};
   Seconds now_{};  // the time of the latest event; it never decreases
   std::map<int, Device> devices_;
-  std::unordered_map<tracer::ProcessId, Process> processes_;
+  std::unordered_map<inject::ProcessId, Process> processes_;
   std::unordered_map<std::uint64_t, LiveBlock> live_;
   std::unordered_map<std::uint64_t, KnownStack> stacks_;
-  std::map<snapshot::Frame, std::uint32_t> frames_;
+  std::map<model::Frame, std::uint32_t> frames_;
   std::unordered_set<std::uint32_t> ever_traced_;
   std::map<std::uint32_t, PytorchUser> pytorch_users_;
   std::set<std::string> untraced_programs_;
@@ -86,4 +86,4 @@ class DriverView {
   Stopwatch since_looking_for_the_dead_;
 };
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -5,7 +5,7 @@
 #include "gpuinfo/ids.hpp"
 #include "job/model/run_recording.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 // The GPUs of all three views, matched by UUID, since each process has its own CUDA ordinals. A GPU's position in this
 // list is its "place".
@@ -13,17 +13,17 @@ class GpuList {
  public:
   // Adds the GPU if it is not yet listed.
   int place_of(const Uuid& uuid) {
-    const auto known = std::ranges::find(gpus_, uuid, [](const snapshot::RunGpu& gpu) { return Uuid{gpu.uuid}; });
+    const auto known = std::ranges::find(gpus_, uuid, [](const model::RunGpu& gpu) { return Uuid{gpu.uuid}; });
     const auto place = static_cast<int>(known - gpus_.begin());
     if (known == gpus_.end()) gpus_.push_back({.uuid = uuid.text});
     return place;
   }
 
-  snapshot::RunGpu& operator[](int place) { return gpus_.at(static_cast<std::size_t>(place)); }
-  std::vector<snapshot::RunGpu>& all() { return gpus_; }
+  model::RunGpu& operator[](int place) { return gpus_.at(static_cast<std::size_t>(place)); }
+  std::vector<model::RunGpu>& all() { return gpus_; }
 
  private:
-  std::vector<snapshot::RunGpu> gpus_;
+  std::vector<model::RunGpu> gpus_;
 };
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

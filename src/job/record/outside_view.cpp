@@ -9,72 +9,74 @@
 #include "node/sampling/memory_watch.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 namespace {
 
-using snapshot::Holder;
+using model::Holder;
 
 constexpr Seconds round_interval{0.1};
 constexpr std::size_t most_holders = 64;
 constexpr std::size_t most_timeline_points = 64;
 constexpr std::size_t most_neighbourhoods = 64;
 
-void sample_until_asked_to_end(const Scope& scope, const Channel& channel) {
+void sample_until_asked_to_end(const node::Scope& scope, const process::Channel& channel) {
   // Leave the job's process group: the job may survive a signal to the group, and so must the sampler.
   setpgid(0, 0);
   {
-    MemoryWatch watch{scope, {.memory = true, .load = true, .processes = true, .holders = false, .slowdowns = true}};
+    node::MemoryWatch watch{scope,
+                            {.memory = true, .load = true, .processes = true, .holders = false, .slowdowns = true}};
     for (bool goes_on = true; goes_on;) {
       const Seconds start = std::chrono::system_clock::now().time_since_epoch();
       const auto& node = watch.next_round();
       channel.send(start, node);
-      if (reap_workers() > 4 * node.gpus.size())
+      if (process::reap_workers() > 4 * node.gpus.size())
         throw StoppedError{"NVML sampling has ended.", "Each sample left a worker process stuck in the driver."};
-      goes_on = !channel.await_request(round_interval) && !stop_requested();
+      goes_on = !channel.await_request(round_interval) && !process::stop_requested();
     }
   }
-  reap_workers();
+  process::reap_workers();
 }
 
 bool descends_from(pid_t pid, pid_t ancestor) {
   while (pid > 1 && pid != ancestor)
-    pid = to_integer<pid_t>(Host{}.read_field(fmt::format("/proc/{}/status", pid), "PPid").value_or("")).value_or(0);
+    pid = to_integer<pid_t>(node::Host{}.read_field(fmt::format("/proc/{}/status", pid), "PPid").value_or(""))
+              .value_or(0);
   return pid == ancestor;
 }
 
-Holder holder_of(const GpuProcess& process) {
+model::Holder holder_of(const node::GpuProcess& process) {
   const auto& host = process.host;
   return {host.pid, process.used_bytes.value_or(0), host.name.value_or(""), host.user.value_or(""),
           host.command.value_or("")};
 }
 
 // Records each process's peak, and drops the smallest process when there are too many.
-void remember(std::map<std::uint32_t, Holder>& holders, const Holder& now) {
+void remember(std::map<std::uint32_t, model::Holder>& holders, const model::Holder& now) {
   auto& known = holders.try_emplace(now.pid, now).first->second;
   known.bytes = std::max(known.bytes, now.bytes);
   if (holders.size() > most_holders)
     holders.erase(std::ranges::min_element(holders, {}, [](const auto& each) { return each.second.bytes; }));
 }
 
-std::vector<Holder> largest_first(const std::map<std::uint32_t, Holder>& holders) {
-  std::vector<Holder> all;
+std::vector<model::Holder> largest_first(const std::map<std::uint32_t, model::Holder>& holders) {
+  std::vector<model::Holder> all;
   all.reserve(holders.size());
   for (const auto& [pid, holder] : holders) all.push_back(holder);
-  std::ranges::stable_sort(all, std::greater{}, &Holder::bytes);
+  std::ranges::stable_sort(all, std::greater{}, &model::Holder::bytes);
   return all;
 }
 
 }  // namespace
 
-OutsideView::OutsideView(const Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver)
+OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver)
     : ancestor_{ancestor},
       gpus_{gpus},
       driver_{driver},
       pids_may_be_foreign_{scope.host.in_own_pid_namespace()},
-      worker_{[&](const Channel& channel) { sample_until_asked_to_end(scope, channel); },
+      worker_{[&](const process::Channel& channel) { sample_until_asked_to_end(scope, channel); },
               [this](std::string_view message) {
-                const auto start = wire::take<Seconds>(message);
-                add_round(start, wire::decode<Node>(message));
+                const auto start = process::wire::take<Seconds>(message);
+                add_round(start, process::wire::decode<node::Node>(message));
               }} {}
 
 void OutsideView::collect() {
@@ -92,17 +94,17 @@ bool OutsideView::has_seen_job_on(int place) const {
   return sampled_.contains(place) && !sampled_.at(place).processes.empty();
 }
 
-bool OutsideView::is_of_job(const HostProcess& process) {
+bool OutsideView::is_of_job(const node::HostProcess& process) {
   if ((driver_ != nullptr && driver_->has_traced(process.pid)) || listed_of_job_.contains(process.pid)) return true;
   // In a container NVML may give host PIDs. Trust a PID only if the local process with that PID was identified.
   return (!pids_may_be_foreign_ || process.name) && descends_from(static_cast<pid_t>(process.pid), ancestor_);
 }
 
-void OutsideView::add_round(Seconds start, const Node& node) {
+void OutsideView::add_round(Seconds start, const node::Node& node) {
   versions_ = node.versions;
   nvml_problem_ = node.nvml_problem;
   for (const auto& whole : node.gpus) {
-    for (const auto* gpu : with_instances(whole)) {
+    for (const auto* gpu : node::with_instances(whole)) {
       if (gpu->id.uuid && gpu->instances.empty()) add_sample(start, *gpu, whole);
     }
   }
@@ -111,7 +113,7 @@ void OutsideView::add_round(Seconds start, const Node& node) {
                 [&](const auto& each) { return driver_ == nullptr || driver_->has_traced(each.first); });
 }
 
-void OutsideView::add_sample(Seconds start, const Gpu& gpu, const Gpu& whole) {
+void OutsideView::add_sample(Seconds start, const node::Gpu& gpu, const node::Gpu& whole) {
   const int place = gpus_.place_of(*gpu.id.uuid);
   auto& recorded = gpus_[place];
   auto& sampled = sampled_[place];
@@ -128,7 +130,7 @@ void OutsideView::add_sample(Seconds start, const Gpu& gpu, const Gpu& whole) {
     return;
   }
 
-  snapshot::Neighbourhood now{.time = start};
+  model::Neighbourhood now{.time = start};
   if (gpu.memory.free_bytes) now.free_bytes = *gpu.memory.free_bytes;
   std::optional<std::uint64_t> used;
   for (const auto& process : *gpu.processes) {
@@ -147,8 +149,8 @@ void OutsideView::add_sample(Seconds start, const Gpu& gpu, const Gpu& whole) {
   add_use(place, used.value_or(0));
   if (used) {
     sampled.peak_bytes = std::max(sampled.peak_bytes.value_or(0), *used);
-    sampled.utilization.merge(SensorSummary{gpu.load.utilization_ratio});
-    sampled.slowdowns.merge(SlowdownCounts::of(whole.health.slowdowns));
+    sampled.utilization.merge(node::SensorSummary{gpu.load.utilization_ratio});
+    sampled.slowdowns.merge(node::SlowdownCounts::of(whole.health.slowdowns));
   }
   if (is_steady && activity.live_bytes > 0) {
     auto& least = recorded.outside.least_unrequested_bytes;
@@ -173,11 +175,11 @@ void OutsideView::add_use(int place, std::uint64_t bytes) {
 
 // Records who else was on the GPU at a refusal. Of the samples before and after it, this takes the one in which other
 // processes hold more, since a neighbour may just have started or just have exited.
-void OutsideView::note_neighbourhood(int place, Seconds start, snapshot::Neighbourhood now) {
+void OutsideView::note_neighbourhood(int place, Seconds start, model::Neighbourhood now) {
   auto& sampled = sampled_.at(place);
   const auto refusal = driver_ != nullptr ? driver_->activity(place).last_refusal : std::nullopt;
   if (refusal != sampled.refusal_noted) {
-    auto fuller = bytes_of(sampled.earlier.others) > bytes_of(now.others) ? sampled.earlier : now;
+    auto fuller = model::bytes_of(sampled.earlier.others) > model::bytes_of(now.others) ? sampled.earlier : now;
     fuller.time = refusal.value_or(start);
     auto& all = gpus_[place].outside.at_failures;
     if (!all.empty() && all.back().time == fuller.time) all.pop_back();
@@ -189,7 +191,7 @@ void OutsideView::note_neighbourhood(int place, Seconds start, snapshot::Neighbo
   sampled.earlier = std::move(now);
 }
 
-void OutsideView::finish_gpu(int place, std::vector<snapshot::ViewGap>& gaps) {
+void OutsideView::finish_gpu(int place, std::vector<model::ViewGap>& gaps) {
   auto& view = gpus_[place].outside;
   const auto& sampled = sampled_.at(place);
   view.processes = largest_first(sampled.processes);
@@ -213,22 +215,21 @@ void OutsideView::finish_gpu(int place, std::vector<snapshot::ViewGap>& gaps) {
   const bool is_used = !sampled.processes.empty() || (driver_ != nullptr && driver_->activity(place).event_count > 0);
   const auto message = fmt::format("The job's total GPU memory and the GPU's other processes are not known: {}.",
                                    view.peak_used_bytes.reason());
-  if (is_used && (is_hidden || sampled.unreadable) &&
-      std::ranges::count(gaps, message, &snapshot::ViewGap::message) == 0)
+  if (is_used && (is_hidden || sampled.unreadable) && std::ranges::count(gaps, message, &model::ViewGap::message) == 0)
     gaps.push_back(
-        {snapshot::View::outside, message, is_hidden ? "If you control the container, start it with --pid=host." : ""});
+        {model::View::outside, message, is_hidden ? "If you control the container, start it with --pid=host." : ""});
 }
 
-void OutsideView::finish(std::vector<snapshot::ViewGap>& gaps) {
+void OutsideView::finish(std::vector<model::ViewGap>& gaps) {
   const auto problem = worker_.finished() ? worker_.problem() : nvml_problem_;
   worker_.request(0);
   for (const Stopwatch waited; versions_ && !worker_.finished() && waited.elapsed() < Seconds{1}; worker_.collect())
     std::this_thread::sleep_for(std::chrono::microseconds{200});
 
   if (problem) {
-    gaps.push_back({snapshot::View::outside, "The GPUs could not be sampled. " + problem->summary(), problem->remedy});
+    gaps.push_back({model::View::outside, "The GPUs could not be sampled. " + problem->summary(), problem->remedy});
   } else if (!versions_) {
-    gaps.push_back({snapshot::View::outside, "The GPUs could not be sampled: NVML had not answered by the job's end."});
+    gaps.push_back({model::View::outside, "The GPUs could not be sampled: NVML had not answered by the job's end."});
   }
   for (auto& gpu : gpus_.all()) gpu.outside.peak_used_bytes = Unknown{"NVML did not show this GPU"};
   for (const auto& [place, sampled] : sampled_) {
@@ -238,10 +239,10 @@ void OutsideView::finish(std::vector<snapshot::ViewGap>& gaps) {
                 [&](const auto& each) { return driver_ == nullptr || driver_->has_traced(each.first); });
   if (!unseen_by_tracer_.empty()) {
     gaps.push_back(
-        {snapshot::View::driver,
+        {model::View::driver,
          fmt::format("NVML saw a part of the job that the tracer did not, so its allocations are missing: {}.",
-                     describe(largest_first(unseen_by_tracer_)))});
+                     model::describe(largest_first(unseen_by_tracer_)))});
   }
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

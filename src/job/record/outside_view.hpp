@@ -7,29 +7,29 @@
 #include "node/survey.hpp"
 #include "process/worker.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 // Samples the job and the GPU's other processes (its neighbours) through NVML. A worker process makes the calls, so a
 // slow or hung driver does not block gpuinfo.
 class OutsideView {
  public:
   // The job is `ancestor` and all that descend from it. Without a tracer, `driver` is null.
-  OutsideView(const Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver);
+  OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver);
 
   [[nodiscard]] std::vector<int> descriptors() const { return worker_.open_descriptors(); }
   void collect();
 
   // True once there is a sample and none is outstanding for a refused request, or once the sampler has ended.
   [[nodiscard]] bool is_up_to_date() const;
-  [[nodiscard]] const std::optional<Versions>& versions() const { return versions_; }
+  [[nodiscard]] const std::optional<node::Versions>& versions() const { return versions_; }
   [[nodiscard]] bool has_seen_job_on(int place) const;
   [[nodiscard]] bool has_listed(int place) const { return sampled_.contains(place); }
 
   // Ends the sampling, and fills in each GPU's `outside`.
-  void finish(std::vector<snapshot::ViewGap>& gaps);
+  void finish(std::vector<model::ViewGap>& gaps);
 
  private:
-  using Holders = std::map<std::uint32_t, snapshot::Holder>;
+  using Holders = std::map<std::uint32_t, model::Holder>;
 
   struct Sampled {
     Holders processes{};
@@ -37,34 +37,34 @@ class OutsideView {
     std::optional<std::uint64_t> peak_bytes{};
     std::optional<Unknown> unreadable{};
     bool missed_job = false;  // a sample lacked the job, although the tracer saw it hold memory throughout
-    SensorSummary utilization{};
-    SlowdownCounts slowdowns{};
+    node::SensorSummary utilization{};
+    node::SlowdownCounts slowdowns{};
     std::uint64_t rounds = 0;
     std::uint64_t rounds_per_point = 1;
     std::uint64_t earlier_event_count = 0;
-    snapshot::Neighbourhood earlier{};
+    model::Neighbourhood earlier{};
     std::optional<Seconds> refusal_noted{};
   };
 
-  void add_round(Seconds start, const Node& node);
-  void add_sample(Seconds start, const Gpu& gpu, const Gpu& whole);
+  void add_round(Seconds start, const node::Node& node);
+  void add_sample(Seconds start, const node::Gpu& gpu, const node::Gpu& whole);
   void add_use(int place, std::uint64_t bytes);
-  void note_neighbourhood(int place, Seconds start, snapshot::Neighbourhood now);
-  bool is_of_job(const HostProcess& process);
-  void finish_gpu(int place, std::vector<snapshot::ViewGap>& gaps);
+  void note_neighbourhood(int place, Seconds start, model::Neighbourhood now);
+  bool is_of_job(const node::HostProcess& process);
+  void finish_gpu(int place, std::vector<model::ViewGap>& gaps);
 
   pid_t ancestor_;
   GpuList& gpus_;
   const DriverView* driver_;
   bool pids_may_be_foreign_;
-  std::optional<Versions> versions_;
+  std::optional<node::Versions> versions_;
   std::optional<Problem> nvml_problem_;
   std::map<int, Sampled> sampled_;
   Holders unseen_by_tracer_;
   // The job's PIDs in the previous sample, so that a process that has just died is not taken for a neighbour.
   std::set<std::uint32_t> listed_of_job_;
   std::set<std::uint32_t> listed_now_;
-  Worker worker_;
+  process::Worker worker_;
 };
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

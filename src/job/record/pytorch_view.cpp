@@ -8,10 +8,10 @@
 #include "core/text.hpp"
 #include "job/formats/readers.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 namespace {
 
-using snapshot::PytorchPeaks;
+using model::PytorchPeaks;
 
 constexpr std::size_t most_ended_processes = 32;
 
@@ -42,11 +42,11 @@ std::string read_note(const std::string& stem, const std::string& key) {
 }
 
 // Keyed by the process's own CUDA ordinals.
-std::map<int, PytorchPeaks> read_peaks(const std::string& stem) {
-  std::map<int, PytorchPeaks> all;
+std::map<int, model::PytorchPeaks> read_peaks(const std::string& stem) {
+  std::map<int, model::PytorchPeaks> all;
   for (const auto* suffix : {".failure.counters", ".exit.counters"}) {
     std::ifstream file{stem + suffix};
-    PytorchPeaks now;
+    model::PytorchPeaks now;
     for (int ordinal = 0; file >> ordinal >> now.requested_bytes >> now.allocated_bytes >> now.reserved_bytes;) {
       auto& most = all[ordinal];
       most = {std::max(most.requested_bytes, now.requested_bytes), std::max(most.allocated_bytes, now.allocated_bytes),
@@ -56,19 +56,19 @@ std::map<int, PytorchPeaks> read_peaks(const std::string& stem) {
   return all;
 }
 
-bool shows_failure(const snapshot::Recording& recording) {
+bool shows_failure(const model::Recording& recording) {
   return std::ranges::any_of(recording.devices, [](const auto& device) {
-    return std::ranges::count(device.second.events, snapshot::Action::out_of_memory, &snapshot::TraceEvent::action) > 0;
+    return std::ranges::count(device.second.events, model::Action::out_of_memory, &model::TraceEvent::action) > 0;
   });
 }
 
 // Prefers the snapshot saved at exit, which covers more, unless its history has wrapped and lost the failure.
-snapshot::Recording read_history(const std::string& stem) {
+model::Recording read_history(const std::string& stem) {
   if (has_file(stem, ".exit")) {
-    auto at_exit = snapshot::read_recording(stem + ".exit");
+    auto at_exit = formats::read_recording(stem + ".exit");
     if (shows_failure(at_exit) || !has_file(stem, ".failure")) return at_exit;
   }
-  return snapshot::read_recording(stem + ".failure");
+  return formats::read_recording(stem + ".failure");
 }
 
 }  // namespace
@@ -104,8 +104,8 @@ int PytorchView::place_of(std::uint32_t pid, int ordinal) {
   return gpus_.place_of({fmt::format("cuda:{}", ordinal)});
 }
 
-snapshot::PytorchProcess PytorchView::read_process(std::uint32_t pid, const std::string& stem) {
-  snapshot::PytorchProcess process{pid, to_integer<int>(read_note(stem, "rank")), read_history(stem)};
+model::PytorchProcess PytorchView::read_process(std::uint32_t pid, const std::string& stem) {
+  model::PytorchProcess process{pid, to_integer<int>(read_note(stem, "rank")), read_history(stem)};
   const auto peaks = read_peaks(stem);
   for (auto& [ordinal, device] : std::exchange(process.recording.devices, {})) {
     const int place = place_of(pid, ordinal);
@@ -115,14 +115,14 @@ snapshot::PytorchProcess PytorchView::read_process(std::uint32_t pid, const std:
   return process;
 }
 
-std::vector<snapshot::PytorchProcess> PytorchView::finish(std::vector<snapshot::ViewGap>& gaps) {
+std::vector<model::PytorchProcess> PytorchView::finish(std::vector<model::ViewGap>& gaps) {
   const auto add_gap = [&](const std::string& message, std::string remedy = {}) {
-    if (std::ranges::count(gaps, message, &snapshot::ViewGap::message) == 0)
-      gaps.push_back({snapshot::View::pytorch, message, std::move(remedy)});
+    if (std::ranges::count(gaps, message, &model::ViewGap::message) == 0)
+      gaps.push_back({model::View::pytorch, message, std::move(remedy)});
   };
   limit_disk_use();
   const auto stems = stems_by_pid(folder_);
-  std::vector<snapshot::PytorchProcess> processes;
+  std::vector<model::PytorchProcess> processes;
   for (const auto& [pid, stem] : stems) {
     if (const auto error = read_note(stem, "error"); !error.empty()) {
       add_gap(fmt::format("PyTorch's history could not be recorded or saved: {}", error));
@@ -147,4 +147,4 @@ std::vector<snapshot::PytorchProcess> PytorchView::finish(std::vector<snapshot::
   return processes;
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -4,7 +4,7 @@
 
 #include "job/record/driver_view.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 // Gathers the histories that src/job/inject/sitecustomize.py saves in the workspace.
 class PytorchView {
@@ -16,10 +16,10 @@ class PytorchView {
   // that ran out of memory or had the highest peaks, and deletes the rest.
   void limit_disk_use();
 
-  std::vector<snapshot::PytorchProcess> finish(std::vector<snapshot::ViewGap>& gaps);
+  std::vector<model::PytorchProcess> finish(std::vector<model::ViewGap>& gaps);
 
  private:
-  snapshot::PytorchProcess read_process(std::uint32_t pid, const std::string& stem);
+  model::PytorchProcess read_process(std::uint32_t pid, const std::string& stem);
   int place_of(std::uint32_t pid, int ordinal);
 
   std::filesystem::path folder_;
@@ -28,4 +28,4 @@ class PytorchView {
   std::uint64_t dropped_count_ = 0;
 };
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -17,13 +17,13 @@
 #include "core/text.hpp"
 #include "job/model/frames.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 namespace {
 
-using snapshot::Frame;
+using model::Frame;
 
 // The frames for each address in a module, the innermost first. An address in inlined code has several.
-using Names = std::map<std::uint64_t, std::vector<Frame>>;
+using Names = std::map<std::uint64_t, std::vector<model::Frame>>;
 
 template <class T>
 using Allocated = std::unique_ptr<T, decltype([](T* memory) { std::free(memory); })>;
@@ -74,7 +74,7 @@ std::string name_of_inlined(Dwarf_Die& call) {
 }
 
 // Adds the file and line, and a frame for each inlined call. `frames` must already name the outermost function.
-void find_lines(Dwarf_Die& unit, std::uint64_t address, std::vector<Frame>& frames) {
+void find_lines(Dwarf_Die& unit, std::uint64_t address, std::vector<model::Frame>& frames) {
   auto* row = dwarf_getsrc_die(&unit, address);
   const char* file = row != nullptr ? dwarf_linesrc(row, nullptr, nullptr) : nullptr;
   int line = 0;
@@ -94,7 +94,7 @@ void find_lines(Dwarf_Die& unit, std::uint64_t address, std::vector<Frame>& fram
     if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
     const char* calling_file = dwarf_filesrc(files, number_of(scope, DW_AT_call_file), nullptr, nullptr);
     if (calling_file == nullptr) continue;
-    Frame caller{calling_file, number_of(scope, DW_AT_call_line), frames.back().function, frames.back().module};
+    model::Frame caller{calling_file, number_of(scope, DW_AT_call_line), frames.back().function, frames.back().module};
     frames.back().function = name_of_inlined(scope);
     frames.push_back(std::move(caller));
   }
@@ -131,8 +131,8 @@ void look_up(const std::string& module, Names& names) {
   }
 }
 
-std::set<snapshot::StackId> stacks_in_use(const snapshot::Recording& recording) {
-  std::set<snapshot::StackId> used;
+std::set<model::StackId> stacks_in_use(const model::Recording& recording) {
+  std::set<model::StackId> used;
   for (const auto& [place, device] : recording.devices) {
     for (const auto& event : device.events) used.insert(event.stack);
     for (const auto& [stack, held] : device.held_at_exit) used.insert(stack);
@@ -142,7 +142,7 @@ std::set<snapshot::StackId> stacks_in_use(const snapshot::Recording& recording) 
 
 }  // namespace
 
-void name_native_frames(snapshot::Recording& recording) {
+void name_native_frames(model::Recording& recording) {
   const auto used = stacks_in_use(recording);
   const auto unnamed = std::exchange(recording.frames, {});
   std::map<std::string, Names> modules;
@@ -156,8 +156,8 @@ void name_native_frames(snapshot::Recording& recording) {
     look_up(module, names);
   }
 
-  std::map<Frame, std::uint32_t> indices;
-  for (snapshot::StackId id = 0; auto& stack : recording.stacks) {
+  std::map<model::Frame, std::uint32_t> indices;
+  for (model::StackId id = 0; auto& stack : recording.stacks) {
     const auto addresses = std::exchange(stack, {});
     if (!used.contains(id++)) continue;
     for (const auto index : addresses) {
@@ -165,11 +165,11 @@ void name_native_frames(snapshot::Recording& recording) {
       for (const auto& frame : raw.module.empty() ? std::vector{raw} : modules.at(raw.module).at(raw.line)) {
         const auto [known, is_new] = indices.try_emplace(frame, recording.frames.size());
         if (is_new) recording.frames.push_back(frame);
-        if (is_runtime_call(frame)) stack.clear();
+        if (model::is_runtime_call(frame)) stack.clear();
         stack.push_back(known->second);
       }
     }
   }
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -2,11 +2,11 @@
 
 #include "job/model/recording.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 // Symbolises the tracer's native frames, which arrive with only a module and, in `line`, an address within it. Each
 // gets its function, file and line, as far as the module has symbols and debug information, and each inlined call gets
 // a frame. Frames inside the CUDA runtime are dropped, and stacks that no event uses are emptied.
-void name_native_frames(snapshot::Recording& recording);
+void name_native_frames(model::Recording& recording);
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

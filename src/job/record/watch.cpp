@@ -13,17 +13,17 @@
 #include "job/record/workspace.hpp"
 #include "process/child_command.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 namespace {
 
-using snapshot::View;
+using model::View;
 
 constexpr Seconds tick{0.01};
 constexpr Seconds longest_wait_for_nvml{2};
 constexpr Seconds longest_wait_for_stragglers{5};
 
 // Keeps only the wanted GPUs, in NVML's order, and renumbers every view's devices to match.
-void keep_gpus(snapshot::RunRecording& run, const std::function<bool(int place)>& is_wanted) {
+void keep_gpus(model::RunRecording& run, const std::function<bool(int place)>& is_wanted) {
   std::vector<int> kept;
   for (int place = 0; std::cmp_less(place, run.gpus.size()); ++place) {
     if (is_wanted(place)) kept.push_back(place);
@@ -48,38 +48,39 @@ void keep_gpus(snapshot::RunRecording& run, const std::function<bool(int place)>
 
 class CommandWatch {
  public:
-  CommandWatch(const CommandPlan& plan, const Scope& scope) : plan_{plan}, scope_{scope} {}
+  CommandWatch(const CommandPlan& plan, const node::Scope& scope) : plan_{plan}, scope_{scope} {}
 
   Watched run() && {
-    guarded(View::driver, [&] {
+    guarded(model::View::driver, [&] {
       driver_.emplace(workspace_.emplace().ring(), gpus_);
-      if (tracer::delegates_work(plan_.words.front())) driver_->note_untraced_program(plan_.words.front());
+      if (inject::delegates_work(plan_.words.front())) driver_->note_untraced_program(plan_.words.front());
       if (plan_.with_pytorch_view) pytorch_.emplace(workspace_->folder(), *driver_, gpus_);
     });
     const Stopwatch since_start;
-    ChildCommand command{{plan_.words,
-                          [&] {
-                            if (workspace_) workspace_->enter_job(plan_.with_pytorch_view);
-                          },
-                          [&] {
-                            if (workspace_) workspace_->remove();
-                          }}};
-    guarded(View::outside, [&] { outside_.emplace(scope_, command.keeper(), gpus_, driver_ ? &*driver_ : nullptr); });
+    process::ChildCommand command{{plan_.words,
+                                   [&] {
+                                     if (workspace_) workspace_->enter_job(plan_.with_pytorch_view);
+                                   },
+                                   [&] {
+                                     if (workspace_) workspace_->remove();
+                                   }}};
+    guarded(model::View::outside,
+            [&] { outside_.emplace(scope_, command.keeper(), gpus_, driver_ ? &*driver_ : nullptr); });
     while (!command.ending()) attend(command);
 
-    const auto ending = command.ending().value_or(ChildCommand::Ending{});
+    const auto ending = command.ending().value_or(process::ChildCommand::Ending{});
     run_.job = {plan_.words,          static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
                 since_start.elapsed()};
     plan_.on_end(run_.job, ending.start_errno);
     if (ending.start_errno != 0) return {{run_.job}};
-    if (driver_) guarded(View::driver, [&] { driver_->end_dead_processes(); });
+    if (driver_) guarded(model::View::driver, [&] { driver_->end_dead_processes(); });
     wait_for_the_rest(command);
     return finish();
   }
 
  private:
   // Turns an exception in a view into a gap in the report, so that the job goes on. Returns whether `work` succeeded.
-  bool guarded(View view, const std::function<void()>& work) {
+  bool guarded(model::View view, const std::function<void()>& work) {
     try {
       work();
       return true;
@@ -90,17 +91,17 @@ class CommandWatch {
     }
   }
 
-  void attend(ChildCommand& command) {
+  void attend(process::ChildCommand& command) {
     command.attend(is_busy_ ? Seconds{} : tick, outside_ ? outside_->descriptors() : std::vector<int>{});
     is_busy_ = false;
-    if (driver_ && driver_works_) driver_works_ = guarded(View::driver, [&] { is_busy_ = driver_->collect(); });
-    if (outside_ && !guarded(View::outside, [&] { outside_->collect(); })) outside_.reset();
+    if (driver_ && driver_works_) driver_works_ = guarded(model::View::driver, [&] { is_busy_ = driver_->collect(); });
+    if (outside_ && !guarded(model::View::outside, [&] { outside_->collect(); })) outside_.reset();
     if (!pytorch_ || since_limiting_disk_.elapsed() < Seconds{5}) return;
     since_limiting_disk_ = {};
-    if (!guarded(View::pytorch, [&] { pytorch_->limit_disk_use(); })) pytorch_.reset();
+    if (!guarded(model::View::pytorch, [&] { pytorch_->limit_disk_use(); })) pytorch_.reset();
   }
 
-  void wait_for_the_rest(ChildCommand& command) {
+  void wait_for_the_rest(process::ChildCommand& command) {
     for (const Stopwatch waited; !interrupting_signal(); attend(command)) {
       const bool awaits_nvml = outside_ && !outside_->is_up_to_date() && waited.elapsed() < longest_wait_for_nvml;
       const bool awaits_job =
@@ -109,7 +110,7 @@ class CommandWatch {
     }
     if (!command.all_have_ended() && (plan_.must_see_all || (driver_ && driver_->has_live_users()))) {
       run_.gaps.push_back(
-          {View::driver,
+          {model::View::driver,
            "Some of the job's processes outlived its command, and their later allocations were not recorded.",
            "Have the command wait for them."});
     }
@@ -117,14 +118,12 @@ class CommandWatch {
 
   Watched finish() {
     if (const auto limit = scope_.deadlines.overall) set_time_limit(*limit);
-    if (outside_) guarded(View::outside, [&] { outside_->finish(run_.gaps); });
+    if (outside_) guarded(model::View::outside, [&] { outside_->finish(run_.gaps); });
     if (driver_) run_.driver = driver_->finish(run_.gaps);
-    if (pytorch_) guarded(View::pytorch, [&] { run_.pytorch = pytorch_->finish(run_.gaps); });
+    if (pytorch_) guarded(model::View::pytorch, [&] { run_.pytorch = pytorch_->finish(run_.gaps); });
     run_.gpus = std::move(gpus_.all());
     keep_gpus(run_, [&](int place) {
-      const auto is_in = [place](const snapshot::PytorchProcess& each) {
-        return each.recording.devices.contains(place);
-      };
+      const auto is_in = [place](const model::PytorchProcess& each) { return each.recording.devices.contains(place); };
       const bool is_used = run_.driver.devices.contains(place) || std::ranges::any_of(run_.pytorch, is_in) ||
                            (outside_ && outside_->has_seen_job_on(place));
       // Without NVML, the selection cannot be applied.
@@ -136,8 +135,8 @@ class CommandWatch {
   }
 
   const CommandPlan& plan_;
-  const Scope& scope_;
-  snapshot::RunRecording run_;
+  const node::Scope& scope_;
+  model::RunRecording run_;
   GpuList gpus_;
   std::optional<Workspace> workspace_;
   std::optional<DriverView> driver_;
@@ -151,7 +150,7 @@ class CommandWatch {
 // Returns the process's start time, which tells it from a later process with the same PID. Nothing if the process is
 // gone or is a zombie.
 std::optional<std::string> identity_of_living(pid_t pid) {
-  const auto stat = Host{}.read(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const auto stat = node::Host{}.read(fmt::format("/proc/{}/stat", pid)).value_or("");
   const auto fields = split(std::string_view{stat}.substr(stat.rfind(')') + 1), ' ');
   constexpr std::size_t state = 1;
   constexpr std::size_t start_time = 20;
@@ -161,17 +160,17 @@ std::optional<std::string> identity_of_living(pid_t pid) {
 
 }  // namespace
 
-Watched watch_command(const CommandPlan& plan, const Scope& scope) {
+Watched watch_command(const CommandPlan& plan, const node::Scope& scope) {
   return CommandWatch{plan, scope}.run();
 }
 
-Watched watch_process(pid_t pid, const Scope& scope) {
+Watched watch_process(pid_t pid, const node::Scope& scope) {
   const auto identity = identity_of_living(pid);
   if (!identity)
     throw UsageError{fmt::format("There is no process {}.", pid), "",
                      "gpuinfo memstat lists the processes that use a GPU."};
-  snapshot::RunRecording run{{.pid = static_cast<std::uint32_t>(pid), .was_attached_to = true}};
-  const auto words = Host{}.read(fmt::format("/proc/{}/cmdline", pid)).value_or("");
+  model::RunRecording run{{.pid = static_cast<std::uint32_t>(pid), .was_attached_to = true}};
+  const auto words = node::Host{}.read(fmt::format("/proc/{}/cmdline", pid)).value_or("");
   for (const auto word : split(words, '\0')) run.job.command.emplace_back(word);
   if (run.job.command.back().empty()) run.job.command.pop_back();
 
@@ -188,10 +187,10 @@ Watched watch_process(pid_t pid, const Scope& scope) {
   keep_gpus(run, [&](int place) { return outside.has_seen_job_on(place); });
   if (run.gpus.empty() && scope.host.in_own_pid_namespace()) {
     run.gaps.push_back(
-        {View::outside, "NVML did not list the process, but in a container NVML may know it by another PID.",
+        {model::View::outside, "NVML did not list the process, but in a container NVML may know it by another PID.",
          "Start the job with gpuinfo run -- COMMAND. Or, if you control the container, start it with --pid=host."});
   }
   return {std::move(run), outside.versions()};
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -6,11 +6,11 @@
 #include "node/survey.hpp"
 
 // Runs a job, or attaches to a running one, and records it in every view that works.
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 struct Watched {
-  snapshot::RunRecording recording;
-  std::optional<Versions> versions{};  // nothing without a driver
+  model::RunRecording recording;
+  std::optional<node::Versions> versions{};  // nothing without a driver
 };
 
 struct CommandPlan {
@@ -20,14 +20,14 @@ struct CommandPlan {
 
   // Called as soon as the command has ended, with the errno if it could not start. Whatever fails after that, the
   // caller knows the job's result.
-  std::function<void(const snapshot::JobOutcome&, int start_errno)> on_end;
+  std::function<void(const model::JobOutcome&, int start_errno)> on_end;
 };
 
 // Once the command has started, this returns or throws only after its end.
-Watched watch_command(const CommandPlan& plan, const Scope& scope);
+Watched watch_command(const CommandPlan& plan, const node::Scope& scope);
 
 // Samples until the process ends, a signal arrives, or Deadlines::overall has passed. Throws UsageError if there is no
 // such process.
-Watched watch_process(pid_t pid, const Scope& scope);
+Watched watch_process(pid_t pid, const node::Scope& scope);
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -9,7 +9,7 @@
 #include "gpuinfo/error.hpp"
 #include "job/record/carried_files.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 namespace {
 
 FileDescriptor create_file(const std::filesystem::path& path) {
@@ -21,19 +21,19 @@ bool write_file(const std::filesystem::path& path, std::string_view contents) {
   return file && write_all(file.number(), contents) && file.close();
 }
 
-std::shared_ptr<tracer::Ring> create_ring(const std::filesystem::path& path) {
+std::shared_ptr<inject::Ring> create_ring(const std::filesystem::path& path) {
   const auto file = create_file(path);
   // On a full disk, a page that was not allocated beforehand would end the job with SIGBUS.
-  if (!file || posix_fallocate(file.number(), 0, sizeof(tracer::Ring)) != 0) return nullptr;
-  void* memory = mmap(nullptr, sizeof(tracer::Ring), PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
+  if (!file || posix_fallocate(file.number(), 0, sizeof(inject::Ring)) != 0) return nullptr;
+  void* memory = mmap(nullptr, sizeof(inject::Ring), PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
   if (memory == MAP_FAILED) return nullptr;
-  std::shared_ptr<tracer::Ring> ring{static_cast<tracer::Ring*>(memory),
-                                     [](tracer::Ring* mapped) { munmap(mapped, sizeof *mapped); }};
+  std::shared_ptr<inject::Ring> ring{static_cast<inject::Ring*>(memory),
+                                     [](inject::Ring* mapped) { munmap(mapped, sizeof *mapped); }};
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  ring->pid_namespace = tracer::own_pid_namespace();
+  ring->pid_namespace = inject::own_pid_namespace();
   return pthread_mutex_init(&ring->writer_lock, &attributes) == 0 ? ring : nullptr;
 }
 
@@ -61,8 +61,8 @@ bool Workspace::set_up_in(const std::filesystem::path& parent) {
       (mount.f_flag & ST_NOEXEC) != 0 || mkdtemp(name.data()) == nullptr)
     return false;
   folder_ = name;
-  ring_ = create_ring(folder_ / tracer::ring_name);
-  if (ring_ && write_file(folder_ / tracer::library_name, tracer_library()) &&
+  ring_ = create_ring(folder_ / inject::ring_name);
+  if (ring_ && write_file(folder_ / inject::library_name, tracer_library()) &&
       mkdir((folder_ / "python").c_str(), 0700) == 0 &&
       write_file(folder_ / "python/sitecustomize.py", sitecustomize_script()))
     return true;
@@ -72,7 +72,7 @@ bool Workspace::set_up_in(const std::filesystem::path& parent) {
 
 void Workspace::enter_job(bool with_pytorch_view) const {
   ring_->job = getpid();
-  prepend_to_variable("LD_PRELOAD", folder_ / tracer::library_name);
+  prepend_to_variable("LD_PRELOAD", folder_ / inject::library_name);
   // AddressSanitizer refuses to start behind another preloaded library, in case that one replaces malloc.
   prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
   if (with_pytorch_view) prepend_to_variable("PYTHONPATH", folder_ / "python");
@@ -83,4 +83,4 @@ void Workspace::remove() const {
   remove_all(folder_, ignored);
 }
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -5,7 +5,7 @@
 
 #include "job/inject/ring.hpp"
 
-namespace gpuinfo::run {
+namespace gpuinfo::job::record {
 
 // A temporary folder that only this user can open. It holds the tracer, sitecustomize.py, the ring and PyTorch's
 // snapshots. The destructor does not remove it, since a process of the job may outlive gpuinfo and still have to load
@@ -16,7 +16,7 @@ class Workspace {
   Workspace();
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
-  [[nodiscard]] tracer::Ring& ring() const { return *ring_; }
+  [[nodiscard]] inject::Ring& ring() const { return *ring_; }
 
   // Call in the job's process, just before exec. It prepends to the environment variables, keeping the user's values.
   void enter_job(bool with_pytorch_view) const;
@@ -27,7 +27,7 @@ class Workspace {
   bool set_up_in(const std::filesystem::path& parent);
 
   std::filesystem::path folder_;
-  std::shared_ptr<tracer::Ring> ring_;
+  std::shared_ptr<inject::Ring> ring_;
 };
 
-}  // namespace gpuinfo::run
+}  // namespace gpuinfo::job::record

@@ -9,7 +9,7 @@
 #include "core/units.hpp"
 #include "gpuinfo/error.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 void Host::require_valid_root() const {
   if (root_.empty() || exists("/proc") || exists("/sys") || exists("/dev")) return;
@@ -68,4 +68,4 @@ bool Host::in_own_pid_namespace() const {
   return read_link("/proc/self/ns/pid").value_or(initial) != initial;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -8,7 +8,7 @@
 
 #include "core/units.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // The kernel's view of the machine: /proc, /sys and /dev, under a root that may be mounted elsewhere.
 class Host {
@@ -49,4 +49,4 @@ std::optional<HostMemory> read_host_memory(const Host& host);
 // The file pages that the kernel keeps on a NUMA node, and would drop for an allocation.
 std::optional<std::uint64_t> read_page_cache_bytes(const Host& host, unsigned numa_node);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -5,7 +5,7 @@
 #include "core/text.hpp"
 #include "node/host/host.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 std::optional<std::uint64_t> meminfo_bytes(const Host& host, std::string_view key,
@@ -75,4 +75,4 @@ std::optional<std::uint64_t> read_page_cache_bytes(const Host& host, unsigned nu
   return files ? std::optional{saturating_subtract(*files, bytes_of("Shmem").value_or(0))} : std::nullopt;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -4,7 +4,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 std::string pci_file(std::string_view address, std::string_view name) {
@@ -54,4 +54,4 @@ Reading<bool> read_iommu_translates(const Host& host, const PciAddress& address)
   return type->starts_with("DMA");
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -7,7 +7,7 @@
 #include "gpuinfo/ids.hpp"
 #include "node/host/host.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 struct PciGpu {
   PciAddress address;
@@ -28,4 +28,4 @@ Reading<unsigned> read_slot_width(const Host& host, const PciAddress& address);
 // Whether an IOMMU translates the GPU's addresses, as opposed to passing them through or being off.
 Reading<bool> read_iommu_translates(const Host& host, const PciAddress& address);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -10,7 +10,7 @@
 #include "core/heartbeat.hpp"
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 constexpr std::size_t longest_command = 4096;
@@ -89,4 +89,4 @@ std::vector<HostProcess> find_holders(const Host& host, const std::string& devic
   return holders;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -7,7 +7,7 @@
 #include "core/reading.hpp"
 #include "node/host/host.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 struct HostProcess {
   std::uint32_t pid = 0;
@@ -22,4 +22,4 @@ HostProcess identify_process(const Host& host, std::uint32_t pid);
 // The processes that have a device file open, as far as this user may see, apart from this worker and its siblings.
 std::vector<HostProcess> find_holders(const Host& host, const std::string& device_file);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

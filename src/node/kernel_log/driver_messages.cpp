@@ -8,7 +8,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 constexpr std::size_t longest_line = 400;
@@ -114,4 +114,4 @@ std::optional<LogEvent> DriverMessageParser::parse_plain(std::string_view text, 
   return std::nullopt;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -6,7 +6,7 @@
 
 #include "node/kernel_log/kernel_log.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // Recognises the driver's messages. Feed it every line in order, since some messages span several lines.
 class DriverMessageParser {
@@ -24,4 +24,4 @@ class DriverMessageParser {
 // Where a driver message or a boot marker starts in a line that may have any prefix; npos if there is none.
 std::size_t find_driver_message(std::string_view line);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -12,7 +12,7 @@
 #include "node/kernel_log/driver_messages.hpp"
 #include "node/kernel_log/stamps.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 constexpr std::uint64_t largest_log_bytes = 256 * MiB;
@@ -184,4 +184,4 @@ KernelLog read_saved_kernel_log(const std::string& file_name) {
   return log;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

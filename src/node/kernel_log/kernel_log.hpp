@@ -10,7 +10,7 @@
 #include "node/host/host.hpp"
 
 // What the NVIDIA driver wrote to the kernel log.
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 enum class LogEventKind : std::uint8_t {
   xid,
@@ -52,4 +52,4 @@ Reading<KernelLog> read_kernel_log(const Host& host);
 // A saved dmesg, journalctl -k or kern.log. Throws UsageError, also for text that is not a kernel log.
 KernelLog read_saved_kernel_log(const std::string& file_name);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

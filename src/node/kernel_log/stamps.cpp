@@ -7,7 +7,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 // Parses "1234.567890". The fraction is required, so that no other number is mistaken for a time stamp.
@@ -69,4 +69,4 @@ std::optional<LogStamp> parse_log_stamp(std::string_view line) {
   return time_of_day ? std::optional{LogStamp{Seconds{*time_of_day}, true, is_of_dmesg}} : std::nullopt;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

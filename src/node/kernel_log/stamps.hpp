@@ -5,7 +5,7 @@
 
 #include "core/units.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 struct LogStamp {
   Seconds time{};
@@ -17,4 +17,4 @@ struct LogStamp {
 // taken as local time, and a stamp without a year as within the last twelve months.
 std::optional<LogStamp> parse_log_stamp(std::string_view line);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

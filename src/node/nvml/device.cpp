@@ -6,7 +6,7 @@
 #include "driver/cuda.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 auto scaled_by(double factor) {
@@ -56,7 +56,7 @@ std::optional<Unknown> refusal(const char* call, nvml::Result result) {
   if (result == nvml::Result::gpu_is_lost || result == nvml::Result::reset_required) {
     driver::ResultTraits<nvml::Result>::fail(call, result);
   }
-  throw_if_stop_requested();
+  process::throw_if_stop_requested();
   if (result == nvml::Result::success) return std::nullopt;
   return unknown_for(result);
 }
@@ -270,4 +270,4 @@ Reading<std::string> NvmlDevice::vbios_version() const {
   return ask_text(nvml_->vbios_version, handle_);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

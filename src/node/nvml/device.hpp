@@ -9,7 +9,7 @@
 #include "node/gpu.hpp"
 #include "node/sampling/telemetry.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 Unknown unknown_for(nvml::Result result);
 
@@ -96,4 +96,4 @@ class NvmlDevice {
   nvml::Device handle_ = nullptr;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

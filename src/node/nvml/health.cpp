@@ -2,7 +2,7 @@
 
 #include "node/nvml/device.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 std::uint64_t to_count(double value) {
@@ -155,4 +155,4 @@ Health NvmlDevice::health() const {
           .inforom_valid = Unknown{"validating it takes too long for the passive level"}};
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -4,7 +4,7 @@
 
 #include "node/nvml/device.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 using BytesByPid = std::map<unsigned, Reading<std::uint64_t>>;
@@ -74,4 +74,4 @@ Reading<std::vector<GpuProcess>> NvmlDevice::processes() const {
   return processes;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

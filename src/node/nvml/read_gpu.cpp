@@ -7,7 +7,7 @@
 #include "node/ledger.hpp"
 #include "node/nvml/device.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 // Memory and processes are separate queries, so they are made up to three times, until the used memory holds still.
@@ -127,4 +127,4 @@ void read_gpu(const NvmlDevice& device, NvmlIndex index, const Topics& topics, c
   });
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

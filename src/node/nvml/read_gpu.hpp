@@ -5,7 +5,7 @@
 #include "node/gpu.hpp"
 #include "node/host/host.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 class NvmlDevice;
 
 // NVML calls take up to milliseconds each, so a command asks only for what it shows. The identity is always read.
@@ -31,4 +31,4 @@ struct Topics {
 void read_gpu(const NvmlDevice& device, NvmlIndex index, const Topics& topics, const Host& host,
               const std::function<void(const Gpu&)>& publish);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

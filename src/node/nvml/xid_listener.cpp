@@ -1,6 +1,6 @@
 #include "node/nvml/xid_listener.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 XidListener::XidListener(const NvmlDevice& device)
     : nvml_{&device.nvml()}, events_{ask<nvml::EventSet>(nvml_->create_event_set)} {
@@ -30,4 +30,4 @@ HeardXids XidListener::take() const {
   return heard;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -3,7 +3,7 @@
 #include "node/nvml/device.hpp"
 #include "node/sampling/telemetry.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // Collects the Xids that occur during its lifetime. NVML keeps no history of earlier Xids.
 class XidListener {
@@ -22,4 +22,4 @@ class XidListener {
   nvml::Result registration_{};
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

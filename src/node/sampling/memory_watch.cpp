@@ -4,7 +4,7 @@
 
 #include "node/join.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 const Node& MemoryWatch::next_round() {
   if (!node_) return node_.emplace(survey(scope_, topics_));
@@ -49,4 +49,4 @@ void MemoryWatch::update(Gpu& gpu, const Sampler& sampler) const {
   gpu = std::move(now);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -6,7 +6,7 @@
 #include "node/sampling/sampler.hpp"
 #include "node/survey.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // Reads the selected GPUs' memory and processes round after round, with one sampler for each GPU.
 class MemoryWatch {
@@ -23,8 +23,8 @@ class MemoryWatch {
   const Scope& scope_;
   Topics topics_;
   std::optional<Node> node_;
-  Supervisor supervisor_;
+  process::Supervisor supervisor_;
   std::map<NvmlIndex, Sampler> samplers_;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 constexpr std::size_t most_ended_courses = 64;
@@ -53,4 +53,4 @@ std::vector<ProcessCourse> ProcessHistory::all() const {
   return courses;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -6,7 +6,7 @@
 #include "core/units.hpp"
 #include "node/gpu.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 // One process on one GPU, over the rounds of a watch.
 struct ProcessCourse {
@@ -42,4 +42,4 @@ class ProcessHistory {
   std::vector<ProcessCourse> ended_;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -6,7 +6,7 @@
 #include "node/nvml/xid_listener.hpp"
 #include "process/signals.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 // NVML refreshes most sensors about this often.
@@ -17,7 +17,7 @@ enum class SamplerMessage : std::uint8_t { sample, xids, part_of_reading, end_of
 
 class SamplerProcess {
  public:
-  SamplerProcess(NvmlIndex index, const SamplerPlan& plan, const Host& host, const Channel& channel)
+  SamplerProcess(NvmlIndex index, const SamplerPlan& plan, const Host& host, const process::Channel& channel)
       : index_{index}, plan_{plan}, host_{host}, channel_{channel}, device_{nvml_, index} {
     if (plan.records_telemetry) xids_.emplace(device_);
   }
@@ -36,7 +36,7 @@ class SamplerProcess {
   // Returns whether to go on.
   bool serve_once() {
     const auto request = channel_.await_request(sample_interval - since_sample_.elapsed());
-    throw_if_stop_requested();
+    process::throw_if_stop_requested();
     const bool last = request == static_cast<std::uint8_t>(SamplerRequest::last_reading);
     since_sample_ = {};
     if (plan_.records_telemetry && send_sample().hardware && last) confirm_slowdown();
@@ -74,7 +74,7 @@ class SamplerProcess {
   NvmlIndex index_;
   const SamplerPlan& plan_;
   const Host& host_;
-  const Channel& channel_;
+  const process::Channel& channel_;
   driver::Nvml nvml_;
   NvmlDevice device_;
   std::optional<XidListener> xids_;
@@ -84,12 +84,12 @@ class SamplerProcess {
 
 }  // namespace
 
-Sampler::Sampler(Supervisor& supervisor, NvmlIndex index, const SamplerPlan& plan, const Host& host)
+Sampler::Sampler(process::Supervisor& supervisor, NvmlIndex index, const SamplerPlan& plan, const Host& host)
     : supervisor_{&supervisor},
       reading_{{index}},
-      job_{&supervisor.start([&](const Channel& channel) { SamplerProcess{index, plan, host, channel}.run(); },
+      job_{&supervisor.start([&](const process::Channel& channel) { SamplerProcess{index, plan, host, channel}.run(); },
                              [this](std::string_view message) { receive(message); },
-                             plan.records_telemetry ? JobRole::observer : JobRole::work)} {
+                             plan.records_telemetry ? process::JobRole::observer : process::JobRole::work)} {
   request_reading();
 }
 
@@ -118,12 +118,12 @@ std::optional<Problem> Sampler::problem() const {
 }
 
 void Sampler::receive(std::string_view message) {
-  switch (wire::take<SamplerMessage>(message)) {
-    case SamplerMessage::sample: telemetry_.add(wire::decode<Sample>(message)); break;
-    case SamplerMessage::xids: telemetry_.add(wire::decode<HeardXids>(message)); break;
-    case SamplerMessage::part_of_reading: reading_ = wire::decode<Gpu>(message); break;
+  switch (process::wire::take<SamplerMessage>(message)) {
+    case SamplerMessage::sample: telemetry_.add(process::wire::decode<Sample>(message)); break;
+    case SamplerMessage::xids: telemetry_.add(process::wire::decode<HeardXids>(message)); break;
+    case SamplerMessage::part_of_reading: reading_ = process::wire::decode<Gpu>(message); break;
     case SamplerMessage::end_of_reading: answered_ = true; break;
   }
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

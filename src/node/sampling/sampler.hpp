@@ -6,7 +6,7 @@
 #include "node/sampling/telemetry.hpp"
 #include "process/supervisor.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 struct SamplerPlan {
   Topics topics{};                 // what each requested reading contains
@@ -19,7 +19,7 @@ struct SamplerPlan {
 class Sampler {
  public:
   // Requests the first reading. The supervisor must not run after the sampler is gone, unless the sampler has ended.
-  Sampler(Supervisor& supervisor, NvmlIndex index, const SamplerPlan& plan, const Host& host);
+  Sampler(process::Supervisor& supervisor, NvmlIndex index, const SamplerPlan& plan, const Host& host);
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;
   ~Sampler();
@@ -43,12 +43,12 @@ class Sampler {
   void request(std::uint8_t what);
   void receive(std::string_view message);
 
-  Supervisor* supervisor_;
+  process::Supervisor* supervisor_;
   Gpu reading_;
   Telemetry telemetry_;
   bool answered_ = false;
   bool finishing_ = false;
-  Job* job_;
+  process::Job* job_;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

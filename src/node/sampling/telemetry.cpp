@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 namespace {
 
 Unknown reason_for(const Gap& gap) {
@@ -116,4 +116,4 @@ void Telemetry::add_gap(const Unknown& why) {
   widen(xids_.gap, why);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

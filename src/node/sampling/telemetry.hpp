@@ -12,7 +12,7 @@
 #include "node/gpu.hpp"
 
 // What a sampler sees of a GPU over time. Nothing here grows with the length of the run.
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 struct Sample {
   Seconds time{};  // since the sampler's start
@@ -118,4 +118,4 @@ struct Conditions {
   bool beside_job = false;
 };
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

@@ -4,7 +4,7 @@
 
 #include "core/overloaded.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -105,4 +105,4 @@ std::string render_json(const Report& report, JsonLayout layout) {
   return document.dump(layout == JsonLayout::indented ? 2 : -1, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

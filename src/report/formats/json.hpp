@@ -5,10 +5,10 @@
 
 #include "report/report.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 enum class JsonLayout : std::uint8_t { indented, one_line };
 
 std::string render_json(const Report& report, JsonLayout layout = JsonLayout::indented);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

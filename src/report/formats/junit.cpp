@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "report/formats/markup.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 struct Counts {
@@ -77,4 +77,4 @@ std::string render_junit(const Report& report, bool fail_on_warning) {
       report.command, total.attributes(), suites);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -4,7 +4,7 @@
 
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 std::string escaped(std::string_view text) {
   std::string result;
@@ -15,4 +15,4 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -3,10 +3,10 @@
 #include <string>
 #include <string_view>
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 // Escapes an element's text or a quoted attribute, in XML and HTML. Control codes are spelled out, since XML cannot
 // carry them even as references.
 std::string escaped(std::string_view text);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "report/formats/text_layout.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 std::string label(std::string_view name, std::string_view value) {
@@ -116,4 +116,4 @@ std::string render_prometheus(const Report& report) {
   return metrics.text();
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -10,7 +10,7 @@
 #include "report/formats/text_pictures.hpp"
 #include "report/provenance.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 enum class Ink : std::uint8_t { bold = 1, faint = 2, red = 31, green = 32, yellow = 33 };
@@ -181,4 +181,4 @@ std::string render_error(const Problem& problem, const TerminalStyle& style) {
   return std::move(page).text();
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

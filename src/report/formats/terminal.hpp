@@ -6,7 +6,7 @@
 
 #include "report/report.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 struct TerminalStyle {
   std::size_t width = std::numeric_limits<std::size_t>::max();
@@ -25,4 +25,4 @@ std::string render_findings(const Report& report, const TerminalStyle& style);
 std::string render_verdict(const Report& report, const TerminalStyle& style);
 std::string render_error(const Problem& problem, const TerminalStyle& style);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

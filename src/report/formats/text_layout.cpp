@@ -9,7 +9,7 @@
 #include "core/overloaded.hpp"
 #include "core/text.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 // A shortenable column that would have to be narrower than this is dropped.
@@ -199,4 +199,4 @@ std::string bar(double share, std::size_t cells) {
   return fmt::format("[{:.<{}}]", std::string(filled, '#'), cells);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -8,7 +8,7 @@
 #include "report/record.hpp"
 
 // Lays out plain text for a terminal. wrap, cell_text and lay_out pass their text through printable().
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 // In terminal cells.
 std::size_t width_of(std::string_view text);
@@ -36,4 +36,4 @@ std::vector<std::string> lay_out(const Table& table, std::size_t width, Detail d
 // "[###.....]"
 std::string bar(double share, std::size_t cells);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -9,7 +9,7 @@
 #include "report/formats/text_layout.hpp"
 #include "report/picture.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 constexpr std::size_t timeline_columns = 64;
@@ -145,4 +145,4 @@ TextPicture draw_in_text(const Picture& picture) {
   return std::visit([](const auto& shape) { return as_text(shape); }, picture.shape);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -2,7 +2,7 @@
 
 #include "report/record.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 struct TextPicture {
   std::vector<std::string> lines{};
@@ -13,4 +13,4 @@ struct TextPicture {
 // Returns no lines for a picture that only the HTML page can draw. The caller must pass the lines through printable().
 TextPicture draw_in_text(const Picture& picture);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -15,7 +15,7 @@
 GPUINFO_EMBED(gpuinfo_page_script, GPUINFO_PAGE_SCRIPT)
 GPUINFO_EMBED(gpuinfo_page_style, GPUINFO_PAGE_STYLE)
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 // Findings beyond this number appear only in the table of all checks.
@@ -142,4 +142,4 @@ drawAllFigures();
       fmt::arg("devices", devices_html(report)), fmt::arg("checks", checks_html(report)));
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -10,7 +10,7 @@
 #include "report/formats/text_layout.hpp"
 #include "report/picture.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 class PictureEncoder {
@@ -153,4 +153,4 @@ std::string picture_json(const Picture& picture) {
   return text;
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -13,7 +13,7 @@
 #include "report/html/picture_json.hpp"
 #include "report/picture.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 namespace {
 
 constexpr std::size_t most_unfolded_rows = 40;
@@ -149,4 +149,4 @@ std::string status_html(std::string_view status) {
   return fmt::format(R"(<span class="status {0}">{0}</span>)", status);
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

@@ -10,7 +10,7 @@
 #include "node/sampling/telemetry.hpp"
 #include "support/catch.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::load {
 namespace {
 
 template <class Real, class Bits>
@@ -46,18 +46,18 @@ TEST_CASE("beside a job, a load and its context stay within 1 GiB and a twentiet
 }
 
 TEST_CASE("a series stays bounded, and keeps its peaks and its gaps", "[telemetry]") {
-  Telemetry telemetry;
+  node::Telemetry telemetry;
   constexpr int samples = 100'000;
   for (int i = 0; i < samples; ++i) {
     const auto celsius = i == 777 ? Reading{99.0} : i == 50'000 ? Unknown{"timed out", true} : Reading{40.0};
     telemetry.add({.time = Seconds{i},
                    .power_watts = i % 2 == 0 ? 100.0 : 300.0,
                    .celsius = celsius,
-                   .slowdowns = Slowdowns{.hardware = i == 9}});
+                   .slowdowns = node::Slowdowns{.hardware = i == 9}});
   }
   const auto& series = telemetry.series();
-  CHECK(series.size() <= Telemetry::most_intervals);
-  CHECK(series.size() > Telemetry::most_intervals / 2);
+  CHECK(series.size() <= node::Telemetry::most_intervals);
+  CHECK(series.size() > node::Telemetry::most_intervals / 2);
   std::uint64_t counted = 0;
   for (const auto& interval : series) {
     CHECK(interval.start == Seconds{counted});
@@ -98,4 +98,4 @@ TEST_CASE("each two GPUs meet once, in as few rounds as can be", "[arithmetic]")
   }
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::load

@@ -6,7 +6,7 @@
 #include "process/supervisor.hpp"
 #include "support/catch.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::process {
 namespace {
 
 struct Nested {
@@ -138,4 +138,4 @@ TEST_CASE("a worker that is still making progress at the deadline is out of time
   CHECK_THAT(problem.value().what, has("Out of time"));
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::process

@@ -4,7 +4,7 @@
 #include "report/formats/text_layout.hpp"
 #include "support/catch.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::report {
 
 TEST_CASE("a fault outranks everything but a signal", "[report]") {
   Report report{"test"};
@@ -44,4 +44,4 @@ TEST_CASE("what several GPUs say alike is shown once", "[report]") {
   CHECK(render_table(report, {}) == "PASS  GPU 0,2 id: Same.\nPASS  GPU 1 id: Other.\n");
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::report

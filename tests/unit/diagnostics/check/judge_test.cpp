@@ -5,11 +5,11 @@
 #include "node/join.hpp"
 #include "support/catch.hpp"
 
-namespace gpuinfo::node_check {
+namespace gpuinfo::check {
 namespace {
 
-Gpu sound_gpu(int index) {
-  auto gpu = unread_gpu({"not supported"});
+node::Gpu sound_gpu(int index) {
+  auto gpu = node::unread_gpu({"not supported"});
   gpu.id.index = NvmlIndex{index};
   gpu.id.name = std::string{"H100"};
   gpu.id.uuid = Uuid{"GPU-" + std::to_string(index)};
@@ -91,4 +91,4 @@ TEST_CASE("every id that 0.1.0 could skip still can be, and those that vouch for
     CHECK(std::ranges::count(ids, id) == 0);
 }
 
-}  // namespace gpuinfo::node_check
+}  // namespace gpuinfo::check

@@ -5,18 +5,18 @@
 #include "support/catch.hpp"
 #include "support/files.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::formats {
 namespace {
 
 using namespace std::string_literals;
 
-Recording read_bytes(const std::string& bytes) {
+model::Recording read_bytes(const std::string& bytes) {
   const testing::Folder folder;
   return read_recording(folder.write("file", bytes));
 }
 
-Analysis analyze_first(const Recording& recording) {
-  return analyze(Profile{recording}, recording.devices.begin()->first);
+diagnose::Analysis analyze_first(const model::Recording& recording) {
+  return diagnose::analyze(diagnose::Profile{recording}, recording.devices.begin()->first);
 }
 
 std::string repeated(const std::string& piece, int times) {
@@ -86,7 +86,7 @@ TEST_CASE("a history that starts anywhere gives the same state at its end", "[hi
       auto& events = wrapped.devices.at(0).events;
       events.erase(events.begin(), events.begin() + lost);
       const auto derived = analyze_first(wrapped);
-      CHECK(derived.coverage == Coverage::partial);
+      CHECK(derived.coverage == diagnose::Coverage::partial);
       CHECK(derived.timeline.reserved_bytes.back() == *truth.at_end.reserved_bytes);
       CHECK(*derived.peak_requested_bytes <= *truth.peak_requested_bytes);
       if (truth.out_of_memory.empty()) continue;
@@ -98,7 +98,7 @@ TEST_CASE("a history that starts anywhere gives the same state at its end", "[hi
 }
 
 TEST_CASE("the site is the innermost frame of the user's own code", "[history]") {
-  Recording recording;
+  model::Recording recording;
   recording.frames = {{"??", 0, "torch::unwind::unwind()"},
                       {"Linear.cpp", 0, "at::native::linear()"},
                       {"/env/site-packages/torch/nn/linear.py", 1, "forward"},
@@ -106,7 +106,7 @@ TEST_CASE("the site is the innermost frame of the user's own code", "[history]")
                       {"/home/me/torch/model.py", 3, "step"},
                       {"train.py", 4, "<module>"}};
   recording.stacks = {{}, {0, 1, 2, 3, 4, 5}, {0, 1, 2, 3}, {0, 1}};
-  const Sites sites{recording};
+  const model::Sites sites{recording};
   CHECK(sites.name(sites.of(0)) == "(no stack)");
   CHECK(sites.name(sites.of(1)) == "/home/me/torch/model.py:3 (step)");
   CHECK(sites.brief_name(sites.of(2)) == "transformers/bert.py:2 (attend)");
@@ -115,22 +115,22 @@ TEST_CASE("the site is the innermost frame of the user's own code", "[history]")
 }
 
 TEST_CASE("the code that torch.compile generates is no site, wherever its cache is", "[history]") {
-  Recording recording;
+  model::Recording recording;
   recording.frames = {{"/scratch/cache/eu/ceu6ckefwzqhru2sza7zzimwe4ufvpntojsmviok33yvmk6c5dn2.py", 1475, "call"},
                       {"/scratch/on/config.py", 25, "step"}};
   recording.stacks = {{}, {0, 1}};
-  const Sites sites{recording};
+  const model::Sites sites{recording};
   CHECK(sites.name(sites.of(1)) == "/scratch/on/config.py:25 (step)");
 }
 
 TEST_CASE("the segments at a failure hold the blocks that were live then", "[history]") {
   using enum Action;
-  Recording recording;
+  model::Recording recording;
   recording.devices[0].segments = {{.address = GiB, .bytes = 20 * MiB}};
   recording.devices[0].events = {
-      {GiB, 20 * MiB, 0, no_stack, add_segment},         {GiB, 4 * MiB, 0, no_stack, allocate},
-      {GiB + (4 * MiB), 6 * MiB, 0, no_stack, allocate}, {GiB, 4 * MiB, 0, no_stack, free},
-      {0, 12 * MiB, 0, no_stack, out_of_memory},         {GiB + (4 * MiB), 6 * MiB, 0, no_stack, free}};
+      {GiB, 20 * MiB, 0, model::no_stack, add_segment},         {GiB, 4 * MiB, 0, model::no_stack, allocate},
+      {GiB + (4 * MiB), 6 * MiB, 0, model::no_stack, allocate}, {GiB, 4 * MiB, 0, model::no_stack, free},
+      {0, 12 * MiB, 0, model::no_stack, out_of_memory},         {GiB + (4 * MiB), 6 * MiB, 0, model::no_stack, free}};
   const auto segments = analyze_first(recording).segments_at_failure;
   REQUIRE(segments.size() == 1);
   REQUIRE(segments[0].blocks.size() == 1);
@@ -139,25 +139,25 @@ TEST_CASE("the segments at a failure hold the blocks that were live then", "[his
 }
 
 TEST_CASE("an inline wrapper from the CUDA Toolkit's headers is no site", "[history]") {
-  Recording recording;
+  model::Recording recording;
   recording.frames = {{"/opt/cuda/include/cuda_device_runtime_api.h", 297, "cudaGraphLaunch_ptsz", "job"},
                       {"/opt/cuda/include/cuda_runtime.h", 648, "cudaMalloc<float>", "job"},
                       {"job.cu", 63, "cudaMallocChecked", "job"}};
   recording.stacks = {{}, {0, 2}, {1, 2}};
-  const Sites sites{recording};
+  const model::Sites sites{recording};
   CHECK(sites.name(sites.of(1)) == "job.cu:63 (cudaMallocChecked)");
   CHECK(sites.of(2) == sites.of(1));
 }
 
 TEST_CASE("Windows paths are read, and a backward site is its autograd node", "[history]") {
-  Recording recording;
+  model::Recording recording;
   recording.frames = {{R"(C:\work\.venv\Lib\site-packages\torch\nn\linear.py)", 125, "forward"},
                       {R"(C:\work\train.py)", 12, "step"},
                       {"??", 0, "at::native::mul(at::Tensor const&, at::Tensor const&)"},
                       {"??", 0, "torch::autograd::generated::MulBackward0::apply(std::vector<at::Tensor>&&)"},
                       {"??", 0, "torch::autograd::CppNode<vision::ops::RoiAlign>::apply(std::vector<at::Tensor>&&)"}};
   recording.stacks = {{}, {0, 1}, {2, 3}, {2, 4}};
-  const Sites sites{recording};
+  const model::Sites sites{recording};
   CHECK(sites.name(sites.of(1)) == R"(C:\work\train.py:12 (step))");
   CHECK(sites.name(sites.of(2)) == "MulBackward0");
   CHECK(sites.name(sites.of(3)) == "RoiAlign");
@@ -168,7 +168,7 @@ TEST_CASE("a history of one event gives no peak", "[history]") {
   auto& events = recording.devices.at(0).events;
   events.erase(events.begin(), events.end() - 1);
   const auto analysis = analyze_first(recording);
-  CHECK(analysis.coverage == Coverage::none);
+  CHECK(analysis.coverage == diagnose::Coverage::none);
   CHECK_FALSE(analysis.peak_requested_bytes);
 }
 
@@ -181,18 +181,18 @@ TEST_CASE("a damaged JAX profile is read or refused, and nothing else", "[pickle
 TEST_CASE("a poorer recording gives the same answer or none", "[history]") {
   const auto read_job = [](const char* name) { return read_recording("tests/data/jobs/"s + name + ".pickle.gz"); };
   auto stackless = read_job("gathered_predictions");
-  for (auto& event : stackless.devices.at(0).events) event.stack = no_stack;
-  CHECK(analyze_first(stackless).out_of_memory.back().diagnosis == Diagnosis::unknown);
+  for (auto& event : stackless.devices.at(0).events) event.stack = model::no_stack;
+  CHECK(analyze_first(stackless).out_of_memory.back().diagnosis == diagnose::Diagnosis::unknown);
 
   auto renamed = read_job("mlp_evaluation_keeps_graphs");
   for (auto& frame : renamed.frames) frame.file = frame.file == "development_jobs.py" ? "cache_latents.py" : frame.file;
-  CHECK(analyze_first(renamed).out_of_memory.back().diagnosis == Diagnosis::leak);
+  CHECK(analyze_first(renamed).out_of_memory.back().diagnosis == diagnose::Diagnosis::leak);
 
   auto wrapped = read_job("mlp_adam_temporaries");
   const auto truth = analyze_first(wrapped).out_of_memory.back().roles;
   auto& events = wrapped.devices.at(0).events;
   events.erase(events.begin(), events.begin() + (std::ssize(events) / 2));
-  CHECK(analyze_first(wrapped).out_of_memory.back().roles[Role::gradients] == truth[Role::gradients]);
+  CHECK(analyze_first(wrapped).out_of_memory.back().roles[infer::Role::gradients] == truth[infer::Role::gradients]);
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::formats

@@ -6,7 +6,7 @@
 #include "report/picture.hpp"
 #include "support/catch.hpp"
 
-namespace gpuinfo::snapshot {
+namespace gpuinfo::job::model {
 namespace {
 
 Recording random_tracer_events(std::uint32_t seed) {
@@ -36,8 +36,8 @@ Recording random_tracer_events(std::uint32_t seed) {
 }
 
 auto facts_of(Recording recording) {
-  const Profile profile{std::move(recording)};
-  const auto analysis = analyze(profile, 0);
+  const diagnose::Profile profile{std::move(recording)};
+  const auto analysis = diagnose::analyze(profile, 0);
   std::vector<std::uint64_t> facts{*analysis.peak_requested_bytes, analysis.at_end.requested_bytes,
                                    analysis.out_of_memory_count, analysis.out_of_memory.front().live_bytes,
                                    analysis.out_of_memory.back().live_bytes};
@@ -59,9 +59,9 @@ TEST_CASE("thinning keeps the peak, the failures and the end, with their owners"
 
 TEST_CASE("a timeline of any resolution has the exact peak, and its layers add up", "[thinning]") {
   for (std::uint32_t seed = 1; seed <= 5; ++seed) {
-    const Profile profile{random_tracer_events(seed)};
+    const diagnose::Profile profile{random_tracer_events(seed)};
     const std::size_t stretch_count = seed * seed;
-    const auto analysis = analyze(profile, 0, {}, {}, {stretch_count, 100});
+    const auto analysis = diagnose::analyze(profile, 0, {}, {}, {stretch_count, 100});
     const auto& requested = analysis.timeline.requested_bytes;
     CHECK(requested.size() <= 10 * stretch_count);
     CHECK(std::ranges::max(requested) == *analysis.peak_requested_bytes);
@@ -73,12 +73,12 @@ TEST_CASE("a timeline of any resolution has the exact peak, and its layers add u
 }
 
 TEST_CASE("a thinned chart keeps a spike and a dip of one sample, at their positions", "[thinning]") {
-  picture::LineChart chart{.lines = {{"flat", std::vector<double>(10'000, 5)}}};
+  report::picture::LineChart chart{.lines = {{"flat", std::vector<double>(10'000, 5)}}};
   for (int i = 0; i < 10'000; ++i) chart.positions.push_back(i);
   chart.lines[0].values[4321] = 9;
-  chart.lines[0].values[4322] = picture::missing;
+  chart.lines[0].values[4322] = report::picture::missing;
   chart.lines[0].values[77] = 1;
-  const auto thin = picture::thinned(chart, 50);
+  const auto thin = report::picture::thinned(chart, 50);
   const auto position_of = [&](double value) {
     const auto& values = thin.lines[0].values;
     return thin.positions.at(static_cast<std::size_t>(std::ranges::find(values, value) - values.begin()));
@@ -88,4 +88,4 @@ TEST_CASE("a thinned chart keeps a spike and a dip of one sample, at their posit
   CHECK(position_of(1) == 77);
 }
 
-}  // namespace gpuinfo::snapshot
+}  // namespace gpuinfo::job::model

@@ -4,7 +4,7 @@
 #include "support/catch.hpp"
 #include "support/files.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::node {
 
 TEST_CASE("available host memory respects the tightest cgroup", "[host]") {
   const testing::Folder root;
@@ -41,4 +41,4 @@ TEST_CASE("a device file that cannot be opened is explained by its errno", "[hos
   CHECK_THAT(advice(EACCES), has("group"));
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::node

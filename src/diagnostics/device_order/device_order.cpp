@@ -1,4 +1,4 @@
-#include "diagnostics/device_order.hpp"
+#include "diagnostics/device_order/device_order.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -10,12 +10,12 @@
 #include "health/rules.hpp"
 #include "node/ledger.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::device_order {
 namespace {
 
 constexpr auto last = std::numeric_limits<std::uint64_t>::max();
 
-std::uint64_t sort_value(const Gpu& gpu, SortKey key) {
+std::uint64_t sort_value(const node::Gpu& gpu, SortKey key) {
   switch (key) {
     case SortKey::index: return gpu.id.index ? static_cast<std::uint64_t>(*gpu.id.index) : last;
     case SortKey::cuda: return gpu.cuda ? static_cast<std::uint64_t>(gpu.cuda->ordinal) : last;
@@ -29,17 +29,17 @@ std::uint64_t sort_value(const Gpu& gpu, SortKey key) {
 }
 
 // `pass` if a job could use the GPU now, `fail` if not, and `incomplete` if its state could not be read.
-CheckStatus fitness_of(const Gpu& gpu, const std::vector<Check>& counters_of_card, const PickRequest& request) {
+CheckStatus fitness_of(const node::Gpu& gpu, const std::vector<Check>& counters_of_card, const PickRequest& request) {
   if (gpu.problem)
     return gpu.problem->blames_gpu() || gpu.problem->kind == ErrorKind::unavailable ? CheckStatus::fail
                                                                                     : CheckStatus::incomplete;
-  if (!gpu.cuda || gpu.modes.compute.is(ComputeMode::prohibited)) return CheckStatus::fail;
+  if (!gpu.cuda || gpu.modes.compute.is(node::ComputeMode::prohibited)) return CheckStatus::fail;
   auto worst = gpu.modes.compute.failed() && !gpu.id.is_mig_instance ? CheckStatus::incomplete : CheckStatus::pass;
-  if (gpu.modes.compute.is(ComputeMode::exclusive)) {
-    if (runs_a_job(gpu)) return CheckStatus::fail;
+  if (gpu.modes.compute.is(node::ComputeMode::exclusive)) {
+    if (node::runs_a_job(gpu)) return CheckStatus::fail;
     if (gpu.processes.failed()) worst = CheckStatus::incomplete;
   }
-  if (request.min_free) worst = std::max(worst, check_free_memory(gpu.memory, *request.min_free).status);
+  if (request.min_free) worst = std::max(worst, node::check_free_memory(gpu.memory, *request.min_free).status);
   for (const auto& check : counters_of_card) {
     if (check.status > CheckStatus::warn) worst = std::max(worst, check.status);
   }
@@ -47,7 +47,7 @@ CheckStatus fitness_of(const Gpu& gpu, const std::vector<Check>& counters_of_car
 }
 
 // nvidia-smi's indices of the visible GPUs, in the given order.
-std::string indices_by(std::vector<Gpu> gpus, SortKey key) {
+std::string indices_by(std::vector<node::Gpu> gpus, SortKey key) {
   sort_gpus(gpus, key);
   std::vector<std::string> indices;
   for (const auto& gpu : gpus) {
@@ -58,23 +58,23 @@ std::string indices_by(std::vector<Gpu> gpus, SortKey key) {
 
 }  // namespace
 
-void sort_gpus(std::vector<Gpu>& gpus, SortKey key) {
-  const auto best_value = [key](const Gpu& gpu) {
+void sort_gpus(std::vector<node::Gpu>& gpus, SortKey key) {
+  const auto best_value = [key](const node::Gpu& gpu) {
     auto best = last;
-    for (const auto* each : with_instances(gpu)) best = std::min(best, sort_value(*each, key));
+    for (const auto* each : node::with_instances(gpu)) best = std::min(best, sort_value(*each, key));
     return best;
   };
   std::ranges::stable_sort(gpus, {}, best_value);
 }
 
-Pick pick_gpus(const std::vector<Gpu>& gpus, const PickRequest& request) {
-  std::vector<Gpu> usable;
+Pick pick_gpus(const std::vector<node::Gpu>& gpus, const PickRequest& request) {
+  std::vector<node::Gpu> usable;
   std::uint64_t unread = 0;
   for (const auto& card : gpus) {
     auto counters = health::check_counters(card, {});
     counters.push_back(health::check_fabric(card, {}));
     if (card.problem) counters.clear();
-    for (const auto* gpu : with_instances(card)) {
+    for (const auto* gpu : node::with_instances(card)) {
       const auto fitness = fitness_of(*gpu, counters, request);
       if (fitness == CheckStatus::pass) usable.push_back(*gpu);
       if (fitness == CheckStatus::incomplete) ++unread;
@@ -96,7 +96,7 @@ Pick pick_gpus(const std::vector<Gpu>& gpus, const PickRequest& request) {
   return pick;
 }
 
-Check check_device_order(const std::vector<Gpu>& gpus) {
+Check check_device_order(const std::vector<node::Gpu>& gpus) {
   const std::string id = "devices.order";
   const auto by_index = indices_by(gpus, SortKey::index);
   const auto by_cuda = indices_by(gpus, SortKey::cuda);
@@ -111,4 +111,4 @@ Check check_device_order(const std::vector<Gpu>& gpus) {
       "Name GPUs by UUID in CUDA_VISIBLE_DEVICES, or set CUDA_DEVICE_ORDER=PCI_BUS_ID to make CUDA follow nvidia-smi."};
 }
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::device_order

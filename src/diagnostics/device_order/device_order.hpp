@@ -8,12 +8,12 @@
 #include "core/quantities.hpp"
 #include "node/gpu.hpp"
 
-namespace gpuinfo {
+namespace gpuinfo::device_order {
 
 enum class SortKey : std::uint8_t { index, cuda, rank, pci, free };
 
 // A GPU that lacks the key comes last, and equals keep their order.
-void sort_gpus(std::vector<Gpu>& gpus, SortKey key);
+void sort_gpus(std::vector<node::Gpu>& gpus, SortKey key);
 
 struct PickRequest {
   std::uint64_t count = 1;
@@ -27,9 +27,9 @@ struct Pick {
 };
 
 // The best GPUs and MIG instances that a job could use now. A GPU whose state could not be read is never picked.
-Pick pick_gpus(const std::vector<Gpu>& gpus, const PickRequest& request);
+Pick pick_gpus(const std::vector<node::Gpu>& gpus, const PickRequest& request);
 
 // Whether nvidia-smi, CUDA and speed put the visible GPUs in the same order.
-Check check_device_order(const std::vector<Gpu>& gpus);
+Check check_device_order(const std::vector<node::Gpu>& gpus);
 
-}  // namespace gpuinfo
+}  // namespace gpuinfo::device_order
