@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/help.hpp"
+#include "core/checks/any_command.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::cli {
@@ -85,7 +86,7 @@ class Parser {
     const auto bytes = to_integer(trim(text));
     if (!bytes || *bytes == 0 || *bytes >= 1'000'000) return;
     result_.warnings.push_back(
-        {"usage.units", CheckStatus::warn,
+        {checks::usage_units, CheckStatus::warn,
          fmt::format("{} {} has no unit, so it means {}.", name, *bytes, format_count(*bytes, "byte")),
          fmt::format("Write {0}MiB or {0}GiB if you meant that, or {0}B to silence this warning.", *bytes)});
   }

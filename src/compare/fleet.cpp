@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "compare/compare.hpp"
+#include "core/checks/compare.hpp"
 #include "core/statistics.hpp"
 
 namespace gpuinfo::compare {
@@ -119,12 +120,12 @@ std::vector<OddVersion> find_odd_versions(const Versions& versions) {
 
 std::vector<Check> judge(const Fleet& fleet, std::size_t report_count, std::uint64_t figures_judged) {
   std::vector<Check> checks{
-      {"compare.status", CheckStatus::pass,
+      {checks::compare_status, CheckStatus::pass,
        report_count == 1 ? "The report passed." : fmt::format("All {} reports passed.", report_count)},
-      {"compare.outliers", CheckStatus::pass,
+      {checks::compare_outliers, CheckStatus::pass,
        fmt::format("None of {} stands out from those of other GPUs of the same model.",
                    format_count(figures_judged, "figure"))},
-      {"compare.versions", CheckStatus::pass, "No driver or VBIOS version differs."}};
+      {checks::compare_versions, CheckStatus::pass, "No driver or VBIOS version differs."}};
   if (!fleet.troubled.empty()) {
     const auto& worst = *fleet.troubled.front();
     checks[0] = {checks[0].id, worst.weight(),
@@ -183,8 +184,9 @@ Fleet compare_fleet(const std::vector<SavedReport>& reports, const std::vector<R
     for (auto check : compare_runs(runs, tolerance).checks) {
       // The fleet's own compare.status already covers each run's status. And runs that were not meant as a series need
       // not have the same figures, so a missing figure is at most a warning.
-      if (check.id == "compare.status" || check.status <= CheckStatus::pass) continue;
-      if (!is_of_one_command && (check.id != "compare.regression" || check.status == CheckStatus::incomplete)) continue;
+      if (check.id == checks::compare_status || check.status <= CheckStatus::pass) continue;
+      if (!is_of_one_command && (check.id != checks::compare_regression || check.status == CheckStatus::incomplete))
+        continue;
       if (check.status == CheckStatus::incomplete) check.status = CheckStatus::warn;
       check.message.insert(0, runs.back()->host + ": ");
       fleet.checks.push_back(std::move(check));

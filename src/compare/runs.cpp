@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "compare/compare.hpp"
+#include "core/checks/compare.hpp"
 #include "core/statistics.hpp"
 
 namespace gpuinfo::compare {
@@ -75,14 +76,14 @@ class RunComparison {
     judge_statuses();
     const auto histories = histories_of(runs_);
     for (const auto& history : histories) compare_gpu(history, histories);
-    if (std::ranges::count(changes_.checks, "compare.regression", &Check::id) == 0) conclude_without_regression();
+    if (std::ranges::count(changes_.checks, checks::compare_regression, &Check::id) == 0) conclude_without_regression();
     return std::move(changes_);
   }
 
  private:
   [[nodiscard]] const char* which() const { return runs_.size() == 2 ? "second" : "latest"; }
 
-  Check& add_check(const char* id, CheckStatus status, std::string message, std::string remedy = {}) {
+  Check& add_check(CheckId id, CheckStatus status, std::string message, std::string remedy = {}) {
     return changes_.checks.emplace_back(Check{id, status, std::move(message), std::move(remedy)});
   }
 
@@ -93,32 +94,33 @@ class RunComparison {
 
   void judge_statuses() {
     if (latest_.weight() > CheckStatus::pass) {
-      add_check("compare.status", latest_.weight(),
+      add_check(checks::compare_status, latest_.weight(),
                 fmt::format("The {} run did not pass: {}", which(), latest_.verdict));
       return;
     }
     const auto failed = std::ranges::find(runs_, CheckStatus::fail, &SavedReport::weight);
     if (runs_.size() > 2 && failed != runs_.end())
       add_check(
-          "compare.status", CheckStatus::warn,
+          checks::compare_status, CheckStatus::warn,
           fmt::format("The latest run passed, but the run of {} failed: {}", (*failed)->time, (*failed)->verdict));
   }
 
   void conclude_without_regression() {
     if (unjudged_ > 0) {
-      add_check("compare.regression", CheckStatus::warn,
+      add_check(checks::compare_regression, CheckStatus::warn,
                 fmt::format("Nothing got worse, but the earlier value of {} was measured beside another process.",
                             format_count(unjudged_, "figure")),
                 "Measure the baseline again when the GPU is idle.");
       return;
     }
     if (judged_ > 0) {
-      add_check("compare.regression", CheckStatus::pass,
+      add_check(checks::compare_regression, CheckStatus::pass,
                 fmt::format("None of {} got worse by more than {}.", format_count(judged_, "figure"),
                             format_percent(tolerance_)));
       return;
     }
-    add_check("compare.regression", previous_.command == latest_.command ? CheckStatus::skip : CheckStatus::incomplete,
+    add_check(checks::compare_regression,
+              previous_.command == latest_.command ? CheckStatus::skip : CheckStatus::incomplete,
               fmt::format("The reports, of {} and {}, share no figure that could regress.", previous_.command,
                           latest_.command));
   }
@@ -140,7 +142,7 @@ class RunComparison {
     const auto* latest = history.in_runs.back();
     if (latest == nullptr) {
       if (has_gone(history, all))
-        add_check("compare.missing", CheckStatus::fail,
+        add_check(checks::compare_missing, CheckStatus::fail,
                   fmt::format("{} ({}) is not in the {} report.", label_of(first), first.uuid, which()));
       return;
     }
@@ -188,7 +190,7 @@ class RunComparison {
                          : fmt::format("was measured at another size{}", disturbed ? ", beside another process" : "");
     changes_.figures.push_back({label_of(gpu), *before.name, before.value, Unknown{"it " + why}});
     // If the latest run did not pass, its own verdict explains the missing figure, and should be the headline.
-    add_check("compare.missing", disturbed ? CheckStatus::warn : CheckStatus::incomplete,
+    add_check(checks::compare_missing, disturbed ? CheckStatus::warn : CheckStatus::incomplete,
               fmt::format("{}: {} {}.", label_of(gpu), *before.name, why))
         .incidental = latest_.weight() > CheckStatus::pass;
   }
@@ -204,7 +206,7 @@ class RunComparison {
     const auto* remedy = now.disturbed ? "Measure again when the GPU is idle."
                          : regressed   ? ""
                                      : "ECC corrected these errors. If the count keeps rising, the memory is failing.";
-    add_check("compare.regression", regressed ? CheckStatus::fail : CheckStatus::warn,
+    add_check(checks::compare_regression, regressed ? CheckStatus::fail : CheckStatus::warn,
               fmt::format("{}: {} {}{}.", label_of(gpu), *now.name, how, caveat), remedy);
   }
 
@@ -216,7 +218,7 @@ class RunComparison {
       if (then == nullptr || then->disturbed || then->size_bytes != reference.size_bytes) continue;
       const bool low = got_worse(reference, *then, tolerance_);
       if (low && was_good) {
-        add_check("compare.regression", CheckStatus::warn,
+        add_check(checks::compare_regression, CheckStatus::warn,
                   fmt::format("{}: {} was {} worse in the run of {}, and has recovered.", label_of(gpu), *then->name,
                               format_percent(shortfall(*then, reference.value)), runs_[run]->time));
         return;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/check_id.hpp"
 #include "core/reading.hpp"
 #include "gpuinfo/error.hpp"
 
@@ -12,8 +13,15 @@ namespace gpuinfo {
 // In rising order of severity. A set of checks has the status of its worst.
 enum class CheckStatus : std::uint8_t { skip, pass, warn, incomplete, fail };
 
+// What a rule concluded, before it is filed under a check's id.
+struct Finding {
+  CheckStatus status;
+  std::string message;
+  std::string remedy{};
+};
+
 struct Check {
-  std::string id;  // stable, and listed in docs/checks.md
+  CheckId id;
   CheckStatus status = CheckStatus::incomplete;
   std::string message;
   std::string remedy{};
@@ -23,13 +31,11 @@ struct Check {
   bool routine = false;
 };
 
-inline Check check_for(std::string id, const Problem& problem) {
-  return {std::move(id), problem.blames_gpu() ? CheckStatus::fail : CheckStatus::incomplete, problem.summary(),
-          problem.remedy};
-}
+Check check_from(CheckId id, Finding finding);
+Check check_for(CheckId id, const Problem& problem);
 
 // The check for a value that could not be read: `skip` if the card lacks the value, `incomplete` if the query failed.
-Check not_checked(std::string id, const Unknown& why);
+Check not_checked(CheckId id, const Unknown& why);
 
 inline void append(std::vector<Check>& checks, const std::vector<Check>& more) {
   checks.insert(checks.end(), more.begin(), more.end());

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/checks/health.hpp"
 #include "core/remedies.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
@@ -13,7 +14,7 @@ GpuCounts count_gpus(const node::Node& node, const node::Host& host, std::option
 }
 
 Check check_gpu_count(const GpuCounts& counts) {
-  const std::string id = "node.gpu_count";
+  const auto id = checks::node_gpu_count;
   const auto look = or_tell_provider(
       "Look for the missing GPU in the kernel log (dmesg) and in lspci, then reboot or reseat the card.");
   const auto listed = fmt::format("The driver lists {}", format_count(counts.in_driver, "GPU"));
@@ -46,7 +47,7 @@ std::optional<Check> check_distinct(const std::vector<node::Gpu>& gpus) {
              (other.id.pci_address && gpu->id.pci_address.is(*other.id.pci_address));
     };
     if (std::any_of(gpus.begin(), gpu, is_same)) {
-      return Check{"node.distinct_gpus", fail, "The driver lists the same card more than once.",
+      return Check{checks::node_distinct_gpus, fail, "The driver lists the same card more than once.",
                    remedies::or_change_machine(
                        "The NVML library may have been tampered with. Do not trust this host's count of GPUs.")};
     }
@@ -54,9 +55,9 @@ std::optional<Check> check_distinct(const std::vector<node::Gpu>& gpus) {
   for (const auto& gpu : gpus) {
     const auto unknown = first_unknown(gpu.id.uuid, gpu.id.pci_address);
     // A lost GPU is reported by its own check.
-    if (unknown) return not_checked("node.distinct_gpus", {unknown->reason, unknown->failed && !gpu.problem});
+    if (unknown) return not_checked(checks::node_distinct_gpus, {unknown->reason, unknown->failed && !gpu.problem});
   }
-  return Check{"node.distinct_gpus", pass, "Each GPU has a UUID and a PCI address of its own."};
+  return Check{checks::node_distinct_gpus, pass, "Each GPU has a UUID and a PCI address of its own."};
 }
 
 }  // namespace gpuinfo::health

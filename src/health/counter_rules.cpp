@@ -2,6 +2,8 @@
 #include <array>
 #include <cmath>
 
+#include "core/checks/health.hpp"
+#include "core/checks/others.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
 
@@ -63,7 +65,7 @@ Finding judge_recovery(node::Recovery action) {
 }
 
 Check check_repairs(const node::Health& health) {
-  const std::string id = "health.repair";
+  const auto id = checks::health_repair;
   if (health.unrepairable_memory.is(true))
     return {id, fail, "The GPU has bad memory that cannot be repaired.", replace_card};
   const auto& pending = health.pending_repairs;
@@ -94,7 +96,7 @@ Finding judge_slowdowns(const node::Slowdowns& now) {
 }
 
 Check check_temperature(const node::Gpu& gpu, const Thresholds& thresholds) {
-  const std::string id = "health.temperature";
+  const auto id = checks::health_temperature;
   const auto& celsius = gpu.health.temperature_celsius;
   if (!celsius) return not_checked(id, {celsius.reason(), celsius.failed() || thresholds.celsius.has_value()});
   const auto& shutdown = gpu.details.power.shutdown_celsius;
@@ -112,7 +114,7 @@ Check check_temperature(const node::Gpu& gpu, const Thresholds& thresholds) {
 }
 
 Check check_power_limit(const node::PowerAndCooling& power) {
-  const std::string id = "health.power_limit";
+  const auto id = checks::health_power_limit;
   if (const auto unknown = first_unknown(power.limit_watts, power.default_limit_watts))
     return not_checked(id, *unknown);
   const auto figures = fmt::format("The power limit is {:.0f} W, and the default {:.0f} W.", *power.limit_watts,
@@ -136,21 +138,22 @@ double allowed_replays_per_minute(const node::PcieLink& link) {
 std::vector<Check> check_counters(const node::Gpu& gpu, const Thresholds& thresholds) {
   const auto& health = gpu.health;
   const auto& ecc = gpu.details.ecc;
-  std::vector checks{apply("health.ecc", ecc.uncorrected, [&](std::uint64_t count) { return judge_ecc(count, ecc); })};
+  std::vector checks{
+      apply(checks::health_ecc, ecc.uncorrected, [&](std::uint64_t count) { return judge_ecc(count, ecc); })};
 
   // A card has row remapping, page retirement or neither. If it has neither, only one of the two skips is reported.
-  const auto rows = apply("health.row_remapping", health.rows,
+  const auto rows = apply(checks::health_row_remapping, health.rows,
                           [&](const node::RowRemapping& each) { return judge_rows(each, thresholds); });
-  const auto pages = apply("health.retired_pages", health.retired_pages,
+  const auto pages = apply(checks::health_retired_pages, health.retired_pages,
                            [&](const node::RetiredPages& each) { return judge_pages(each, thresholds); });
   if (rows.status != skip || pages.status == skip) checks.push_back(rows);
   if (pages.status != skip) checks.push_back(pages);
 
-  append(checks, {apply("health.sram", health.sram_threshold_exceeded, judge_sram),
-                  apply("health.recovery", health.recovery, judge_recovery),
-                  apply("health.slowdown", health.slowdowns, judge_slowdowns), check_temperature(gpu, thresholds),
+  append(checks, {apply(checks::health_sram, health.sram_threshold_exceeded, judge_sram),
+                  apply(checks::health_recovery, health.recovery, judge_recovery),
+                  apply(checks::health_slowdown, health.slowdowns, judge_slowdowns), check_temperature(gpu, thresholds),
                   check_power_limit(gpu.details.power), check_repairs(health),
-                  apply("health.inforom", health.inforom_valid, judge_inforom)});
+                  apply(checks::health_inforom, health.inforom_valid, judge_inforom)});
   return checks;
 }
 
@@ -168,7 +171,7 @@ std::string_view describe(node::Recovery action) {
 
 std::optional<Check> check_at_a_glance(const node::Gpu& gpu) {
   for (const auto& check : check_counters(gpu, {})) {
-    if (check.status == fail) return Check{"info.fault", warn, check.message, see_passive_check};
+    if (check.status == fail) return Check{checks::info_fault, warn, check.message, see_passive_check};
   }
   return std::nullopt;
 }
@@ -180,10 +183,10 @@ bool needs_reset_or_reboot(node::Recovery action) {
 Check check_replays(const Reading<Rise>& replays, const node::PcieLink& link, const Thresholds& thresholds) {
   if (const auto failure = first_failure(link.max_generation, link.max_width);
       failure && !thresholds.replays_per_minute)
-    return not_checked("pcie.replays", *failure);
+    return not_checked(checks::pcie_replays, *failure);
   const double limit = thresholds.replays_per_minute ? static_cast<double>(*thresholds.replays_per_minute)
                                                      : allowed_replays_per_minute(link);
-  return apply("pcie.replays", replays, [&](const Rise& rise) -> Finding {
+  return apply(checks::pcie_replays, replays, [&](const Rise& rise) -> Finding {
     // A run under a minute counts as a whole minute, so that a single burst is not extrapolated to a high rate.
     const double per_minute = static_cast<double>(rise.count) / std::max(rise.over.count() / 60, 1.0);
     const auto figures = fmt::format("The GPU had {} in {}, and the limit is {:.0f} a minute.",

@@ -22,17 +22,9 @@ inline const std::string cool = or_change_machine("Check the fans and the air fl
 inline const std::string check_power_supply = or_change_machine("Check the power supply and its cables.");
 inline constexpr const char* see_passive_check = "Run gpuinfo check --level passive for the details and the remedy.";
 
-struct Finding {
-  CheckStatus status;
-  std::string message;
-  std::string remedy{};
-};
-
 template <class T, class Rule>
-Check apply(std::string id, const Reading<T>& reading, const Rule& rule) {
-  if (!reading) return not_checked(std::move(id), reading.unknown());
-  Finding finding = rule(*reading);
-  return {std::move(id), finding.status, std::move(finding.message), std::move(finding.remedy)};
+Check apply(CheckId id, const Reading<T>& reading, const Rule& rule) {
+  return reading ? check_from(id, rule(*reading)) : not_checked(id, reading.unknown());
 }
 
 // If a reading failed (`gap`), it may have hidden a fault, so any result but `fail` becomes `incomplete`.

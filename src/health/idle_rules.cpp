@@ -1,3 +1,4 @@
+#include "core/checks/health.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
 #include "node/ledger.hpp"
@@ -11,7 +12,7 @@ bool is_settling(const node::Gpu& gpu) {
 }
 
 Check check_idle(const node::Gpu& gpu) {
-  const std::string id = "health.idle";
+  const auto id = checks::health_idle;
   const auto* remedy = "Run gpuinfo memstat to see what is using the GPU.";
   if (node::runs_a_job(gpu))
     return {id, fail, fmt::format("The GPU is in use by {}.", format_count(gpu.processes->size(), "process")), remedy};

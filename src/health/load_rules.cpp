@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/load.hpp"
+#include "core/checks/memtest.hpp"
 #include "core/text.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
@@ -20,7 +22,7 @@ Reading<std::uint64_t> rise(const Reading<std::uint64_t>& before, const Reading<
 }
 
 Check check_ecc_under_load(const node::Ecc& before, const node::Ecc& after) {
-  const std::string id = "load.ecc";
+  const auto id = checks::load_ecc;
   const auto corrected = rise(before.corrected, after.corrected);
   const auto uncorrected = rise(before.uncorrected, after.uncorrected);
   if (uncorrected && *uncorrected > 0) {
@@ -37,7 +39,7 @@ Check check_ecc_under_load(const node::Ecc& before, const node::Ecc& after) {
 }
 
 Check check_remapping_under_load(const Reading<node::RowRemapping>& before, const Reading<node::RowRemapping>& after) {
-  const std::string id = "load.row_remapping";
+  const auto id = checks::load_row_remapping;
   if (const auto unknown = first_unknown(before, after)) return not_checked(id, *unknown);
   if (*before == *after) return {id, pass, "No memory row was remapped during the run."};
   if (after->failed && !before->failed)
@@ -47,7 +49,7 @@ Check check_remapping_under_load(const Reading<node::RowRemapping>& before, cons
 }
 
 Check check_retirement_under_load(const Reading<node::RetiredPages>& before, const Reading<node::RetiredPages>& after) {
-  const std::string id = "load.retired_pages";
+  const auto id = checks::load_retired_pages;
   if (const auto unknown = first_unknown(before, after)) return not_checked(id, *unknown);
   if (after->count <= before->count && (before->pending || !after->pending))
     return {id, pass, "No memory page was retired during the run."};
@@ -58,7 +60,7 @@ Check check_retirement_under_load(const Reading<node::RetiredPages>& before, con
 // A recovery action that the driver already asked for before the load is not this run's finding.
 std::optional<Check> check_recovery_under_load(const Reading<node::Recovery>& before,
                                                const Reading<node::Recovery>& after) {
-  const std::string id = "load.recovery";
+  const auto id = checks::load_recovery;
   if (after.failed()) return not_checked(id, after.unknown());
   if (!after || !needs_reset_or_reboot(*after) || before.is(*after)) return std::nullopt;
   return Check{id, fail, fmt::format("During the run, the driver began to ask for {}.", describe(*after)),
@@ -82,12 +84,12 @@ Finding judge_slowdown_counts(const node::SlowdownCounts& counts, const std::vec
 
 Check check_slowdown_under_load(const node::SlowdownCounts& counts) {
   const auto rule = [&](const std::vector<std::string>& names) { return judge_slowdown_counts(counts, names); };
-  return unless_gap(apply("load.slowdown", counts.names(), rule), counts.gap);
+  return unless_gap(apply(checks::load_slowdown, counts.names(), rule), counts.gap);
 }
 
 Check check_heat_under_load(const node::SensorSummary& celsius, const Reading<double>& slowdown_celsius,
                             std::optional<double> stop_celsius) {
-  const std::string id = "load.temperature";
+  const auto id = checks::load_temperature;
   const auto peak = celsius.peak();
   if (!peak) return not_checked(id, {peak.reason(), peak.failed() || stop_celsius.has_value()});
   const auto reached = fmt::format("The GPU reached {:.0f} C", *peak);
@@ -129,7 +131,7 @@ std::optional<Check> check_earlier_faults(const node::Gpu& before) {
   const bool had_errors = uncorrected && *uncorrected > 0;
   if (!had_errors && !(rows && (rows->pending || rows->failed)) && !(pages && pages->pending)) return std::nullopt;
   return Check{
-      "memtest.earlier_faults", warn,
+      checks::memtest_earlier_faults, warn,
       fmt::format("Before this test, the driver had already recorded {}.",
                   had_errors ? format_count(*uncorrected, "uncorrectable ECC error") : "a bad memory row or page"),
       see_passive_check};

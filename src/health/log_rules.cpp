@@ -9,6 +9,8 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/doctor.hpp"
+#include "core/checks/health.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
 
@@ -182,7 +184,7 @@ const JudgedEvent& most_severe(const std::vector<const JudgedEvent*>& events) {
   });
 }
 
-Check summarize(std::string id, const std::vector<const JudgedEvent*>& events, const JudgedLog& log,
+Check summarize(CheckId id, const std::vector<const JudgedEvent*>& events, const JudgedLog& log,
                 std::string_view subject) {
   const auto& worst = most_severe(events);
   std::set<std::string_view> kinds;
@@ -193,7 +195,7 @@ Check summarize(std::string id, const std::vector<const JudgedEvent*>& events, c
   if (worst.status == pass && worst.since.empty())
     message += worst.culprit == Culprit::program ? ". A program caused this error, not the GPU"
                                                  : ". This event needs no action";
-  Check check{std::move(id), worst.status, message + '.', worst.status == pass ? "" : remedy_for(worst.action)};
+  Check check{id, worst.status, message + '.', worst.status == pass ? "" : remedy_for(worst.action)};
   if (worst.status == warn && !worst.since.empty())
     check.remedy = "Nothing is needed now. Check again later, in case the error returns.";
   if (worst.status == fail && !log.file && worst.action != Action::reboot && worst.action != Action::inspect_card &&
@@ -241,7 +243,7 @@ JudgedLog judge_log(const node::KernelLog& log, const LogContext& context) {
 }
 
 Check check_logged_xids(const Reading<JudgedLog>& log, const LogContext& context, std::size_t gpu) {
-  const std::string id = "health.xid";
+  const auto id = checks::health_xid;
   if (!log) return not_checked(id, log.unknown());
   if (const auto& address = context.gpus.at(gpu).id.pci_address; !address) return not_checked(id, address.unknown());
   std::vector<const JudgedEvent*> own;
@@ -253,7 +255,7 @@ Check check_logged_xids(const Reading<JudgedLog>& log, const LogContext& context
 }
 
 Check check_node_log(const Reading<JudgedLog>& log, const LogContext& context) {
-  const std::string id = "node.kernel_log";
+  const auto id = checks::node_kernel_log;
   if (!log) return not_checked(id, log.unknown());
   std::vector<const JudgedEvent*> events;
   for (const auto& each : log->events) {
@@ -279,7 +281,7 @@ std::vector<Check> explain_missing_gpus(const node::KernelLog& log, LogContext c
   std::vector<Check> checks;
   for (const auto& [address, events] : by_gpu) {
     const auto& cause = most_severe(events);
-    checks.push_back({"doctor.kernel_log", warn,
+    checks.push_back({checks::doctor_kernel_log, warn,
                       fmt::format("{}{} appears {}: \"{}\"", cause.meaning, subject_of(cause, context),
                                   when(cause, judged), cause.event.line),
                       remedy_for(cause.action)});

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/health.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "health/finding.hpp"
@@ -146,7 +147,7 @@ Finding judge_fabric(const node::Fabric& fabric, const LinkContext& context) {
 }  // namespace
 
 Check check_nvlinks(const node::Gpu& gpu, const LinkContext& context, const Thresholds& thresholds) {
-  const std::string id = "health.nvlink";
+  const auto id = checks::health_nvlink;
   const auto& links = gpu.health.nvlinks;
   if (gpu.id.mig_enabled.is(true)) return not_checked(id, {"MIG mode disables NVLink"});
   if (!links) return not_checked(id, {links.reason(), links.failed() || thresholds.nvlinks.has_value()});
@@ -159,7 +160,7 @@ Check check_nvlinks(const node::Gpu& gpu, const LinkContext& context, const Thre
 }
 
 Check check_fabric(const node::Gpu& gpu, const LinkContext& context) {
-  const std::string id = "health.fabric";
+  const auto id = checks::health_fabric;
   const auto& fabric = gpu.health.fabric;
   if (fabric && gpu.id.mig_enabled.is(true)) return not_checked(id, {"a GPU in MIG mode is not on the fabric"});
   if (fabric && fabric->state != node::FabricState::registered && gpu.id.mig_enabled.failed())

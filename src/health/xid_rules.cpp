@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/load.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
 #include "health/xid_catalog.hpp"
@@ -26,7 +27,7 @@ Action action_under_load(unsigned xid, const node::Conditions& conditions, const
 }  // namespace
 
 Check check_xids_under_load(const node::Conditions& conditions, const LoadLimits& limits) {
-  const std::string id = "load.xid";
+  const auto id = checks::load_xid;
   const auto& [counts, gap] = conditions.telemetry.xids();
   if (counts.empty()) return gap ? not_checked(id, *gap) : Check{id, pass, "No Xid during the run."};
   const auto action_of = [&](const auto& heard) { return action_under_load(heard.first, conditions, limits); };

@@ -15,16 +15,16 @@ LaunchShape shape_over(Words words) {
 
 }  // namespace
 
-Check DataVerdict::as_check(std::string id, std::string passed) const {
+Check DataVerdict::as_check(CheckId id, std::string passed) const {
   if (bad > 0) {
-    return {std::move(id), CheckStatus::fail,
+    return {id, CheckStatus::fail,
             fmt::format("The GPU returned wrong data in {} of {}.", bad, format_count(planned, "word")),
             "Run gpuinfo memtest, to tell faulty memory from a faulty driver."};
   }
   if (!intact())
-    return {std::move(id), CheckStatus::incomplete,
+    return {id, CheckStatus::incomplete,
             fmt::format("The GPU verified {} words of the test data, but {} were planned.", verified, planned)};
-  return {std::move(id), CheckStatus::pass, std::move(passed)};
+  return {id, CheckStatus::pass, std::move(passed)};
 }
 
 bool launches_block() {

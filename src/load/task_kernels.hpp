@@ -25,7 +25,7 @@ struct DataVerdict {
   [[nodiscard]] bool intact() const { return bad == 0 && verified == planned && planned > 0; }
 
   // A fail for wrong data, incomplete for data that was not all compared, and otherwise a pass with this message.
-  [[nodiscard]] Check as_check(std::string id, std::string passed) const;
+  [[nodiscard]] Check as_check(CheckId id, std::string passed) const;
 };
 
 // Whether CUDA_LAUNCH_BLOCKING makes every launch wait for its kernel.

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 
@@ -31,7 +32,7 @@ bool is_idle_mps_server(const GpuProcess& process) {
 
 Check explain_unattributed(const Gpu& gpu, std::uint64_t bytes, bool in_own_pid_namespace) {
   const auto because = [&](std::string_view cause, std::string remedy) {
-    return Check{"memory.unattributed", CheckStatus::warn,
+    return Check{checks::memory_unattributed, CheckStatus::warn,
                  fmt::format("{} of GPU memory belongs to no listed process. {}", format_bytes(bytes), cause),
                  std::move(remedy)};
   };
@@ -110,24 +111,25 @@ std::uint64_t hidden_job_bytes(const Gpu& gpu) {
 std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace) {
   if (!gpu.memory.free_bytes) {
     if (gpu.problem || !gpu.instances.empty()) return {};
-    return {{"memory.ledger", CheckStatus::incomplete,
+    return {{checks::memory_ledger, CheckStatus::incomplete,
              fmt::format("The GPU's memory usage cannot be read: {}.", gpu.memory.free_bytes.reason())}};
   }
 
   std::vector<Check> checks;
-  if (gpu.processes.failed() && !gpu.problem) checks.push_back(not_checked("memory.ledger", gpu.processes.unknown()));
+  if (gpu.processes.failed() && !gpu.problem)
+    checks.push_back(not_checked(checks::memory_ledger, gpu.processes.unknown()));
   const auto ledger = ledger_of(gpu);
   if (ledger.much_is_unattributed && !gpu.problem) {
     checks.push_back(explain_unattributed(gpu, *ledger.unattributed_bytes, in_own_pid_namespace));
   }
   if (const auto cache = known_page_cache_bytes(gpu); cache > 0 && !ledger.much_is_unattributed) {
     checks.push_back(
-        {"memory.unattributed", CheckStatus::pass,
+        {checks::memory_unattributed, CheckStatus::pass,
          fmt::format("{} of GPU memory is the host's page cache, which the kernel frees when a job needs it.",
                      format_bytes(cache))});
   }
   if (ledger.excess_bytes > 64 * MiB && gpu.memory.steady) {
-    checks.push_back({"memory.spill", CheckStatus::warn,
+    checks.push_back({checks::memory_spill, CheckStatus::warn,
                       fmt::format("The processes' memory adds up to {} more than is in use on the GPU. Either it has "
                                   "spilled into host memory, as it can under WSL, or the processes share some of it.",
                                   format_bytes(ledger.excess_bytes)),
@@ -137,7 +139,7 @@ std::vector<Check> check_ledger(const Gpu& gpu, bool in_own_pid_namespace) {
 }
 
 Check check_free_memory(const MemoryUse& memory, const SizeOrShare& required) {
-  const std::string id = "memory.required_free";
+  const auto id = checks::memory_required_free;
   if (!memory.free_bytes) {
     return {id, CheckStatus::incomplete,
             fmt::format("The GPU's free memory cannot be read: {}.", memory.free_bytes.reason())};

@@ -101,7 +101,8 @@ std::vector<MergedCheck> Report::merged_checks(const std::function<bool(const Ch
   std::map<std::tuple<std::string_view, CheckStatus, std::string_view>, std::size_t> position_of;
   for (const auto& [device, check] : all_checks()) {
     if (!is_wanted(*check)) continue;
-    const auto [known, is_new] = position_of.try_emplace({check->id, check->status, check->message}, merged.size());
+    const auto [known, is_new] =
+        position_of.try_emplace({check->id.text(), check->status, check->message}, merged.size());
     if (is_new) merged.push_back({check, ""});
     if (device == nullptr) continue;
     auto& place = merged[known->second].place;

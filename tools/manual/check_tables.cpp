@@ -1,18 +1,24 @@
+#include <array>
+
 #include <fmt/format.h>
 
-#include "core/text.hpp"
-#include "diagnostics/check/catalog.hpp"
+#include "core/check_id.hpp"
 #include "manual.hpp"
 
 namespace gpuinfo::cli {
 namespace {
 
-std::string table_of(const check::Stage& stage) {
+// Neighbours with the same rule share a row.
+std::string table_of(checks::Section section) {
+  auto listed = checks::all();
+  std::erase_if(listed, [&](const checks::Descriptor& check) { return check.section != section; });
   std::string text = "| Id | Rule | Remedy |\n|---|---|---|\n";
-  for (const auto& entry : stage.checks) {
-    std::vector<std::string> ids;
-    for (const auto id : split(entry.ids, ' ')) ids.push_back(fmt::format("`{}`", id));
-    text += fmt::format("| {} | {} | {} |\n", join(ids, ", "), entry.rule, entry.remedy);
+  for (auto check = listed.begin(); check != listed.end();) {
+    const auto& first = *check;
+    text += fmt::format("| `{}`", first.id);
+    while (++check != listed.end() && check->rule == first.rule) text += fmt::format(", `{}`", check->id);
+    text += fmt::format(" | {} | {}{} |\n", first.rule, first.remedy,
+                        first.remedy_needs_owner ? ". If you rent, tell the provider." : "");
   }
   return text;
 }
@@ -20,12 +26,14 @@ std::string table_of(const check::Stage& stage) {
 }  // namespace
 
 std::string with_check_tables(std::string page) {
-  for (const auto& stage : check::stages()) {
-    const auto opening = fmt::format("<!-- generated: {} -->\n", stage.name);
+  constexpr std::array section_names{"any_command", "health", "load", "doctor", "memtest", "stream",
+                                     "bench",       "burn",   "peer", "others", "job",     "compare"};
+  for (std::uint8_t section = 0; const auto* name : section_names) {
+    const auto opening = fmt::format("<!-- generated: {} -->\n", name);
     const auto start = page.find(opening);
     const auto end = page.find("<!-- end -->", start);
     if (end == std::string::npos) throw std::runtime_error{"docs/checks.md lacks " + opening};
-    page.replace(start, end - start, opening + '\n' + table_of(stage) + '\n');
+    page.replace(start, end - start, opening + '\n' + table_of(checks::Section{section++}) + '\n');
   }
   return page;
 }

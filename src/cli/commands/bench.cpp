@@ -9,6 +9,7 @@
 #include "cli/views/bench.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/peer.hpp"
+#include "core/checks/peer.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::cli {
@@ -115,7 +116,7 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
     append(report.checks, peer_checks);
     append(report.checks, bench::check_peer_requirements(peers, settings.requirements));
     judged = judged || std::ranges::any_of(peer_checks, [](const Check& each) {
-               return each.id == "bench.peer_rate" && each.status == CheckStatus::pass;
+               return each.id == checks::bench_peer_rate && each.status == CheckStatus::pass;
              });
   }
 

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/views/compare_pictures.hpp"
+#include "core/checks/compare.hpp"
 #include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {
@@ -128,7 +129,7 @@ void run_compare(const CompareSettings& settings, const Invocation& invocation, 
   }
   if (is_for_page) report.body.append(sources_of(reports), Detail::page).append(pictures, Detail::page);
   if (stray.lines > 0) {
-    report.checks.push_back({"compare.stray_text", stray.weight,
+    report.checks.push_back({checks::compare_stray_text, stray.weight,
                              fmt::format("The input has {} outside any JSON report, such as: {}",
                                          format_count(stray.lines, "line"), stray.example),
                              "Check that every node wrote a report, and ran gpuinfo with --json."});

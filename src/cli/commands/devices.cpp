@@ -4,6 +4,7 @@
 #include "cli/invocation.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/topology.hpp"
+#include "core/checks/others.hpp"
 #include "core/text.hpp"
 #include "diagnostics/device_order/device_order.hpp"
 #include "health/rules.hpp"
@@ -58,7 +59,7 @@ void add_numbering(Report& report, const node::Gpu& gpu, const node::Node& node)
     if (each != &gpu) instances.rows.push_back(instance_identity(*each).append(numbering_fields(*each, node)));
     if (!each->cuda && each->instances.empty() && !node.cuda_problem) {
       const auto subject = each == &gpu ? "The GPU" : each->id.uuid.value_or({"A MIG instance"}).text;
-      device.checks.push_back({"devices.visible", CheckStatus::skip,
+      device.checks.push_back({checks::devices_visible, CheckStatus::skip,
                                fmt::format("{} is hidden from CUDA: {}.", subject, each->cuda.reason())});
     }
   }

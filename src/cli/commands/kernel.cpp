@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/views/node.hpp"
+#include "core/checks/others.hpp"
 #include "core/text.hpp"
 #include "diagnostics/kernel/run.hpp"
 
@@ -118,7 +119,7 @@ void only_compile(const kernel::Code& code, const Invocation& invocation, Report
   add_log(report, result.compiler_log);
   if (problem) throw_problem(*problem);
   report.body.add("image_bytes", "", result.image_bytes);
-  report.checks.push_back({"kernel.compiled", CheckStatus::pass,
+  report.checks.push_back({checks::kernel_compiled, CheckStatus::pass,
                            fmt::format("{} compiles for {}.", code.options.file_name, code.options.architecture)});
   report.success = report.checks.back().message;
   report.ends_with_verdict = false;

@@ -12,6 +12,7 @@
 #include "cli/views/node.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
+#include "core/checks/job.hpp"
 #include "core/output_file.hpp"
 #include "core/text.hpp"
 #include "job/formats/run_recording.hpp"
@@ -44,7 +45,7 @@ void exit_on_crash_with(int exit_code) {
 }
 
 Check check_job(const job::model::JobOutcome& job, int start_errno) {
-  const std::string id = "run.job";
+  const auto id = checks::run_job;
   const auto after = format_duration(job.duration);
   if (start_errno != 0)
     return {id, CheckStatus::fail,
@@ -98,32 +99,29 @@ job::record::Watched watch_process(pid_t pid, const node::Scope& scope, Report& 
 // may have used a GPU unseen.
 Check check_gate_without_gpus(const job::diagnose::RunProfile& profile, bool has_driver) {
   if (has_driver && !profile.has_gap(job::model::View::driver) && !profile.run.job.was_attached_to)
-    return {"run.peak", CheckStatus::pass, "The job asked for no GPU memory."};
-  return {"run.peak", CheckStatus::incomplete,
+    return {checks::run_peak, CheckStatus::pass, "The job asked for no GPU memory."};
+  return {checks::run_peak, CheckStatus::incomplete,
           "The peak is not known, so --max-peak cannot be checked: the job could not be watched."};
 }
 
-// When the job fails, the verdict quotes the message of run.job, so an out-of-memory event is added to that message.
-void add_cause_of_death(Report& report) {
-  auto& job = report.checks.front();
-  if (job.id != "run.job" || job.status != CheckStatus::fail) return;
-  for (const auto& [device, check] : report.all_checks()) {
-    if (check->id != "run.out_of_memory" || check->status != CheckStatus::warn) continue;
-    job.message += fmt::format(" Memory had run out on {}.", device->title());
-    return;
+// What gpuinfo's own checks add to the job's outcome.
+struct RunVerdict {
+  void add(const job::diagnose::GpuFindings& gpu, const std::string& title) {
+    const bool ran_out = gpu.out_of_memory.status == CheckStatus::warn;
+    if (ran_out && !first_gpu_to_run_out) first_gpu_to_run_out = title;
+    if (gpu.peak) gate = std::max(gate, gpu.peak->status);
+    warns = warns || ran_out || gpu.leak || gpu.jax_preallocation;
   }
-}
 
-int exit_code_after_success(const Report& report, FailOn fail_on) {
-  auto gate = CheckStatus::pass;
-  bool warns = false;
-  for (const auto& [device, check] : report.all_checks()) {
-    if (check->id == "run.peak") gate = std::max(gate, check->status);
-    warns = warns || check->status == CheckStatus::warn;
+  [[nodiscard]] int exit_code_after_success(FailOn fail_on) const {
+    if (gate == CheckStatus::incomplete) return 4;
+    return gate == CheckStatus::fail || (warns && fail_on == FailOn::warn) ? 1 : 0;
   }
-  if (gate == CheckStatus::incomplete) return 4;
-  return gate == CheckStatus::fail || (warns && fail_on == FailOn::warn) ? 1 : 0;
-}
+
+  bool warns = false;
+  CheckStatus gate = CheckStatus::pass;  // of --max-peak
+  std::optional<std::string> first_gpu_to_run_out{};
+};
 
 // The recording has no serial number or VBIOS, so the driver is asked once the job has ended.
 void add_nameplates(const node::Scope& scope, Report& report) {
@@ -142,22 +140,26 @@ void add_nameplates(const node::Scope& scope, Report& report) {
   }
 }
 
-void add_gpus(const job::diagnose::RunProfile& profile, const RunSettings& settings, const Invocation& invocation,
-              Report& report) {
+RunVerdict add_gpus(const job::diagnose::RunProfile& profile, const RunSettings& settings, const Invocation& invocation,
+                    Report& report) {
+  RunVerdict verdict{.warns = !profile.run.gaps.empty()};
   const auto resolution = resolution_for(invocation, profile.run.gpus.size() + profile.pytorch.size());
   std::vector<job::diagnose::Footprint> footprints;
   for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place) {
     const auto analysis = analyze(profile, place, resolution);
-    auto& device = report.devices.emplace_back(
-        report_on_gpu(profile, analysis, settings.max_peak, {settings.top, invocation.verbose, resolution}));
+    auto& device =
+        report.devices.emplace_back(report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution}));
     if (auto footprint = footprint_of(device.title(), profile, analysis)) footprints.push_back(*std::move(footprint));
-    for (auto& check : device.checks) check.id = "run" + check.id.substr(check.id.find('.'));
+    const auto findings = judge_gpu(profile, analysis, settings.max_peak);
+    device.checks = checks_of(findings, {checks::run_out_of_memory, checks::run_leak, checks::run_peak});
+    verdict.add(findings, device.title());
     report.success += ' ' + describe_peak(device, analysis);
   }
   add_side_by_side(report.body, footprints);
   add_nameplates(invocation.scope, report);
   if (profile.run.gpus.empty() && profile.run.gaps.empty())
     report.success += profile.run.job.was_attached_to ? " No sample found it on a GPU." : " It used no GPU.";
+  return verdict;
 }
 
 void run_job(const RunSettings& settings, const Invocation& invocation, Report& report) {
@@ -175,15 +177,23 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
   try {
     if (saved) saved->replace(serialize(recording));
   } catch (const Error& error) {
-    report.checks.push_back(check_for("run.save", error.problem()));
+    report.checks.push_back(check_for(checks::run_save, error.problem()));
   }
 
   const job::diagnose::RunProfile profile{std::move(recording)};
-  add_gpus(profile, settings, invocation, report);
-  if (settings.max_peak && profile.run.gpus.empty())
-    report.checks.push_back(check_gate_without_gpus(profile, versions.has_value()));
-  if (!settings.pid) add_cause_of_death(report);
-  if (profile.run.job.exit_code == 0) report.job_exit_code = exit_code_after_success(report, invocation.fail_on);
+  auto verdict = add_gpus(profile, settings, invocation, report);
+  if (settings.max_peak && profile.run.gpus.empty()) {
+    auto gate = check_gate_without_gpus(profile, versions.has_value());
+    verdict.gate = gate.status;
+    report.checks.push_back(std::move(gate));
+  }
+  if (settings.pid) return;
+  if (profile.run.job.exit_code == 0) {
+    report.job_exit_code = verdict.exit_code_after_success(invocation.fail_on);
+  } else if (verdict.first_gpu_to_run_out) {
+    // The last line of a failed job's report quotes its first check, run.job.
+    report.checks.front().message += fmt::format(" Memory had run out on {}.", *verdict.first_gpu_to_run_out);
+  }
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "cli/views/run.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
+#include "core/checks/job.hpp"
 #include "core/text.hpp"
 #include "job/diagnose/advice.hpp"
 #include "job/diagnose/comparison.hpp"
@@ -103,7 +104,7 @@ Record baseline_fields(const std::vector<job::diagnose::Footprint>& baseline, co
 }
 
 Check check_empty(const std::string& file, const SnapshotSettings& settings) {
-  return {settings.max_peak ? "snapshot.peak" : "snapshot.out_of_memory",
+  return {settings.max_peak ? checks::snapshot_peak : checks::snapshot_out_of_memory,
           settings.max_peak ? CheckStatus::incomplete : CheckStatus::skip,
           fmt::format("The snapshot {}is empty: the process held no GPU memory.",
                       settings.files.size() > 1 ? file + ' ' : "")};
@@ -134,8 +135,10 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   for (int place = 0; std::cmp_less(place, numbers.size()); ++place) {
     if (std::ranges::count(chosen, numbers[static_cast<std::size_t>(place)]) == 0) continue;
     const auto analysis = analyze(profile, place, resolution);
-    auto& device = report.devices.emplace_back(
-        report_on_gpu(profile, analysis, settings.max_peak, {settings.top, invocation.verbose, resolution}));
+    auto& device =
+        report.devices.emplace_back(report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution}));
+    device.checks = checks_of(judge_gpu(profile, analysis, settings.max_peak),
+                              {checks::snapshot_out_of_memory, checks::snapshot_leak, checks::snapshot_peak});
     if (settings.files.size() > 1) device.file = file;
     const auto title = numbers.size() > 1 ? device.title() : file;
     const auto& footprint =
@@ -177,10 +180,11 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
     const Unknown unrecorded{"the file does not record it"};
     auto& device = report.devices.emplace_back(DeviceReport{index, unrecorded, unrecorded, unrecorded});
     if (is_rank) device.file = file;
-    device.checks.push_back(check_out_of_memory(analysis, profile.sites));
-    if (auto leak = check_leak(analysis, profile.sites, settings.device_bytes))
-      device.checks.push_back(*std::move(leak));
-    if (settings.max_peak) device.checks.push_back(check_peak(analysis, *settings.max_peak));
+    device.checks.push_back(check_from(checks::snapshot_out_of_memory, judge_out_of_memory(analysis, profile.sites)));
+    if (auto leak = judge_leak(analysis, profile.sites, settings.device_bytes))
+      device.checks.push_back(check_from(checks::snapshot_leak, *std::move(leak)));
+    if (settings.max_peak)
+      device.checks.push_back(check_from(checks::snapshot_peak, judge_peak(analysis, *settings.max_peak)));
 
     const auto& footprint = footprints.emplace_back(
         footprint_of(devices.size() > 1 ? device.title() : file, index, analysis, profile.sites));

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cli/views/snapshot_pictures.hpp"
+#include "core/checks/job.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::cli {
@@ -142,8 +143,8 @@ Record job_fields(const job::model::JobOutcome& job) {
 std::vector<Check> checks_of_views(const job::model::RunRecording& run) {
   std::vector<Check> checks;
   for (const auto& [view, message, remedy] : run.gaps) {
-    constexpr std::array ids{"run.outside_view", "run.driver_view", "run.pytorch_view"};
-    const auto* id = ids.at(static_cast<std::size_t>(view));
+    const std::array ids{checks::run_outside_view, checks::run_driver_view, checks::run_pytorch_view};
+    const auto id = ids.at(static_cast<std::size_t>(view));
     const auto earlier = std::ranges::find(checks, id, &Check::id);
     if (earlier == checks.end()) {
       checks.push_back({id, CheckStatus::warn, message, remedy, true});
@@ -155,14 +156,21 @@ std::vector<Check> checks_of_views(const job::model::RunRecording& run) {
   return checks;
 }
 
+std::vector<Check> checks_of(const job::diagnose::GpuFindings& findings, const JobCheckIds& ids) {
+  std::vector checks{check_from(ids.out_of_memory, findings.out_of_memory)};
+  if (findings.leak) checks.push_back(check_from(ids.leak, *findings.leak));
+  if (findings.jax_preallocation)
+    checks.push_back(check_from(checks::run_jax_preallocation, *findings.jax_preallocation));
+  if (findings.peak) checks.push_back(check_from(ids.peak, *findings.peak));
+  return checks;
+}
+
 DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::diagnose::GpuAnalysis& analysis,
-                           std::optional<std::uint64_t> max_peak, const SnapshotDetail& detail) {
+                           const SnapshotDetail& detail) {
   const auto& gpu = *analysis.gpu;
   constexpr const char* unlisted = "NVML did not show this GPU";
   DeviceReport device{known_or(gpu.index, unlisted), text_or(gpu.uuid, unlisted), text_or(gpu.name, unlisted),
                       text_or(gpu.pci_address, unlisted)};
-  device.checks = check_gpu(profile, analysis);
-  if (max_peak) device.checks.push_back(check_peak(profile, analysis, *max_peak));
 
   auto& body = device.body;
   if (analysis.ledger) add_ledger(body, *analysis.ledger);

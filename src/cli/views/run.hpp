@@ -12,9 +12,17 @@ Record job_fields(const job::model::JobOutcome& job);
 // A warning for each view of the job (NVML's samples, the driver calls, PyTorch's history) that missed something.
 std::vector<Check> checks_of_views(const job::model::RunRecording& run);
 
-// One GPU's section and checks. Checks shared with `snapshot` have snapshot.* ids, which `run` renames.
+// `run` and `snapshot` judge a GPU by the same rules, and each reports the findings under ids of its own.
+struct JobCheckIds {
+  CheckId out_of_memory;
+  CheckId leak;
+  CheckId peak;
+};
+
+std::vector<Check> checks_of(const job::diagnose::GpuFindings& findings, const JobCheckIds& ids);
+
 DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::diagnose::GpuAnalysis& analysis,
-                           std::optional<std::uint64_t> max_peak, const SnapshotDetail& detail);
+                           const SnapshotDetail& detail);
 
 // "On GPU 0 it peaked at 12.3 GiB." This follows a sentence about the job.
 std::string describe_peak(const DeviceReport& device, const job::diagnose::GpuAnalysis& analysis);

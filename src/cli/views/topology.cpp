@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/views/node.hpp"
+#include "core/checks/others.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -51,9 +52,9 @@ void add_topology(Report& report, const node::Node& node, const node::Topology& 
   if (node.gpus.size() > 1) report.body.add("", untitled, legend());
 
   if (topology.problem) {
-    report.checks.push_back(check_for("devices.topology", *topology.problem));
+    report.checks.push_back(check_for(checks::devices_topology, *topology.problem));
   } else if (failure) {
-    report.checks.push_back(not_checked("devices.topology", *failure));
+    report.checks.push_back(not_checked(checks::devices_topology, *failure));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "diagnostics/alloc_test/capacity.hpp"
 #include "diagnostics/alloc_test/churn.hpp"
 #include "diagnostics/alloc_test/timing.hpp"
@@ -30,9 +31,9 @@ void require_budget(std::uint64_t needed, const load::MemoryBudget& budget) {
 Check check_timings(const std::vector<AllocatorTiming>& allocators) {
   const auto& pool = allocators.front();
   if (!pool.per_pair)
-    return {"alloc.timing", CheckStatus::incomplete,
+    return {checks::alloc_timing, CheckStatus::incomplete,
             fmt::format("The pool was not timed: {}.", pool.per_pair.reason())};
-  return {"alloc.timing", CheckStatus::pass,
+  return {checks::alloc_timing, CheckStatus::pass,
           fmt::format("The pool frees and allocates in {}, and reserves {:.3f} times what is asked for.",
                       format_duration(*pool.per_pair),
                       ratio(pool.peak_reserved_bytes.value_or(0), pool.peak_requested_bytes))};
@@ -70,8 +71,8 @@ void test_allocation(const load::TargetGpu& target, const Options& options, cons
   add(check_capacity(*result.capacity, budget, limit));
   add(churn(tasks, options, allowed_bytes, result));
   add(check_recovery(tasks, budget, options.seed));
-  add(round_trip(tasks, pinned_pool(), "pinned", allowed_bytes, options.seed + 1));
-  add(round_trip(tasks, host_pool(), "host", allowed_bytes, options.seed + 2));
+  add(round_trip(tasks, pinned_pool(), checks::alloc_pinned, "pinned", allowed_bytes, options.seed + 1));
+  add(round_trip(tasks, host_pool(), checks::alloc_host, "host", allowed_bytes, options.seed + 2));
   device_pool().collect_garbage();
 
   const auto most_buffers =

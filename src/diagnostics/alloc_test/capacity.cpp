@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/remedies.hpp"
 #include "gpu/virtual_memory.hpp"
 #include "process/signals.hpp"
@@ -94,7 +95,7 @@ Capacity find_capacity(std::uint64_t limit_bytes) {
 }
 
 Check check_capacity(const Capacity& capacity, const load::MemoryBudget& budget, std::uint64_t limit_bytes) {
-  const std::string id = "alloc.capacity";
+  const auto id = checks::alloc_capacity;
   const auto figures = fmt::format("{} of the {} that is free could be allocated, {} of it in one piece",
                                    format_bytes(capacity.obtainable_bytes), format_bytes(budget.free_bytes),
                                    format_bytes(capacity.largest_allocation_bytes));
@@ -110,7 +111,7 @@ Check check_capacity(const Capacity& capacity, const load::MemoryBudget& budget,
 }
 
 Check check_fits(load::TaskKernels& tasks, std::uint64_t bytes, const load::MemoryBudget& budget, std::uint64_t key) {
-  const std::string id = "alloc.fits";
+  const auto id = checks::alloc_fits;
   Check refused{id, CheckStatus::fail,
                 fmt::format("{} does not fit: {} is free.", format_bytes(bytes), format_bytes(budget.free_bytes)),
                 "See what holds the memory with gpuinfo memstat."};
@@ -126,7 +127,7 @@ Check check_fits(load::TaskKernels& tasks, std::uint64_t bytes, const load::Memo
 }
 
 Check check_recovery(load::TaskKernels& tasks, const load::MemoryBudget& budget, std::uint64_t key) {
-  const std::string id = "alloc.recovery";
+  const auto id = checks::alloc_recovery;
   // Asking for twice the card's memory is not always safe. A driver that spills to the host would grant it at another
   // job's cost, and on an integrated GPU the request could fill the host's RAM.
   const bool may_overask = !budget.is_host_memory && !budget.beside_job();
@@ -153,7 +154,7 @@ Check check_recovery(load::TaskKernels& tasks, const load::MemoryBudget& budget,
 }
 
 Check check_for_leaks(std::uint64_t free_bytes_before, std::uint64_t budget_bytes) {
-  const std::string id = "alloc.leak";
+  const auto id = checks::alloc_leak;
   const auto tolerance = std::min(16 * MiB, budget_bytes / 32);  // the driver loads code and grows page tables
   device_pool().collect_garbage();
   const auto missing = saturating_subtract(free_bytes_before, memory_info().free_bytes);

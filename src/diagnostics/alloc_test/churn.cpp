@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/threads.hpp"
 #include "process/signals.hpp"
 
@@ -65,12 +66,12 @@ Check churn(load::TaskKernels& tasks, const Options& options, std::uint64_t budg
   result.blocks = pool.blocks();
   for (auto& slot : slots) verify_and_free(tasks, slot, streams.front());
   return tasks.take_verdict().as_check(
-      "alloc.churn", fmt::format("{} kept their data, across {} and {}.", format_count(iterations, "buffer"),
-                                 format_count(threads, "thread"), format_count(streams.size(), "stream")));
+      checks::alloc_churn, fmt::format("{} kept their data, across {} and {}.", format_count(iterations, "buffer"),
+                                       format_count(threads, "thread"), format_count(streams.size(), "stream")));
 }
 
-Check round_trip(load::TaskKernels& tasks, Pool& host_side, const std::string& kind, std::uint64_t budget_bytes,
-                 std::uint64_t key) {
+Check round_trip(load::TaskKernels& tasks, Pool& host_side, CheckId id, std::string_view kind,
+                 std::uint64_t budget_bytes, std::uint64_t key) {
   const auto count = std::min(budget_bytes / 4, 16 * MiB) / sizeof(std::uint64_t);
   const auto& stream = default_stream();
   const Buffer<std::uint64_t> on_host{host_side, count, stream};
@@ -85,8 +86,8 @@ Check round_trip(load::TaskKernels& tasks, Pool& host_side, const std::string& k
   stream.synchronize();
   for (std::uint64_t i = 0; i < count; ++i)
     tasks.note_compared_on_host(1, words[i] == kernels::data_word(i, ~key) ? 0 : 1);
-  return tasks.take_verdict().as_check("alloc." + kind, fmt::format("{} of {} memory went to the GPU and back intact.",
-                                                                    format_bytes(on_host.size_bytes()), kind));
+  return tasks.take_verdict().as_check(
+      id, fmt::format("{} of {} memory went to the GPU and back intact.", format_bytes(on_host.size_bytes()), kind));
 }
 
 }  // namespace gpuinfo::alloc_test

@@ -10,7 +10,7 @@ namespace gpuinfo::alloc_test {
 Check churn(load::TaskKernels& tasks, const Options& options, std::uint64_t budget_bytes, Result& result);
 
 // Copies a buffer of the `host_side` pool to the device and back, and verifies both copies.
-Check round_trip(load::TaskKernels& tasks, Pool& host_side, const std::string& kind, std::uint64_t budget_bytes,
-                 std::uint64_t key);
+Check round_trip(load::TaskKernels& tasks, Pool& host_side, CheckId id, std::string_view kind,
+                 std::uint64_t budget_bytes, std::uint64_t key);
 
 }  // namespace gpuinfo::alloc_test

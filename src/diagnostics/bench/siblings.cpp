@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/bench.hpp"
 #include "core/statistics.hpp"
 #include "diagnostics/bench/bench.hpp"
 
@@ -30,11 +31,11 @@ std::optional<Check> check_against_siblings(const Result& own, const std::vector
     }
     if (others.empty() || !is_comparable(figure)) continue;
     if (!verdict)
-      verdict = {"bench.outlier", CheckStatus::pass, "This GPU keeps up with the identical GPUs of this node."};
+      verdict = {checks::bench_outlier, CheckStatus::pass, "This GPU keeps up with the identical GPUs of this node."};
     const double gap = 1 - (figure.value / median(others));
     if (gap < widest_gap) continue;
     widest_gap = gap;
-    verdict = {"bench.outlier", CheckStatus::warn,
+    verdict = {checks::bench_outlier, CheckStatus::warn,
                fmt::format("{} is {} behind the identical GPUs of this node.", figure.name, format_percent(gap)),
                "Compare the GPUs' clocks, temperatures and power limits with gpuinfo info -v."};
   }

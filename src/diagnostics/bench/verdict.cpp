@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/bench.hpp"
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 #include "diagnostics/bench/bench.hpp"
@@ -25,7 +26,7 @@ std::string text_of(const Figure& figure) {
   return format_figure(figure.value, figure.name);
 }
 
-Check explain_low(const std::string& id, const Figure& figure) {
+Check explain_low(CheckId id, const Figure& figure) {
   const auto finding = fmt::format("{} is {}, only {} of its limit.", figure.name, text_of(figure),
                                    format_percent(*figure.peak_ratio()));
   if (!figure.disturbances.empty()) {
@@ -41,7 +42,7 @@ Check explain_low(const std::string& id, const Figure& figure) {
           remedies::or_tell_provider("Compare the clocks with their maxima in gpuinfo info -v.")};
 }
 
-Check check_figure(const std::string& id, const Figure& figure) {
+Check check_figure(CheckId id, const Figure& figure) {
   if (!figure.data.intact()) {
     auto check = figure.data.as_check(id, "");
     check.message = fmt::format("{}: {}", figure.name, check.message);
@@ -59,8 +60,7 @@ Check check_figure(const std::string& id, const Figure& figure) {
   return {id, CheckStatus::pass, ""};
 }
 
-std::optional<Check> check_group(std::string_view group, const Result& result) {
-  const auto id = fmt::format("bench.{}", group);
+std::optional<Check> check_group(std::string_view group, CheckId id, const Result& result) {
   std::optional<Check> worst;
   std::vector<double> shares;
   bool disturbed = false;
@@ -97,7 +97,7 @@ std::optional<Check> check_group(std::string_view group, const Result& result) {
 }
 
 Check check_link(const LoadedLink& loaded) {
-  const std::string id = "pcie.link";
+  const auto id = checks::pcie_link;
   const auto& link = loaded.link;
   if (const auto unknown = first_unknown(link.generation, link.max_generation, link.width, link.max_width))
     return not_checked(id, *unknown);
@@ -115,7 +115,7 @@ Check check_link(const LoadedLink& loaded) {
 }
 
 Check check_requirement(const Requirement& requirement, std::optional<double> value) {
-  const std::string id = "bench.required";
+  const auto id = checks::bench_required;
   if (!value) return {id, CheckStatus::incomplete, fmt::format("{} has no valid figure.", requirement.name)};
   const bool lower_is_better = benchmark_named(requirement.name).quantity == Quantity::seconds;
   const bool met = lower_is_better ? *value <= requirement.value : *value >= requirement.value;
@@ -146,8 +146,11 @@ std::string format_figure(double value, const std::string& benchmark) {
 
 std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements) {
   std::vector<Check> checks;
-  for (const auto* group : {"memory", "transfer", "latency", "compute"}) {
-    if (auto check = check_group(group, result)) checks.push_back(*std::move(check));
+  for (const auto& [group, id] : {std::pair{"memory", checks::bench_memory},
+                                  {"transfer", checks::bench_transfer},
+                                  {"latency", checks::bench_latency},
+                                  {"compute", checks::bench_compute}}) {
+    if (auto check = check_group(group, id, result)) checks.push_back(*std::move(check));
   }
   if (result.link) checks.push_back(check_link(*result.link));
   for (const auto& requirement : requirements) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/text.hpp"
 #include "diagnostics/burn/burn.hpp"
 #include "diagnostics/burn/planting.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 class Trials {
  public:
-  explicit Trials(std::string id) : id_{std::move(id)} {}
+  explicit Trials(CheckId id) : id_{id} {}
 
   // A trial succeeds if exactly `wrong_count` SMs are reported, each of them for the planted fault.
   void add(const RoundResult& result, std::size_t wrong_count, std::string what) {
@@ -37,7 +38,7 @@ class Trials {
   }
 
  private:
-  std::string id_;
+  CheckId id_;
   std::uint64_t count_ = 0;
   std::vector<std::string> missed_;
 };
@@ -48,9 +49,9 @@ std::vector<Check> run_self_test(const load::TargetGpu& target, const Options& o
   Burner burner{target.properties, !options.without_wgmma};
   auto key = options.seed;
   const auto next_key = [&key] { return kernels::scramble(1, key++); };
-  Trials bits{"selftest.units"};
-  Trials everywhere{"selftest.every_sm"};
-  Trials memory{"selftest.traffic"};
+  Trials bits{checks::selftest_units};
+  Trials everywhere{checks::selftest_every_sm};
+  Trials memory{checks::selftest_traffic};
   std::vector<Unit> units;
   std::vector<unsigned> sms;
   for (const auto& [unit, name, does, since] : unit_kinds()) {
@@ -88,7 +89,7 @@ std::vector<Check> run_self_test(const load::TargetGpu& target, const Options& o
   memory.conclude("each wrong word of memory was reported by the SM that read it", checks);
   if (checks.empty())
     checks.push_back(
-        {"selftest.units", CheckStatus::incomplete, "None of the selected units could be run on this GPU."});
+        {checks::selftest_units, CheckStatus::incomplete, "None of the selected units could be run on this GPU."});
   return checks;
 }
 

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/burn.hpp"
 #include "core/remedies.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
@@ -50,7 +51,7 @@ Check report_errors(const Result& result, const node::Identity& gpu) {
     message += fmt::format(" That block was preempted and finished on SM {}, which may be the faulty one instead.",
                            *first.moved_to_sm);
   if (findings.injected_found == findings.error_count)
-    return {"burn.results", CheckStatus::fail, message + " All were injected.",
+    return {checks::burn_results, CheckStatus::fail, message + " All were injected.",
             repeating_command(result, gpu, first.unit)};
   const std::string advice =
       first.witness == Witness::memory ? "Run gpuinfo memtest too."
@@ -58,13 +59,13 @@ Check report_errors(const Result& result, const node::Identity& gpu) {
           ? remedies::or_tell_provider(
                 "Errors on every SM point to the clocks, the power or the driver. Undo any overclocking.")
           : remedies::or_tell_provider("If the error recurs, take the GPU out of service.");
-  return {"burn.results", CheckStatus::fail, message, repeating_command(result, gpu, first.unit) + " " + advice};
+  return {checks::burn_results, CheckStatus::fail, message, repeating_command(result, gpu, first.unit) + " " + advice};
 }
 
 // An incomplete check if the absence of wrong results would prove nothing.
 std::optional<Check> check_doubts(const Result& result) {
   const auto doubt = [](std::string message, std::string remedy = "Run gpuinfo burn --self-test, and burn again.") {
-    return Check{"burn.coverage", CheckStatus::incomplete, std::move(message), std::move(remedy)};
+    return Check{checks::burn_coverage, CheckStatus::incomplete, std::move(message), std::move(remedy)};
   };
   const auto& findings = result.findings;
   if (!result.is_finished) {
@@ -102,16 +103,16 @@ Check check_coverage(const Result& result) {
   }
   if (!missing.empty())
     return {
-        "burn.coverage", CheckStatus::warn,
+        checks::burn_coverage, CheckStatus::warn,
         fmt::format("This build's code for this GPU has no {}, so the burn did not test that.", join(missing, " or ")),
         "Use a gpuinfo that was built for this GPU's architecture, with a recent CUDA toolkit. No build can test "
         "Volta's tensor cores."};
-  return {"burn.coverage", CheckStatus::pass,
+  return {checks::burn_coverage, CheckStatus::pass,
           "Each unit ran on every SM, and the burn detected a planted flip of each unit's lowest bit."};
 }
 
 Check check_sag(const Result& result) {
-  const std::string id = "burn.rate";
+  const auto id = checks::burn_rate;
   const auto first = result.timeline.first.operations.per_second();
   const auto last = result.timeline.last.operations.per_second();
   if (const auto unknown = first_unknown(first, last)) return not_checked(id, *unknown);
@@ -127,7 +128,7 @@ Check check_sag(const Result& result) {
 // GeForce cards never reach NVML's maximum clock, but do exceed their rated clock. So the lower of the two bounds
 // counts.
 Check check_clock(const Power& power) {
-  const std::string id = "burn.clock";
+  const auto id = checks::burn_clock;
   const auto reached = power.light_load_hertz.peak();
   if (!reached) return not_checked(id, {"no light load ran without throttling"});
   if (!power.highest_sm_hertz) return not_checked(id, power.highest_sm_hertz.unknown());
@@ -142,7 +143,7 @@ Check check_clock(const Power& power) {
 }
 
 Check check_sm_speeds(const Result& result) {
-  const std::string id = "burn.sm_speed";
+  const auto id = checks::burn_sm_speed;
   std::vector<double> times(result.sms.size());
   std::ranges::transform(result.sms, times.begin(), [](const SmRecord& sm) { return sm.tensor_time.count(); });
   if (times.size() < 3 || median(times) <= 0) return not_checked(id, {"too few SMs were timed together"});
@@ -169,7 +170,7 @@ std::vector<Check> judge(const Result& result, const node::Identity& gpu) {
     checks.push_back(report_errors(result, gpu));
   } else if (!doubt) {
     const auto count = static_cast<std::uint64_t>(std::ranges::count_if(result.units, &UnitRecord::is_available));
-    checks.push_back({"burn.results", CheckStatus::pass,
+    checks.push_back({checks::burn_results, CheckStatus::pass,
                       fmt::format("The burn found no wrong result in {} on each of {} SMs.",
                                   format_count(count, "unit"), result.sm_count)});
   }
@@ -178,8 +179,8 @@ std::vector<Check> judge(const Result& result, const node::Identity& gpu) {
   if (has_own_rates(result)) {
     append(checks, {check_sag(result), check_sm_speeds(result), check_clock(result.power)});
   } else {
-    checks.push_back(not_checked(
-        "burn.rate", {result.shares_gpu ? "another process also used the GPU" : "that needs a burn of at least 5 s"}));
+    checks.push_back(not_checked(checks::burn_rate, {result.shares_gpu ? "another process also used the GPU"
+                                                                       : "that needs a burn of at least 5 s"}));
   }
   return checks;
 }
@@ -194,8 +195,8 @@ std::optional<Check> check_against_siblings(const Result& own, const std::vector
   if (rates.empty() || !has_own_rates(own) || !rate) return std::nullopt;
   const auto message = fmt::format("This GPU's tensor rate is {}, and the median of the node's identical GPUs is {}.",
                                    format_flops(*rate), format_flops(median(rates)));
-  if (*rate >= (1 - allowed_gap) * median(rates)) return Check{"burn.outlier", CheckStatus::pass, message};
-  return Check{"burn.outlier", CheckStatus::warn, message,
+  if (*rate >= (1 - allowed_gap) * median(rates)) return Check{checks::burn_outlier, CheckStatus::pass, message};
+  return Check{checks::burn_outlier, CheckStatus::warn, message,
                "Compare the GPUs' power limits and temperatures with gpuinfo info -v."};
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/checks/health.hpp"
 #include "diagnostics/check/evidence.hpp"
 #include "node/visibility.hpp"
 #include "process/signals.hpp"
@@ -32,8 +33,7 @@ void run_stages(const load::TargetGpu& target, const Options& options, const pro
       case Work::benchmarks:
         bench::run_benchmarks(target, options.benchmarks(), transfer_mutex, publishing_to(result.benchmarks));
         break;
-      case Work::peers:  // the harness runs the peer copies afterwards, on all GPUs together
-      case Work::none: continue;
+      case Work::peers: continue;  // the harness runs the peer copies afterwards, on all GPUs together
     }
     device_pool().collect_garbage();
   }
@@ -42,7 +42,7 @@ void run_stages(const load::TargetGpu& target, const Options& options, const pro
 node::Node read_node(const node::Scope& scope, const Options& options) {
   auto topics = counter_topics;
   topics.load = topics.processes = options.require_idle;
-  topics.inforom = options.loads() && !options.skips("health.inforom");
+  topics.inforom = options.loads() && !options.skips(checks::health_inforom);
   if (options.loads()) topics = load::with_load_topics(topics);
   auto node = node::survey(scope, topics);
   // The driver averages utilisation over up to a second, so a job that has just ended still shows in it.
@@ -64,7 +64,7 @@ void load_gpus(const node::Scope& scope, const Options& options, const node::Nod
                const load::Observer<LoadResult>& observer, Evidence& evidence) {
   auto targets = load::choose_targets(node, scope.selection);
   load::LoadPolicy policy{.stop_celsius = options.thresholds.celsius,
-                          .stops_for_a_job = options.require_idle && !options.skips("health.idle")};
+                          .stops_for_a_job = options.require_idle && !options.skips(checks::health_idle)};
   if (policy.stops_for_a_job) {
     std::erase_if(targets.gpus, [&](const node::Gpu& gpu) {
       const bool busy = !gpu.problem && health::check_idle(gpu).status > CheckStatus::warn;

@@ -1,9 +1,14 @@
 #include "diagnostics/check/judge.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
+#include "core/checks/any_command.hpp"
+#include "core/checks/health.hpp"
+#include "core/checks/load.hpp"
+#include "core/checks/others.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::check {
@@ -149,13 +154,13 @@ void add_gpu(std::size_t place, const Evidence& evidence, const health::LogConte
   append(whole.checks, judge_counters(record, whole.gpu, evidence, options));
   if (record.spared)
     whole.checks.push_back(
-        {"load.skipped", CheckStatus::skip,
+        {checks::load_skipped, CheckStatus::skip,
          "The GPU or one of its MIG instances is not idle, so --require-idle kept the load off it."});
   whole.hidden = options.loads() && record.runs.empty() && !record.spared && whole.gpu.instances.empty() &&
                  !whole.gpu.problem && !verdict.error;
   if (whole.hidden)
     whole.checks.push_back(
-        {"devices.visible", CheckStatus::skip, "The GPU is hidden from CUDA, so only its counters were read."});
+        {checks::devices_visible, CheckStatus::skip, "The GPU is hidden from CUDA, so only its counters were read."});
   verdict.gpus.push_back(std::move(whole));
 
   for (const auto& run : record.runs) {
@@ -185,7 +190,7 @@ void add_stack(const Evidence& evidence, Verdict& verdict) {
 void add_node(const Evidence& evidence, const Options& options, Verdict& verdict) {
   const auto& error = verdict.error;
   if (options.expected_gpus && evidence.gpus.empty() && error && error->kind == ErrorKind::no_driver) {
-    verdict.checks.push_back({"node.gpu_count", CheckStatus::fail,
+    verdict.checks.push_back({checks::node_gpu_count, CheckStatus::fail,
                               "The expected GPUs cannot be counted. " + error->summary(), error->remedy});
   } else if (evidence.counts &&
              (!evidence.gpus.empty() || (options.expected_gpus && error && error->kind == ErrorKind::no_device))) {
@@ -208,14 +213,14 @@ void skip_as_asked(std::vector<Check>& checks, const Options& options) {
 // Whether the check says anything about the GPU's health. A skipped check does not, and neither does a kernel log
 // without Xids or an idle GPU.
 bool speaks_of_health(const Check& check) {
-  if (check.status == CheckStatus::pass) return check.id != "health.xid" && check.id != "health.idle";
+  if (check.status == CheckStatus::pass) return check.id != checks::health_xid && check.id != checks::health_idle;
   return check.status != CheckStatus::skip;
 }
 
 void conclude(GpuVerdict& gpu, const Options& options, bool command_failed) {
   skip_as_asked(gpu.checks, options);
   if (!options.loads() && !gpu.gpu.withheld && std::ranges::none_of(gpu.checks, speaks_of_health))
-    gpu.checks.push_back({"run.finished", CheckStatus::incomplete, "None of the GPU's counters was judged.",
+    gpu.checks.push_back({checks::run_finished, CheckStatus::incomplete, "None of the GPU's counters was judged.",
                           "Run again with -v to see why each check was skipped."});
   const bool launched = gpu.run != nullptr && gpu.run->result && gpu.run->result->launch;
   gpu.status = command_failed && !launched ? CheckStatus::incomplete : CheckStatus::skip;
@@ -237,7 +242,8 @@ std::string summary_of(const Verdict& verdict, const Options& options) {
 
   auto text = fmt::format("{} passed on {} at level {}", format_count(count(CheckStatus::pass), "check"),
                           format_count(tested, "GPU"), name_of(options.level));
-  if (const auto names = options.skipped_stages(); !names.empty()) text += " without " + join(names, " or ");
+  for (const char* lead = " without "; const auto stage : options.skipped_stages())
+    text.append(std::exchange(lead, " or ")).append(stage.text());
   text += fmt::format(", and {} {} skipped.", skipped, skipped == 1 ? "was" : "were");
   if (const auto hidden = gpus_where(&GpuVerdict::hidden); hidden > 0)
     text += fmt::format(" Of {} hidden from CUDA, only the counters were read.", format_count(hidden, "more GPU"));
@@ -264,9 +270,9 @@ Verdict judge(const Evidence& evidence, const Options& options) {
   add_node(evidence, options, verdict);
 
   skip_as_asked(verdict.checks, options);
-  for (const auto& name : options.skipped_stages())
+  for (const auto stage : options.skipped_stages())
     verdict.checks.push_back(
-        {name, CheckStatus::skip, fmt::format("The {} stage was not run: --skip leaves it out.", name)});
+        {stage, CheckStatus::skip, fmt::format("The {} stage was not run: --skip leaves it out.", stage.text())});
   for (auto& gpu : verdict.gpus) conclude(gpu, options, verdict.error.has_value());
   verdict.summary = summary_of(verdict, options);
   return verdict;

@@ -2,26 +2,33 @@
 
 #include <algorithm>
 
-namespace gpuinfo::check {
+#include "core/checks/health.hpp"
 
-bool Options::skips(std::string_view id) const {
-  if (id == "node.kernel_log" && skips("health.xid")) return true;  // scripts skip health.xid for the whole log
+namespace gpuinfo::check {
+namespace {
+
+bool is_among(std::string_view name, const std::vector<std::string>& skipped) {
   return std::ranges::any_of(skipped,
-                             [&](const std::string& each) { return id == each || id.starts_with(each + '.'); });
+                             [&](const std::string& each) { return name == each || name.starts_with(each + '.'); });
+}
+
+}  // namespace
+
+bool Options::skips(CheckId id) const {
+  // Scripts skip health.xid for the whole log.
+  return is_among(id.text(), skipped) || (id == checks::node_kernel_log && skips(checks::health_xid));
 }
 
 bool Options::runs(const Stage& stage) const {
-  return stage.first_level && level >= *stage.first_level && !skips(stage.name);
+  return loads() && !is_among(stage.name, skipped);
 }
 
-std::vector<std::string> Options::skipped_stages() const {
-  std::vector<std::string> names;
+std::vector<CheckId> Options::skipped_stages() const {
+  std::vector<CheckId> ids;
   for (const auto& stage : stages()) {
-    // A stage that is named after a single check, such as bench.peer, already shows as that check's skip.
-    const bool is_group = stage.name.find('.') == std::string_view::npos;
-    if (stage.loads() && is_group && level >= *stage.first_level && skips(stage.name)) names.emplace_back(stage.name);
+    if (loads() && !runs(stage) && stage.when_skipped) ids.push_back(*stage.when_skipped);
   }
-  return names;
+  return ids;
 }
 
 memtest::Options Options::memory_test() const {

@@ -6,7 +6,7 @@
 
 #include "diagnostics/bench/bench.hpp"
 #include "diagnostics/burn/burn.hpp"
-#include "diagnostics/check/catalog.hpp"
+#include "diagnostics/check/stages.hpp"
 #include "diagnostics/memtest/memtest.hpp"
 #include "health/rules.hpp"
 
@@ -25,9 +25,9 @@ struct Options {
   [[nodiscard]] bool loads() const { return level != Level::passive; }
   // A saved log is judged in full unless --since is given.
   [[nodiscard]] Seconds log_window() const { return since.value_or(kernel_log_file ? Seconds::max() : Seconds{3600}); }
-  [[nodiscard]] bool skips(std::string_view id) const;
+  [[nodiscard]] bool skips(CheckId id) const;
   [[nodiscard]] bool runs(const Stage& stage) const;
-  [[nodiscard]] std::vector<std::string> skipped_stages() const;  // among those that the level would run
+  [[nodiscard]] std::vector<CheckId> skipped_stages() const;  // among those that the level would run
   [[nodiscard]] memtest::Options memory_test() const;
   [[nodiscard]] burn::Options burn() const;
   [[nodiscard]] bench::Options benchmarks() const;

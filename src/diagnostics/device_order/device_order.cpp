@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/text.hpp"
 #include "health/rules.hpp"
 #include "node/ledger.hpp"
@@ -88,16 +89,16 @@ Pick pick_gpus(const std::vector<node::Gpu>& gpus, const PickRequest& request) {
   if (unread > 0) message += fmt::format(" The state of {} could not be read.", format_count(unread, "more GPU"));
   if (usable.size() < request.count) {
     return {{},
-            {"devices.pick", usable.size() + unread < request.count ? CheckStatus::fail : CheckStatus::incomplete,
+            {checks::devices_pick, usable.size() + unread < request.count ? CheckStatus::fail : CheckStatus::incomplete,
              message, "See why with gpuinfo devices, gpuinfo memstat and gpuinfo check --level passive."}};
   }
-  Pick pick{{}, {"devices.pick", CheckStatus::pass, message}};
+  Pick pick{{}, {checks::devices_pick, CheckStatus::pass, message}};
   for (const auto& gpu : std::span{usable}.first(request.count)) pick.uuids.push_back(gpu.id.uuid->text);
   return pick;
 }
 
 Check check_device_order(const std::vector<node::Gpu>& gpus) {
-  const std::string id = "devices.order";
+  const auto id = checks::devices_order;
   const auto by_index = indices_by(gpus, SortKey::index);
   const auto by_cuda = indices_by(gpus, SortKey::cuda);
   const auto by_rank = indices_by(gpus, SortKey::rank);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/checks/doctor.hpp"
 #include "core/remedies.hpp"
 #include "diagnostics/doctor/doctor.hpp"
 #include "health/log_rules.hpp"
@@ -9,7 +10,7 @@ namespace gpuinfo::doctor {
 namespace {
 
 Check check_compute_mode(const node::Gpu& gpu) {
-  const std::string id = "doctor.compute_mode";
+  const auto id = checks::doctor_compute_mode;
   if (!gpu.modes.compute) return not_checked(id, gpu.modes.compute.unknown());
   if (*gpu.modes.compute == node::ComputeMode::prohibited) {
     return {id, CheckStatus::incomplete, "The compute mode prohibits every context.",

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/doctor.hpp"
 #include "core/text.hpp"
 #include "diagnostics/doctor/doctor.hpp"
 #include "driver/shared_library.hpp"
@@ -89,7 +90,7 @@ Check try_launch(const load::TargetGpu& target) {
   const Buffer<std::uint64_t> buffer{device_pool(), 4096};
   tasks.fill(default_stream(), buffer.span(), 1);
   tasks.verify(default_stream(), buffer.span(), 1);
-  return tasks.take_verdict().as_check("doctor.launch",
+  return tasks.take_verdict().as_check(checks::doctor_launch,
                                        "A context, an allocation and a kernel work, with a verified result.");
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/doctor.hpp"
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 #include "diagnostics/doctor/doctor.hpp"
@@ -200,15 +201,15 @@ Look look_at_cuda(const Facts& /*facts*/, const Trial& trial) {
 }  // namespace
 
 Diagnosis diagnose(const Facts& facts, Trial trial) {
-  using Layer = std::pair<const char*, Look (*)(const Facts&, const Trial&)>;
-  constexpr std::array<Layer, 8> layers{{{"doctor.pci", look_at_bus},
-                                         {"doctor.kernel_module", look_at_module},
-                                         {"doctor.container", look_at_container},
-                                         {"doctor.device_files", look_at_device_files},
-                                         {"doctor.libraries", look_at_libraries},
-                                         {"doctor.variables", look_at_variables},
-                                         {"doctor.fabric", look_at_fabric},
-                                         {"doctor.cuda", look_at_cuda}}};
+  using Layer = std::pair<CheckId, Look (*)(const Facts&, const Trial&)>;
+  const std::array<Layer, 8> layers{{{checks::doctor_pci, look_at_bus},
+                                     {checks::doctor_kernel_module, look_at_module},
+                                     {checks::doctor_container, look_at_container},
+                                     {checks::doctor_device_files, look_at_device_files},
+                                     {checks::doctor_libraries, look_at_libraries},
+                                     {checks::doctor_variables, look_at_variables},
+                                     {checks::doctor_fabric, look_at_fabric},
+                                     {checks::doctor_cuda, look_at_cuda}}};
   if (!trial.problem) trial.problem = health::problem_of_all(trial.targets);
   // A lost GPU has a problem of its own, which must not hide that the stack fails for all the others.
   for (const auto& target : trial.targets) {

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/heartbeat.hpp"
 #include "core/units.hpp"
 
@@ -65,24 +66,24 @@ std::vector<Check> check_arrays(const std::vector<ArrayReport>& arrays, std::uin
   std::vector<Check> constness;
   for (const auto& array : arrays) {
     if (array.outside.count > 0) {
-      bounds.push_back({"kernel.bounds", CheckStatus::fail,
+      bounds.push_back({checks::kernel_bounds, CheckStatus::fail,
                         fmt::format("The kernel wrote outside {}, which has {}: {}.", array.parameter.name,
                                     format_count(array.count, "element"), describe(array, array.outside)),
                         "Check the index against the array's length in the kernel."});
     }
     if (array.parameter.is_const && array.inside.count > 0) {
-      constness.push_back({"kernel.const", CheckStatus::fail,
+      constness.push_back({checks::kernel_const, CheckStatus::fail,
                            fmt::format("The kernel changed the const array {}: {}.", array.parameter.name,
                                        describe(array, array.inside))});
     }
   }
   if (bounds.empty() && !arrays.empty()) {
-    bounds.push_back({"kernel.bounds", CheckStatus::pass,
+    bounds.push_back({checks::kernel_bounds, CheckStatus::pass,
                       fmt::format("Nothing changed within {} of either end of any array.", format_bytes(guard_bytes))});
   }
   if (constness.empty() &&
       std::ranges::any_of(arrays, [](const ArrayReport& each) { return each.parameter.is_const; })) {
-    constness.push_back({"kernel.const", CheckStatus::pass, "No const array changed."});
+    constness.push_back({checks::kernel_const, CheckStatus::pass, "No const array changed."});
   }
   append(bounds, constness);
   return bounds;

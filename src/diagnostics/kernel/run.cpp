@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "core/input_file.hpp"
 #include "core/text.hpp"
 #include "load/task_kernels.hpp"
@@ -111,12 +112,12 @@ std::optional<Check> blame_kernel(Phase phase, const Problem& problem) {
       problem.cause == Cause::overheated)
     return std::nullopt;
   if (problem.kind == ErrorKind::hang || (problem.kind == ErrorKind::stopped && phase == Phase::first_launch)) {
-    return Check{"kernel.finished", CheckStatus::fail,
+    return Check{checks::kernel_finished, CheckStatus::fail,
                  "The kernel did not finish in time. That is no fault of the GPU.",
                  "Look for an endless loop or a barrier that some threads miss, or allow more with --timeout."};
   }
   if (problem.cause != Cause::kernel_crash) return std::nullopt;
-  return Check{"kernel.finished", CheckStatus::fail,
+  return Check{checks::kernel_finished, CheckStatus::fail,
                fmt::format("The kernel crashed. That is no fault of the GPU. {}", problem.why),
                "Run the kernel under compute-sanitizer to find the line."};
 }
@@ -182,15 +183,15 @@ std::vector<Check> judge(const Result& result, const Options& options, std::opti
   if (!result.resources) return {};
   std::vector<Check> checks{
       result.signature_confirmed
-          ? Check{"kernel.signature", CheckStatus::pass,
+          ? Check{checks::kernel_signature, CheckStatus::pass,
                   "The signature matches the number and sizes of the kernel's parameters."}
-          : Check{"kernel.signature", CheckStatus::skip,
+          : Check{checks::kernel_signature, CheckStatus::skip,
                   "The signature was not checked, because this driver cannot report a kernel's parameters."}};
   if (auto blame = problem ? blame_kernel(result.phase, *problem) : std::nullopt) {
     problem.reset();
     checks.push_back(*std::move(blame));
   } else if (result.phase > Phase::first_launch) {
-    checks.push_back({"kernel.finished", CheckStatus::pass, "The kernel ran to its end."});
+    checks.push_back({checks::kernel_finished, CheckStatus::pass, "The kernel ran to its end."});
   }
   append(checks, check_arrays(result.arrays, options.guard_bytes));
   return checks;

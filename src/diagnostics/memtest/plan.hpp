@@ -43,7 +43,7 @@ struct HoldStep {
 
 enum class OnChip : std::uint8_t { shared_memory, registers, l2 };
 
-// key_of() is for JSON keys and check ids, in which the released schema allows no digit, so L2 is "cache". name_of() is
+// key_of() is for JSON keys, in which the released schema allows no digit, so L2 is "cache". name_of() is
 // for sentences.
 std::string_view key_of(OnChip memory);
 std::string_view name_of(OnChip memory);

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/others.hpp"
 #include "diagnostics/memtest/gpu_memory.hpp"
 #include "gpu/native.hpp"
 #include "gpu/virtual_memory.hpp"
@@ -17,12 +18,12 @@ using kernels::Action;
 constexpr std::uint64_t two_to_the_32 = std::uint64_t{1} << 32U;
 
 // A self-test's message is what it did, followed by what came of that. Both are whole sentences.
-Check passed(std::string id, const std::string& injection, const std::string& outcome) {
-  return {std::move(id), CheckStatus::pass, fmt::format("{} {}", injection, outcome)};
+Check passed(CheckId id, const std::string& injection, const std::string& outcome) {
+  return {id, CheckStatus::pass, fmt::format("{} {}", injection, outcome)};
 }
 
-Check failed(std::string id, const std::string& injection, const std::string& found) {
-  return {std::move(id), CheckStatus::fail,
+Check failed(CheckId id, const std::string& injection, const std::string& found) {
+  return {id, CheckStatus::fail,
           fmt::format("{} It did not find exactly the errors that it injected, but {}.", injection, found),
           "Run gpuinfo memtest. If it finds errors, the memory is faulty. If it passes, do not trust that pass."};
 }
@@ -73,11 +74,11 @@ Check find_flips(GpuMemory& memory, std::uint64_t key, std::uint64_t& injected) 
     for (const auto& each : findings.mismatches) found.push_back({each.word, each.expected ^ each.actual});
     std::ranges::sort(found);
     if (found != flips || findings.bad_words != flips.size() || findings.verified_words != memory.word_count()) {
-      return failed("selftest.flips", injection,
+      return failed(checks::selftest_flips, injection,
                     fmt::format("{} in {} words", format_count(findings.bad_words, "error"), findings.verified_words));
     }
   }
-  return passed("selftest.flips", injection, "Each was reported with its exact offset and mask.");
+  return passed(checks::selftest_flips, injection, "Each was reported with its exact offset and mask.");
 }
 
 Check count_flood(GpuMemory& memory, std::uint64_t key) {
@@ -90,8 +91,8 @@ Check count_flood(GpuMemory& memory, std::uint64_t key) {
   const bool exact = findings.bad_words == words && in_regions == words &&
                      std::ranges::all_of(findings.by_bit, [&](std::uint64_t count) { return count == words; });
   const auto injection = fmt::format("The self-test made all {} words wrong.", words);
-  if (!exact) return failed("selftest.flood", injection, format_count(findings.bad_words, "error"));
-  return passed("selftest.flood", injection,
+  if (!exact) return failed(checks::selftest_flood, injection, format_count(findings.bad_words, "error"));
+  return passed(checks::selftest_flood, injection,
                 fmt::format("Each was counted, in {}. {}", format_duration(stopwatch.elapsed()),
                             words > two_to_the_32 ? "The count is above 2^32."
                                                   : "The memory is too small to test a count above 2^32."));
@@ -125,7 +126,7 @@ class AliasedPages {
 };
 
 Check find_aliasing(GpuMemory& memory, std::uint64_t key) {
-  const std::string id = "selftest.aliasing";
+  const auto id = checks::selftest_aliasing;
   const auto range = AddressRange::reserve(GiB);
   if (!range) return {id, CheckStatus::skip, "This GPU cannot map one page at two addresses."};
   AliasedPages pages{*range};

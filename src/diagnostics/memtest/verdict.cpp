@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/memtest.hpp"
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 #include "diagnostics/memtest/memtest.hpp"
@@ -45,7 +46,7 @@ std::string describe_likely_kind(const Result& result) {
 }
 
 std::optional<Check> check_data(const Result& result, bool verified) {
-  const std::string id = "memtest.data";
+  const auto id = checks::memtest_data;
   const auto& outcome = result.outcome;
   const auto injected = outcome.verification.injected_found;
   if (outcome.error_count == 0) {
@@ -96,7 +97,7 @@ std::optional<std::string> doubt(const Result& result) {
 }
 
 Check check_coverage(const Result& result, bool in_mig_instance) {
-  const std::string id = "memtest.coverage";
+  const auto id = checks::memtest_coverage;
   const auto& [budget, intended, tested, chosen_by_user] = result.coverage;
   const auto shares = fmt::format(
       "{} of the free memory and {} of {}", format_percent(ratio(tested, budget.free_bytes)),
@@ -119,7 +120,8 @@ Check check_coverage(const Result& result, bool in_mig_instance) {
 }
 
 std::optional<Check> check_on_chip(OnChip memory, const OnChipFindings& found) {
-  const auto id = fmt::format("memtest.{}", key_of(memory));
+  const auto id = std::array{checks::memtest_shared_memory, checks::memtest_registers, checks::memtest_cache}.at(
+      static_cast<std::size_t>(memory));
   if (found.bad_words > 0) {
     return Check{
         id, CheckStatus::fail,
@@ -152,7 +154,7 @@ std::vector<Check> judge(const Result& result, const node::Identity& gpu) {
   }
   if (finished && outcome.verification.planned_words > 0) checks.push_back(check_coverage(result, gpu.is_mig_instance));
 
-  const std::string id = "memtest.verification";
+  const auto id = checks::memtest_verification;
   if (reason_to_doubt) {
     checks.push_back(
         {id, CheckStatus::incomplete, *reason_to_doubt, "Run gpuinfo memtest --self-test, and test again."});

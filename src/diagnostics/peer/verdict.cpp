@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/peer.hpp"
 #include "core/remedies.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
@@ -140,7 +141,7 @@ Explanation explain_slowness(const Directions& directions, const std::vector<nod
 }
 
 // `what` describes the first of the directions.
-Check describe_finding(const char* id, CheckStatus status, const std::string& what, const Directions& directions,
+Check describe_finding(CheckId id, CheckStatus status, const std::string& what, const Directions& directions,
                        const Explanation& explanation, const std::vector<node::Gpu>& gpus) {
   const auto& first = *directions.front();
   auto message =
@@ -173,7 +174,7 @@ bool is_verified(const Direction& direction) {
 }
 
 std::vector<Check> judge_data(const Result& result, const load::GroupOutcome& group) {
-  const auto* id = "bench.peer";
+  const auto id = checks::bench_peer;
   std::vector<Check> checks;
   Directions wrong;
   for (const auto& each : result.directions) {
@@ -216,7 +217,7 @@ std::optional<Check> judge_all_at_once(const Result& result, const std::vector<n
   const auto slowest = std::ranges::min_element(rates);
   const auto gap = 1 - (*slowest / median(rates));
   if (gap < all_at_once_gap) return std::nullopt;
-  return Check{"bench.peer_rate", CheckStatus::warn,
+  return Check{checks::bench_peer_rate, CheckStatus::warn,
                fmt::format("With all pairs at once, {} sends {}, {} behind the others. The likely cause: its NVLinks, "
                            "or the NVSwitch fabric.",
                            node::label_of(gpus.at(static_cast<std::size_t>(slowest - rates.begin()))),
@@ -225,7 +226,7 @@ std::optional<Check> judge_all_at_once(const Result& result, const std::vector<n
 }
 
 Check judge_rates(const Result& result, const std::vector<node::Gpu>& gpus) {
-  const auto* id = "bench.peer_rate";
+  const auto id = checks::bench_peer_rate;
   Directions detours;
   for (const auto& each : result.directions) {
     if (each.connection.uses_nvlink() && !each.direct) detours.push_back(&each);
@@ -275,7 +276,8 @@ std::vector<std::string> reasons_for_slowness(const std::vector<Direction>& dire
 }
 
 std::vector<Check> judge(const Result& result, const load::GroupOutcome& group) {
-  if (group.members.empty()) return {{"bench.peer", CheckStatus::skip, "Copies between GPUs need two whole GPUs."}};
+  if (group.members.empty())
+    return {{checks::bench_peer, CheckStatus::skip, "Copies between GPUs need two whole GPUs."}};
   auto checks = judge_data(result, group);
   if (result.finished) checks.push_back(judge_rates(result, group.members));
   return checks;

@@ -23,7 +23,7 @@ Check check_priorities(load::TaskKernels& tasks, const load::MemoryBudget& budge
 std::vector<Check> check_overlap(load::TaskKernels& tasks, const load::MemoryBudget& budget, Overlap& overlap);
 
 struct Expectation {
-  std::string id;
+  CheckId id;
   std::string lacking;  // why this GPU cannot meet the expectation; empty if it can
   std::string met;
   std::string unmet;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/stream.hpp"
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 #include "diagnostics/stream_test/checks.hpp"
@@ -87,7 +88,7 @@ Check expect_concurrency(const Expectation& expectation, const load::MemoryBudge
 Check check_non_blocking(load::TaskKernels& tasks, const load::MemoryBudget& budget) {
   const auto legacy = Stream::legacy();
   const Stream free_running;
-  return expect_concurrency({"stream.non_blocking", lacks_concurrent_kernels(tasks),
+  return expect_concurrency({checks::stream_non_blocking, lacks_concurrent_kernels(tasks),
                              "A non-blocking stream ran beside the legacy default stream.",
                              "A non-blocking stream waited for the legacy default stream."},
                             budget, [&] { return shake_hands(tasks, legacy, free_running); });
@@ -97,8 +98,8 @@ Check check_concurrent_kernels(load::TaskKernels& tasks, const load::MemoryBudge
   const Stream first;
   const Stream second;
   return expect_concurrency(
-      {"stream.concurrent_kernels", lacks_concurrent_kernels(tasks), "Kernels on two streams ran at the same time.",
-       "Kernels on two streams ran one after the other."},
+      {checks::stream_concurrent_kernels, lacks_concurrent_kernels(tasks),
+       "Kernels on two streams ran at the same time.", "Kernels on two streams ran one after the other."},
       budget, [&] { return shake_hands(tasks, first, second); });
 }
 
@@ -106,7 +107,7 @@ Check check_priorities(load::TaskKernels& tasks, const load::MemoryBudget& budge
   const Stream ordinary;
   const Stream urgent{{.priority = StreamPriority::high}};
   return expect_concurrency(
-      {"stream.priority",
+      {checks::stream_priority,
        tasks.device().features.stream_priorities ? lacks_concurrent_kernels(tasks)
                                                  : "This GPU has no stream priorities.",
        "A high-priority kernel overtook a long one.", "A high-priority kernel waited for a long one."},

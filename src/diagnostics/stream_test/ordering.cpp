@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/stream.hpp"
 #include "core/remedies.hpp"
 #include "core/threads.hpp"
 #include "diagnostics/stream_test/checks.hpp"
@@ -47,13 +48,13 @@ class Chain {
   std::uint64_t expected_ = 0;
 };
 
-Check ordering_check(std::string id, bool held, std::string passed, std::string failed) {
+Check ordering_check(CheckId id, bool held, std::string passed, std::string failed) {
   synchronize();  // what ran out of order may still be running
   if (held && load::launches_block())
-    return {std::move(id), CheckStatus::skip, "CUDA_LAUNCH_BLOCKING is set, so nothing could run out of order."};
-  if (held) return {std::move(id), CheckStatus::pass, std::move(passed)};
+    return {id, CheckStatus::skip, "CUDA_LAUNCH_BLOCKING is set, so nothing could run out of order."};
+  if (held) return {id, CheckStatus::pass, std::move(passed)};
   return {
-      std::move(id), CheckStatus::fail, std::move(failed),
+      id, CheckStatus::fail, std::move(failed),
       remedies::or_tell_provider(
           "Results computed on this GPU cannot be trusted. Run gpuinfo memtest, and reinstall or update the driver.")};
 }
@@ -74,7 +75,7 @@ Check check_order(load::TaskKernels& tasks) {
     stream.copy(chain.value(), aside.data(), aside.size_bytes());
   }
   tasks.open_gate();
-  return ordering_check("stream.order", chain.is_right_after(stream),
+  return ordering_check(checks::stream_order, chain.is_right_after(stream),
                         "Kernels, copies and fills ran in the order given.", "Work in one stream ran out of order.");
 }
 
@@ -87,7 +88,7 @@ Check check_events(load::TaskKernels& tasks) {
     if (step > 0) stream.wait_for(streams[(step - 1) % streams.size()]);
     chain.step(stream, 100 * microsecond);
   }
-  return ordering_check("stream.events", chain.is_right_after(streams[(steps - 1) % streams.size()]),
+  return ordering_check(checks::stream_events, chain.is_right_after(streams[(steps - 1) % streams.size()]),
                         "Events ordered work across 4 streams.", "A stream did not wait for another's event.");
 }
 
@@ -99,7 +100,7 @@ Check check_legacy_stream(load::TaskKernels& tasks) {
     chain.step(blocking, 200 * microsecond);
     chain.step(legacy, 200 * microsecond);
   }
-  return ordering_check("stream.legacy", chain.is_right_after(legacy),
+  return ordering_check(checks::stream_legacy, chain.is_right_after(legacy),
                         "The legacy default stream and blocking streams waited for each other.",
                         "The legacy default stream and a blocking stream did not wait for each other.");
 }
@@ -117,7 +118,7 @@ Check check_thread_streams(load::TaskKernels& tasks) {
     if (!chain.is_right_after(thread_stream())) right = false;
   });
   const bool distinct = std::set(streams.begin(), streams.end()).size() == threads;
-  return ordering_check("stream.per_thread", right && distinct,
+  return ordering_check(checks::stream_per_thread, right && distinct,
                         fmt::format("{} threads each ran in order on a stream of their own.", threads),
                         "Work on a thread's own stream was lost or ran out of order.");
 }
@@ -134,7 +135,7 @@ Check check_callbacks(load::TaskKernels& tasks) {
     chain.note(ingredient);
     stream.copy(chain.value(), on_host.data(), on_host.size_bytes());
   }
-  return ordering_check("stream.callbacks", chain.is_right_after(stream),
+  return ordering_check(checks::stream_callbacks, chain.is_right_after(stream),
                         "Host callbacks ran in their place in the stream.",
                         "A host callback ran out of its place in the stream.");
 }
@@ -159,7 +160,7 @@ Check check_graph(load::TaskKernels& tasks) {
     graph.launch(stream);
     for (const std::uint64_t ingredient : {1U, 2U, 3U}) chain.note(ingredient);
   }
-  return ordering_check("stream.graph", chain.is_right_after(stream) && ran_nothing,
+  return ordering_check(checks::stream_graph, chain.is_right_after(stream) && ran_nothing,
                         fmt::format("A graph captured from 2 streams replayed correctly {} times.", replays),
                         "A captured graph gave a wrong result when it was replayed.");
 }
@@ -186,7 +187,7 @@ Check check_pool_reuse(load::TaskKernels& tasks) {
 
   const Buffer<std::uint64_t> again{pool, words, second};
   const bool reused = pool.statistics().allocated_bytes == pool.statistics().locked_bytes;
-  return ordering_check("stream.pool_reuse", intact && reused,
+  return ordering_check(checks::stream_pool_reuse, intact && reused,
                         "Memory freed on one stream went to another only once its work was done.",
                         intact ? "Memory freed on an idle stream was not reused."
                                : "Memory went to another stream while it was still in use.");

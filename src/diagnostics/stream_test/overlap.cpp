@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/stream.hpp"
 #include "diagnostics/stream_test/checks.hpp"
 
 namespace gpuinfo::stream_test {
@@ -95,12 +96,12 @@ std::vector<Check> check_overlap(load::TaskKernels& tasks, const load::MemoryBud
   overlap = {share_saved(tasks, kernel, upload), share_saved(tasks, upload, download),
              run_together(tasks, {kernel, upload, download})};
   std::vector<Check> checks{
-      expect_concurrency({"stream.copy_overlap", lacks_engines(tasks, 1),
+      expect_concurrency({checks::stream_copy_overlap, lacks_engines(tasks, 1),
                           fmt::format("A copy ran beside a kernel, which hid {} of the copy's time.",
                                       format_percent(*overlap.copy_with_compute)),
                           "A copy waited for a kernel on another stream."},
                          budget, [&] { return finishes_inside(tasks, kernel, brief_download); }),
-      expect_concurrency({"stream.both_directions", lacks_engines(tasks, 2),
+      expect_concurrency({checks::stream_both_directions, lacks_engines(tasks, 2),
                           fmt::format("Copies ran in both directions at once, which hid {} of one copy's time.",
                                       format_percent(*overlap.both_directions)),
                           "A copy waited for one in the other direction."},
@@ -111,7 +112,7 @@ std::vector<Check> check_overlap(load::TaskKernels& tasks, const load::MemoryBud
   up.copy(target.data(), received.data(), received.size_bytes());
   tasks.verify(up, target.span(), 1);
   checks.push_back(
-      tasks.take_verdict().as_check("stream.copy_data", "The data of the overlapping copies arrived intact."));
+      tasks.take_verdict().as_check(checks::stream_copy_data, "The data of the overlapping copies arrived intact."));
   return checks;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/checks/stream.hpp"
 #include "diagnostics/stream_test/checks.hpp"
 #include "process/signals.hpp"
 
@@ -51,8 +52,8 @@ void test_streams(const load::TargetGpu& target, Depth depth, const load::Publis
   // A job that started meanwhile would explain a lack of concurrency, so try again as on a shared GPU. No job can
   // explain wrong data.
   const auto worst = std::ranges::max(
-      checks, {}, [](const Check& each) { return std::pair{each.status, each.id == "stream.copy_data"}; });
-  if (worst.status == CheckStatus::fail && worst.id != "stream.copy_data" && !budget.shared &&
+      checks, {}, [](const Check& each) { return std::pair{each.status, each.id == checks::stream_copy_data}; });
+  if (worst.status == CheckStatus::fail && worst.id != checks::stream_copy_data && !budget.shared &&
       target.job_arrived().is(true)) {
     budget.shared = true;
     checks = check_concurrency();

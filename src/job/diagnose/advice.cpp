@@ -142,7 +142,7 @@ Explanation explain(const OutOfMemory& failure, const model::Sites& sites) {
     case Diagnosis::other_processes: return explain_other_processes(failure);
     case Diagnosis::one_request:
       return {fmt::format("Demand: this one request is more than all that was live ({}).", live),
-              fmt::format("Check the tensor shapes at that line for an unintended broadcast. If they are right, work "
+              fmt::format("Finding the tensor shapes at that line for an unintended broadcast. If they are right, work "
                           "in chunks, or use {}.",
                           smaller_batch(failure))};
     case Diagnosis::private_pool:
@@ -185,17 +185,16 @@ std::uint64_t with_two_digits(std::uint64_t count) {
 
 }  // namespace
 
-Check check_out_of_memory(const Analysis& analysis, const model::Sites& sites) {
-  const std::string id = "snapshot.out_of_memory";
+Finding judge_out_of_memory(const Analysis& analysis, const model::Sites& sites) {
   if (analysis.source == model::Source::jax)
-    return {id, CheckStatus::skip,
+    return {CheckStatus::skip,
             "A JAX profile shows only what was live at one moment, so it cannot say whether memory ran out."};
   if (analysis.out_of_memory.empty() && analysis.coverage == Coverage::none) {
-    return {id, CheckStatus::warn,
+    return {CheckStatus::warn,
             "The file has no history, so it cannot say whether memory ran out. Only the final state is known.",
             analysis.source == model::Source::pytorch ? record_history : ""};
   }
-  if (analysis.out_of_memory.empty()) return {id, CheckStatus::pass, "Memory did not run out in the recorded history."};
+  if (analysis.out_of_memory.empty()) return {CheckStatus::pass, "Memory did not run out in the recorded history."};
 
   const auto& failure = analysis.out_of_memory.back();
   auto [cause, advice] = explain(failure, sites);
@@ -219,46 +218,45 @@ Check check_out_of_memory(const Analysis& analysis, const model::Sites& sites) {
   const auto where = stack != model::no_stack                  ? " at " + sites.name(sites.of(stack))
                      : failure.phase == infer::Phase::backward ? std::string{" in the backward pass"}
                                                                : "";
-  return {id, CheckStatus::warn,
+  return {CheckStatus::warn,
           fmt::format("Memory ran out{} on a request for {}{}. {}", times, format_bytes(failure.request.bytes), where,
                       cause),
           advice};
 }
 
-std::optional<Check> check_leak(const Analysis& analysis, const model::Sites& sites,
-                                std::optional<std::uint64_t> device_bytes) {
+std::optional<Finding> judge_leak(const Analysis& analysis, const model::Sites& sites,
+                                  std::optional<std::uint64_t> device_bytes) {
   const auto& failures = analysis.out_of_memory;
   if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
   const auto& leak = *analysis.leak;
   const auto peak = analysis.peak_reserved_bytes.value_or(0);
   const auto card = device_bytes.value_or(round_up(peak + 1, 80 * GiB));
   const auto steps = with_two_digits(saturating_subtract(card, peak) / leak.bytes_per_step);
-  return Check{
-      "snapshot.leak", CheckStatus::warn,
+  return Finding{
+      CheckStatus::warn,
       fmt::format("Memory grows by {} a step at {}, to {} so far. {} {} would be full after about {} more steps.",
                   format_bytes(leak.bytes_per_step), sites.name(leak.site), format_bytes(leak.bytes),
                   device_bytes ? "The card's" : "A card of", format_bytes(card), fmt::group_digits(steps)),
       advice_for_leak(leak)};
 }
 
-Check check_peak(const Analysis& analysis, std::uint64_t most_bytes) {
-  const std::string id = "snapshot.peak";
+Finding judge_peak(const Analysis& analysis, std::uint64_t most_bytes) {
   auto peak = analysis.peak_requested_bytes.value_or(analysis.at_end.requested_bytes);
   for (const auto& failure : analysis.out_of_memory)
     peak = std::max({peak, failure.live_bytes + failure.request.bytes, failure.request.bytes});  // the sum may wrap
   const auto figures = fmt::format("The job asked for {} at its peak, and --max-peak allows {}", format_bytes(peak),
                                    format_bytes(most_bytes));
   if (peak > most_bytes)
-    return {id, CheckStatus::fail, fmt::format("{}: {} too much.", figures, format_bytes(peak - most_bytes))};
+    return {CheckStatus::fail, fmt::format("{}: {} too much.", figures, format_bytes(peak - most_bytes))};
   if (!analysis.peak_requested_bytes)
-    return {id, CheckStatus::incomplete, "The file has no history, so the peak is not known."};
+    return {CheckStatus::incomplete, "The file has no history, so the peak is not known."};
   if (analysis.reserved_at_start_bytes > most_bytes) {
-    return {id, CheckStatus::incomplete,
+    return {CheckStatus::incomplete,
             fmt::format("The history starts mid-run, with {} already reserved, so the peak is not known.",
                         format_bytes(analysis.reserved_at_start_bytes)),
             "Record from the start, with a larger max_entries."};
   }
-  return {id, CheckStatus::pass,
+  return {CheckStatus::pass,
           figures + (analysis.coverage == Coverage::partial ? ". The history starts mid-run." : ".")};
 }
 

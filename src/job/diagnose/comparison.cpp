@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/job.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::job::diagnose {
@@ -63,7 +64,7 @@ std::vector<Increase> sites_that_grew(const Footprint& before, const Footprint& 
 }
 
 OddRank find_odd_rank(const std::vector<Footprint>& ranks) {
-  const std::string id = "snapshot.ranks";
+  const auto id = checks::snapshot_ranks;
   std::vector<std::size_t> order(ranks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t place) {

@@ -91,7 +91,7 @@ std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, 
     const bool exceeds_card = failure.request.bytes > failure.device_bytes.value_or(model::largest_size_bytes);
     return {fmt::format("Demand: this one request is more than {}.",
                         exceeds_card ? card : fmt::format("all that the job held ({})", live)),
-            "Check how that size is computed. If it is right, work in smaller parts."};
+            "Finding how that size is computed. If it is right, work in smaller parts."};
   }
   return {
       fmt::format("The job held {} of {}, and no single cause stands out.", live, card),
@@ -154,9 +154,8 @@ std::optional<infer::Growth> find_leak_at_driver(const Profile& profile, const m
   return std::nullopt;
 }
 
-Check check_refusals(const Analysis& analysis, const Profile& profile) {
-  const std::string id = "snapshot.out_of_memory";
-  if (analysis.out_of_memory.empty()) return {id, CheckStatus::pass, "The driver refused no request."};
+Finding judge_refusals(const Analysis& analysis, const Profile& profile) {
+  if (analysis.out_of_memory.empty()) return {CheckStatus::pass, "The driver refused no request."};
   const auto& failure = analysis.out_of_memory.back();
   const auto& [bytes, stack] = failure.request;
   auto [cause, advice] = explain_refusal(failure, profile.sites);
@@ -171,26 +170,27 @@ Check check_refusals(const Analysis& analysis, const Profile& profile) {
         "PyTorch view: without --no-pytorch, and without python -I, -E or -S.";
   const auto times =
       analysis.out_of_memory_count == 1 ? "" : fmt::format(" {} times, last", analysis.out_of_memory_count);
-  return {id, CheckStatus::warn,
+  return {CheckStatus::warn,
           fmt::format("Memory ran out{} on a request for {} at {}. {}", times,
                       bytes == 0 ? "a CUDA context" : format_bytes(bytes), profile.sites.name(profile.sites.of(stack)),
                       cause),
           advice};
 }
 
-std::optional<Check> check_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
-                                          std::uint64_t device_bytes) {
+std::optional<Finding> judge_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
+                                            std::uint64_t device_bytes) {
   const auto& failures = analysis.out_of_memory;
   if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
   const auto& leak = *analysis.leak;
   const auto room = saturating_subtract(device_bytes, analysis.peak_requested_bytes.value_or(0));
-  return Check{"snapshot.leak", CheckStatus::warn,
-               fmt::format("Memory grew all through the job at {}, by {} a second, to {} in {} blocks that were never "
-                           "freed. At that rate the card would be full after about {} more.",
-                           sites.name(leak.site), format_bytes(static_cast<std::uint64_t>(leak.bytes_per_second)),
-                           format_bytes(leak.bytes), leak.steps,
-                           format_duration(Seconds{static_cast<double>(room) / leak.bytes_per_second})),
-               advice_for_pile};
+  return Finding{
+      CheckStatus::warn,
+      fmt::format("Memory grew all through the job at {}, by {} a second, to {} in {} blocks that were never "
+                  "freed. At that rate the card would be full after about {} more.",
+                  sites.name(leak.site), format_bytes(static_cast<std::uint64_t>(leak.bytes_per_second)),
+                  format_bytes(leak.bytes), leak.steps,
+                  format_duration(Seconds{static_cast<double>(room) / leak.bytes_per_second})),
+      advice_for_pile};
 }
 
 }  // namespace gpuinfo::job::diagnose

@@ -17,9 +17,8 @@ std::optional<infer::Growth> find_leak_at_driver(const Profile& profile, const m
                                                  const model::History& history,
                                                  const std::vector<OutOfMemory>& failures);
 
-// These checks have ids that start with "snapshot.", which `run` changes to "run.".
-Check check_refusals(const Analysis& analysis, const Profile& profile);
-std::optional<Check> check_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
-                                          std::uint64_t device_bytes);
+Finding judge_refusals(const Analysis& analysis, const Profile& profile);
+std::optional<Finding> judge_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
+                                            std::uint64_t device_bytes);
 
 }  // namespace gpuinfo::job::diagnose

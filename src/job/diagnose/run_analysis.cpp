@@ -79,7 +79,7 @@ PeakLedger ledger_of(const RunProfile& profile, const GpuAnalysis& analysis, con
 }
 
 // XLA preallocates a whole percentage of the GPU's memory as one block.
-std::optional<Check> check_jax_preallocation(const RunProfile& profile, const GpuAnalysis& analysis) {
+std::optional<Finding> judge_jax_preallocation(const RunProfile& profile, const GpuAnalysis& analysis) {
   const auto& recording = profile.driver.recording;
   const auto card = analysis.gpu->total_bytes;
   for (const auto& event : recording.devices.at(analysis.place).events) {
@@ -88,28 +88,27 @@ std::optional<Check> check_jax_preallocation(const RunProfile& profile, const Gp
         std::abs(percent - std::round(percent)) > 100 * ratio(4 * MiB, card) ||
         !model::passes_through(recording, event.stack, {"xla_cuda_plugin", "/jaxlib/", "/jax_plugins/"}))
       continue;
-    return Check{"run.jax_preallocation", CheckStatus::warn,
-                 fmt::format("JAX preallocated {}, {:.0f}% of the card. So the peak does not show what its arrays "
-                             "need, and the tracer cannot see JAX run out of memory.",
-                             format_bytes(event.bytes), percent),
-                 "Set XLA_PYTHON_CLIENT_PREALLOCATE=false to see what the arrays need, or "
-                 "XLA_PYTHON_CLIENT_MEM_FRACTION=0.5 to leave others half of the card."};
+    return Finding{CheckStatus::warn,
+                   fmt::format("JAX preallocated {}, {:.0f}% of the card. So the peak does not show what its arrays "
+                               "need, and the tracer cannot see JAX run out of memory.",
+                               format_bytes(event.bytes), percent),
+                   "Set XLA_PYTHON_CLIENT_PREALLOCATE=false to see what the arrays need, or "
+                   "XLA_PYTHON_CLIENT_MEM_FRACTION=0.5 to leave others half of the card."};
   }
   return std::nullopt;
 }
 
-Check titled(Check check, const PytorchAnalysis& each, const RunProfile& profile) {
-  if (profile.pytorch.size() > 1) check.message = each.title() + ": " + check.message;
-  return check;
+Finding titled(Finding finding, const PytorchAnalysis& each, const RunProfile& profile) {
+  if (profile.pytorch.size() > 1) finding.message = each.title() + ": " + finding.message;
+  return finding;
 }
 
-Check check_running_out(const RunProfile& profile, const GpuAnalysis& analysis) {
-  const std::string id = "snapshot.out_of_memory";
+Finding judge_running_out(const RunProfile& profile, const GpuAnalysis& analysis) {
   const auto* first = analysis.pytorch.empty() ? nullptr : &analysis.pytorch.front();
   if (first != nullptr && first->analysis.out_of_memory_count > 0)
-    return titled(check_out_of_memory(first->analysis, first->profile->sites), *first, profile);
+    return titled(judge_out_of_memory(first->analysis, first->profile->sites), *first, profile);
   if (!analysis.driver)
-    return {id, CheckStatus::skip, "Whether memory ran out is not known: the tracer did not see this GPU."};
+    return {CheckStatus::skip, "Whether memory ran out is not known: the tracer did not see this GPU."};
 
   const auto& refusals = analysis.driver->out_of_memory;
   const bool pytorch_coped = first != nullptr && !profile.has_gap(model::View::pytorch) && !refusals.empty() &&
@@ -117,15 +116,48 @@ Check check_running_out(const RunProfile& profile, const GpuAnalysis& analysis) 
                                return model::is_pytorchs_allocator(profile.driver.recording, each.request.stack);
                              });
   if (pytorch_coped) {
-    return {id, CheckStatus::warn,
+    return {CheckStatus::warn,
             fmt::format("The card was full: the driver refused {}, and PyTorch had to empty its cache to go on.",
                         format_count(analysis.driver->out_of_memory_count, "request")),
             "Emptying the cache is slow, and the job is close to running out of memory. Try "
             "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."};
   }
   if (refusals.empty() && (profile.has_gap(model::View::driver) || profile.has_gap(model::View::pytorch)))
-    return {id, CheckStatus::skip, "No refused request was seen, but a part of the job was not recorded."};
-  return check_refusals(*analysis.driver, profile.driver);
+    return {CheckStatus::skip, "No refused request was seen, but a part of the job was not recorded."};
+  return judge_refusals(*analysis.driver, profile.driver);
+}
+
+std::optional<Finding> judge_leaks(const RunProfile& profile, const GpuAnalysis& analysis) {
+  for (const auto& each : analysis.pytorch) {
+    if (const auto leak = judge_leak(each.analysis, each.profile->sites, size_of(*analysis.gpu)))
+      return titled(*leak, each, profile);
+  }
+  if (!analysis.driver) return std::nullopt;
+  return judge_leak_at_driver(*analysis.driver, profile.driver.sites, analysis.gpu->total_bytes);
+}
+
+// Applies --max-peak to what the job asked of the driver. Unlike NVML's samples, that figure is exact, and is the same
+// in a container and with any driver version.
+Finding judge_peak_of_job(const RunProfile& profile, const GpuAnalysis& analysis, std::uint64_t most_bytes) {
+  // Under set_per_process_memory_fraction, PyTorch refuses a request that the driver never sees.
+  for (const auto& each : analysis.pytorch) {
+    if (auto finding = judge_peak(each.analysis, most_bytes); finding.status == CheckStatus::fail) {
+      auto at_driver = analysis.driver ? judge_peak(*analysis.driver, most_bytes) : finding;
+      return at_driver.status == CheckStatus::fail ? at_driver : finding;
+    }
+  }
+  if (analysis.driver) {
+    auto finding = judge_peak(*analysis.driver, most_bytes);
+    if (finding.status == CheckStatus::fail || !profile.has_gap(model::View::driver)) return finding;
+  }
+  if (const auto used = analysis.gpu->outside.peak_used_bytes.value_or(0); used > most_bytes) {
+    return {CheckStatus::fail,
+            fmt::format("NVML saw the job use {}, including its CUDA contexts, and --max-peak allows {}.",
+                        format_bytes(used), format_bytes(most_bytes))};
+  }
+  return {
+      CheckStatus::incomplete,
+      "The peak is not known: the tracer missed all or part of the job, and NVML's samples can miss a brief spike."};
 }
 
 }  // namespace
@@ -167,43 +199,10 @@ std::optional<Footprint> footprint_of(const std::string& title, const RunProfile
   return std::nullopt;
 }
 
-std::vector<Check> check_gpu(const RunProfile& profile, const GpuAnalysis& analysis) {
-  std::vector checks{check_running_out(profile, analysis)};
-  std::optional<Check> leak;
-  for (const auto& each : analysis.pytorch) {
-    if (leak) break;
-    leak = check_leak(each.analysis, each.profile->sites, size_of(*analysis.gpu));
-    if (leak) leak = titled(*leak, each, profile);
-  }
-  if (analysis.driver && !leak)
-    leak = check_leak_at_driver(*analysis.driver, profile.driver.sites, analysis.gpu->total_bytes);
-  if (leak) checks.push_back(*std::move(leak));
-  if (auto jax = analysis.driver ? check_jax_preallocation(profile, analysis) : std::nullopt)
-    checks.push_back(*std::move(jax));
-  return checks;
-}
-
-Check check_peak(const RunProfile& profile, const GpuAnalysis& analysis, std::uint64_t most_bytes) {
-  const std::string id = "snapshot.peak";
-  // Under set_per_process_memory_fraction, PyTorch refuses a request that the driver never sees.
-  for (const auto& each : analysis.pytorch) {
-    if (auto check = check_peak(each.analysis, most_bytes); check.status == CheckStatus::fail) {
-      auto at_driver = analysis.driver ? check_peak(*analysis.driver, most_bytes) : check;
-      return at_driver.status == CheckStatus::fail ? at_driver : check;
-    }
-  }
-  if (analysis.driver) {
-    auto check = check_peak(*analysis.driver, most_bytes);
-    if (check.status == CheckStatus::fail || !profile.has_gap(model::View::driver)) return check;
-  }
-  if (const auto used = analysis.gpu->outside.peak_used_bytes.value_or(0); used > most_bytes) {
-    return {id, CheckStatus::fail,
-            fmt::format("NVML saw the job use {}, including its CUDA contexts, and --max-peak allows {}.",
-                        format_bytes(used), format_bytes(most_bytes))};
-  }
-  return {
-      id, CheckStatus::incomplete,
-      "The peak is not known: the tracer missed all or part of the job, and NVML's samples can miss a brief spike."};
+GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak) {
+  return {judge_running_out(profile, analysis), judge_leaks(profile, analysis),
+          analysis.driver ? judge_jax_preallocation(profile, analysis) : std::nullopt,
+          max_peak ? std::optional{judge_peak_of_job(profile, analysis, *max_peak)} : std::nullopt};
 }
 
 }  // namespace gpuinfo::job::diagnose

@@ -53,11 +53,13 @@ GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution 
 // Describes PyTorch's tensors if they were recorded, and otherwise what the job asked of the driver.
 std::optional<Footprint> footprint_of(const std::string& title, const RunProfile& profile, const GpuAnalysis& analysis);
 
-// Checks for out-of-memory events, leaks and JAX's preallocation. The first two have ids that start with "snapshot.".
-std::vector<Check> check_gpu(const RunProfile& profile, const GpuAnalysis& analysis);
+struct GpuFindings {
+  Finding out_of_memory;
+  std::optional<Finding> leak{};
+  std::optional<Finding> jax_preallocation{};
+  std::optional<Finding> peak{};  // only with --max-peak
+};
 
-// Applies --max-peak to what the job asked of the driver. Unlike NVML's samples, that figure is exact, and is the same
-// in a container and with any driver version.
-Check check_peak(const RunProfile& profile, const GpuAnalysis& analysis, std::uint64_t most_bytes);
+GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak);
 
 }  // namespace gpuinfo::job::diagnose

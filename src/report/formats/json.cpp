@@ -62,7 +62,7 @@ Json device_json(const DeviceReport& device) {
 
 Json check_json(const PlacedCheck& placed) {
   const auto* device = placed.device;
-  return {{"id", placed.check->id},
+  return {{"id", placed.check->id.text()},
           {"device", device != nullptr && device->index ? Json(*device->index) : Json{}},
           {"uuid", device != nullptr && device->uuid ? Json(*device->uuid) : Json{}},
           {"status", name_of(placed.check->status)},

@@ -45,7 +45,7 @@ std::string render_junit(const Report& report, bool fail_on_warning) {
   const auto suite = [&](const std::string& title, const std::vector<Check>& checks) {
     const auto name = escaped(fmt::format("gpuinfo.{}.{}", report.command, title));
     Counts counts;
-    std::map<std::string, int> times_seen;
+    std::map<std::string_view, int> times_seen;
     std::string cases;
     for (const auto& check : checks) {
       const auto element = element_for(check.status, fail_on_warning);
@@ -53,8 +53,8 @@ std::string render_junit(const Report& report, bool fail_on_warning) {
         ++each->tests;
         ++each->by_element[element];
       }
-      const int nth = ++times_seen[check.id];  // CI systems merge cases of the same name
-      cases += fmt::format("    <testcase classname=\"{}\" name=\"{}{}\">\n", name, escaped(check.id),
+      const int nth = ++times_seen[check.id.text()];  // CI systems merge cases of the same name
+      cases += fmt::format("    <testcase classname=\"{}\" name=\"{}{}\">\n", name, escaped(check.id.text()),
                            nth == 1 ? "" : fmt::format(" ({})", nth));
       if (!element.empty())
         cases += fmt::format("      <{0} message=\"{1}\">{2}</{0}>\n", element, escaped(check.message),

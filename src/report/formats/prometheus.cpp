@@ -103,7 +103,7 @@ std::string render_prometheus(const Report& report) {
 
   for (const auto& [device, check] : report.all_checks()) {
     metrics.add("check_status", "-1 skip, 0 pass, 1 warn, 2 incomplete, 3 fail.",
-                labels_of(device) + label("check", check->id), static_cast<int>(check->status) - 1);
+                labels_of(device) + label("check", check->id.text()), static_cast<int>(check->status) - 1);
   }
   metrics.add(report.body, "", "");
   for (const auto& device : report.devices) {

@@ -83,7 +83,7 @@ class Page {
     for (const auto& [check, place] : lines) {
       const auto status = name_of(check->status);
       paragraph(paint(ink_for(status), fmt::format("{:<{}}", upper_case(status), status_width)), status_width,
-                fmt::format("{}{}{}: {}", place, place.empty() ? "" : " ", check->id, check->message));
+                fmt::format("{}{}{}: {}", place, place.empty() ? "" : " ", check->id.text(), check->message));
       if (!check->remedy.empty()) paragraph(std::string(status_width, ' '), status_width, check->remedy);
     }
   }

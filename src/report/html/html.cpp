@@ -63,7 +63,8 @@ std::string findings_html(const Report& report) {
   if (report.error && !report.error_is_among_checks)
     items = finding_html("error", name_of(report.error->kind), report.error->summary(), report.error->remedy);
   for (const auto& [check, place] : std::span{findings}.first(std::min(findings.size(), most_findings)))
-    items += finding_html(name_of(check->status), trim(place + ' ' + check->id), check->message, check->remedy);
+    items += finding_html(name_of(check->status), trim(place + ' ' + std::string{check->id.text()}), check->message,
+                          check->remedy);
   if (findings.size() > most_findings)
     items += fmt::format(R"(<li><a href="#checks">{} more findings are among the checks below.</a></li>)",
                          findings.size() - most_findings);
@@ -77,7 +78,7 @@ std::string checks_html(const Report& report) {
   for (const auto& [check, place] : checks) {
     table.rows.push_back(Record{}
                              .add("status", "Status", name_of(check->status))
-                             .add("", "Check", check->id)
+                             .add("", "Check", check->id.text())
                              .add("", "Applies to", place.empty() ? "all" : place)
                              .add("", "Result", std::string{trim(check->message + ' ' + check->remedy)})
                              .shortenable());

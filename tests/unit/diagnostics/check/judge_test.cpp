@@ -2,6 +2,7 @@
 
 #include "diagnostics/check/judge.hpp"
 
+#include "core/checks/doctor.hpp"
 #include "node/join.hpp"
 #include "support/catch.hpp"
 
@@ -27,12 +28,12 @@ Evidence after_a_load() {
   evidence.kernel_log = Unknown{"no permission"};
   for (const auto& gpu : {sound_gpu(0), sound_gpu(1)})
     evidence.gpus.push_back(
-        {gpu, {{gpu, LoadResult{.launch = Check{"doctor.launch", CheckStatus::pass, ""}}}}, false, gpu});
+        {gpu, {{gpu, LoadResult{.launch = Check{checks::doctor_launch, CheckStatus::pass, ""}}}}, false, gpu});
   return evidence;
 }
 
 CheckStatus status_in(const GpuVerdict& gpu, const std::string& id) {
-  const auto found = std::ranges::find(gpu.checks, id, &Check::id);
+  const auto found = std::ranges::find(gpu.checks, id, [](const Check& check) { return check.id.text(); });
   REQUIRE(found != gpu.checks.end());
   return found->status;
 }

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "core/check_id.hpp"
+
+// Checks of run and snapshot.
+namespace gpuinfo::checks {
+
+inline const CheckId run_job{{
+    .id = "run.job",
+    .section = Section::job,
+    .rule = "Fails if the job could not start, exited with a code other than 0, or was ended by a signal",
+}};
+
+inline const CheckId run_out_of_memory{{
+    .id = "run.out_of_memory",
+    .section = Section::job,
+    .rule = "Warns if PyTorch or the driver refused a request, with [the diagnosis](run.md#when-memory-runs-out)",
+}};
+
+inline const CheckId run_leak{{
+    .id = "run.leak",
+    .section = Section::job,
+    .rule = "Warns if tensors leak, by the rule of `snapshot.leak`, or if a source line allocates blocks throughout "
+            "the job and frees none",
+}};
+
+inline const CheckId run_peak{{
+    .id = "run.peak",
+    .section = Section::job,
+    .rule = "Fails if the job's peak is above `--max-peak`; a refused request counts towards the peak. Incomplete if "
+            "the driver's view missed a part of the job.",
+}};
+
+inline const CheckId run_jax_preallocation{{
+    .id = "run.jax_preallocation",
+    .section = Section::job,
+    .rule = "Warns if JAX took a share of the card in advance, which hides what its arrays need",
+}};
+
+inline const CheckId run_outside_view{{
+    .id = "run.outside_view",
+    .section = Section::job,
+    .rule = "Warns if NVML could not sample the job, as where a container hides its PIDs",
+}};
+
+inline const CheckId run_driver_view{{
+    .id = "run.driver_view",
+    .section = Section::job,
+    .rule = "Warns if the tracer missed a process or an event",
+}};
+
+inline const CheckId run_pytorch_view{{
+    .id = "run.pytorch_view",
+    .section = Section::job,
+    .rule = "Warns if a process used PyTorch and its history is missing",
+}};
+
+inline const CheckId run_save{{
+    .id = "run.save",
+    .section = Section::job,
+    .rule = "Incomplete if the recording could not be written",
+}};
+
+inline const CheckId snapshot_out_of_memory{{
+    .id = "snapshot.out_of_memory",
+    .section = Section::job,
+    .rule = "Warns if memory ran out, and gives [the diagnosis](snapshot.md). Also warns if the file has no allocation "
+            "history.",
+}};
+
+inline const CheckId snapshot_leak{{
+    .id = "snapshot.leak",
+    .section = Section::job,
+    .rule = "Warns if a source line has kept at least 256 KiB more in each of five or more steps",
+}};
+
+inline const CheckId snapshot_ranks{{
+    .id = "snapshot.ranks",
+    .section = Section::job,
+    .rule = "Warns if only some of the ranks' files ran out of memory, or if one rank needs 10% more than the median "
+            "of the others",
+}};
+
+inline const CheckId snapshot_peak{{
+    .id = "snapshot.peak",
+    .section = Section::job,
+    .rule = "Fails if the peak is above `--max-peak`; a refused request counts towards the peak. Incomplete if the "
+            "history misses what may be the peak.",
+}};
+
+}  // namespace gpuinfo::checks
