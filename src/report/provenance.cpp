@@ -27,20 +27,20 @@ Record provenance_of(const Report& report) {
   for (const auto& device : report.devices) {
     if (!device.uuid && !device.name) continue;  // as in a snapshot
     gpus.rows.push_back(Record{}
-                            .add("", "GPU", device.index)
-                            .add("", "Name", device.name)
-                            .add("", "UUID", device.uuid)
-                            .add("", "Serial number", device.serial_number)
-                            .add("", "VBIOS", device.vbios_version)
-                            .add("", "PCI address", device.pci_address));
+                            .show("GPU", device.index)
+                            .show("Name", device.name)
+                            .show("UUID", device.uuid)
+                            .show("Serial number", device.serial_number)
+                            .show("VBIOS", device.vbios_version)
+                            .show("PCI address", device.pci_address));
   }
   return Record{}
-      .add("", "Time", report.time)
-      .add("", "Host", report.host)
-      .add("", "Command", command_line)
-      .add("", "gpuinfo", gpuinfo_version())
+      .show("Time", report.time)
+      .show("Host", report.host)
+      .show("Command", command_line)
+      .show("gpuinfo", gpuinfo_version())
       .append(report.system)
-      .add("", untitled, gpus);
+      .show(untitled, gpus);
 }
 
 }  // namespace gpuinfo::report

@@ -7,6 +7,13 @@
 #include "report/picture.hpp"
 
 namespace gpuinfo::report {
+namespace {
+
+std::optional<std::string> owned(std::optional<std::string_view> text) {
+  return std::optional<std::string>{text};
+}
+
+}  // namespace
 
 Unit unit_of(std::string_view key) {
   if (key.ends_with("flops")) return counts_flops(key) ? Unit::flops : Unit::operations;
@@ -46,28 +53,28 @@ Record& Record::operator=(const Record& other) = default;
 Record& Record::operator=(Record&& other) noexcept = default;
 Record::~Record() = default;
 
-Record& Record::add(std::string key, std::string label, Value value) {
-  entries_.push_back({std::move(key), std::move(label), std::move(value)});
+Record& Record::add(Key key, Label label, Value value) {
+  entries_.push_back({owned(key), owned(label), std::move(value)});
   return *this;
 }
 
-Record& Record::add(std::string key, std::string label, Record section) {
-  entries_.push_back({std::move(key), std::move(label), std::move(section)});
+Record& Record::add(Key key, Label label, Record section) {
+  entries_.push_back({owned(key), owned(label), std::move(section)});
   return *this;
 }
 
-Record& Record::add(std::string key, std::string label, Table table) {
-  entries_.push_back({std::move(key), std::move(label), std::move(table)});
+Record& Record::add(Key key, Label label, Table table) {
+  entries_.push_back({owned(key), owned(label), std::move(table)});
   return *this;
 }
 
-Record& Record::add(std::string key, std::string label, List list) {
-  entries_.push_back({std::move(key), std::move(label), std::move(list)});
+Record& Record::add(Key key, Label label, List list) {
+  entries_.push_back({owned(key), owned(label), std::move(list)});
   return *this;
 }
 
-Record& Record::draw(std::string label, Picture picture) {
-  entries_.push_back({"", std::move(label), std::make_shared<const Picture>(std::move(picture))});
+Record& Record::draw(Label label, Picture picture) {
+  entries_.push_back({std::nullopt, owned(label), std::make_shared<const Picture>(std::move(picture))});
   return *this;
 }
 
@@ -77,7 +84,7 @@ Record& Record::append(const Record& other, Detail detail) {
 }
 
 Record& Record::shown_at(Detail detail) {
-  entries_.back().detail = detail;
+  entries_.back().detail = std::max(entries_.back().detail, detail);
   return *this;
 }
 

@@ -60,22 +60,26 @@ struct List {
 
 struct Picture;
 
-// Where an entry with a label is shown. Each level shows those before it too.
+// Where an entry is shown. Each level shows those before it too.
 enum class Detail : std::uint8_t {
   summary,  // the terminal
   verbose,  // the terminal with -v
   page,     // HTML
-  data,     // only JSON and the metrics
+  hidden,   // nowhere for people, but JSON and the metrics still have it
 };
 
 constexpr Detail summary_if(bool matters) {
   return matters ? Detail::summary : Detail::verbose;
 }
 
-// The label of a section, table or picture that is shown without a heading.
-inline constexpr const char* untitled = " ";
+// Scripts find an entry by its key, in JSON and the metrics. People find it by its label.
+using Key = std::optional<std::string_view>;
+using Label = std::optional<std::string_view>;
 
-// Named values in order. An entry without a key is only for people, and one without a label only for scripts.
+// The label of a section, table or picture that is shown without a heading.
+inline constexpr std::nullopt_t untitled = std::nullopt;
+
+// Named values in order.
 class Record {
  public:
   // Defined where Entry is complete.
@@ -86,17 +90,31 @@ class Record {
   Record& operator=(Record&& other) noexcept;
   ~Record();
 
-  Record& add(std::string key, std::string label, Value value);
-  Record& add(std::string key, std::string label, Record section);
-  Record& add(std::string key, std::string label, Table table);
-  Record& add(std::string key, std::string label, List list);
-  Record& draw(std::string label, Picture picture);
+  Record& add(Key key, Label label, Value value);
+  Record& add(Key key, Label label, Record section);
+  Record& add(Key key, Label label, Table table);
+  Record& add(Key key, Label label, List list);
+
+  // With no label: only for scripts.
+  template <class Content>
+  Record& add_data(std::string_view key, Content&& content) {
+    return add(key, untitled, std::forward<Content>(content)).shown_at(Detail::hidden);
+  }
+
+  // With no key: only for people.
+  template <class Content>
+  Record& show(Label label, Content&& content) {
+    return add(std::nullopt, label, std::forward<Content>(content));
+  }
+  Record& draw(Label label, Picture picture);
 
   // Copies the entries of `other`, and raises the level of each to at least `detail`.
   Record& append(const Record& other, Detail detail = Detail::summary);
 
   // These qualify the entry that was added last.
-  Record& shown_at(Detail detail);
+  Record& shown_at(Detail detail);  // never lowers the level
+  Record& hidden_if(bool condition) { return condition ? shown_at(Detail::hidden) : *this; }
+  Record& shown_if(const auto& condition) { return hidden_if(!condition); }
   Record& shown_as(std::string text);
   Record& shortenable();  // its column is cut short, or dropped, when a table is too wide
   Record& with_meter(double share, std::size_t cells);
@@ -122,14 +140,14 @@ struct Meter {
 };
 
 struct Entry {
-  [[nodiscard]] bool is_shown_at(Detail level) const { return !label.empty() && detail <= level; }
+  [[nodiscard]] bool is_shown_at(Detail level) const { return detail <= level; }
   [[nodiscard]] bool is_field() const {
     return std::holds_alternative<Value>(content) || std::holds_alternative<List>(content);
   }
   [[nodiscard]] const Picture* picture() const;
 
-  std::string key;
-  std::string label;
+  std::optional<std::string> key;
+  std::optional<std::string> label;  // a value or list that is shown always has one
   std::variant<Value, Record, Table, List, std::shared_ptr<const Picture>> content;
   std::optional<std::string> shown_as{};
   std::optional<Meter> meter{};

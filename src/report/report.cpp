@@ -71,9 +71,12 @@ std::string_view name_of(ErrorKind kind) {
 }
 
 Record DeviceReport::identity() const {
-  auto fields =
-      Record{}.add("index", "", index).add("uuid", "", uuid).add("name", "", name).add("pci_address", "", pci_address);
-  return file.empty() ? fields : fields.add("file", "", file);
+  auto fields = Record{}
+                    .add_data("index", index)
+                    .add_data("uuid", uuid)
+                    .add_data("name", name)
+                    .add_data("pci_address", pci_address);
+  return file.empty() ? fields : fields.add_data("file", file);
 }
 
 std::string DeviceReport::title() const {

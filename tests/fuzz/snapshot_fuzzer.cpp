@@ -35,9 +35,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     InputFile file{"/proc/self/fd/" + std::to_string(contents.number()), largest_file_bytes};
     file.decompress_if_gzip();
     if (is_run_recording(file)) {
-      judge(diagnose::RunProfile{read_run_recording(file)});
+      diagnose::judge(diagnose::RunProfile{read_run_recording(file)});
     } else {
-      judge(diagnose::Profile{read_recording(file)});
+      diagnose::judge(diagnose::Profile{read_recording(file)});
     }
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }

@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
+#include "cli/views/alloc_test.hpp"
 #include "cli/views/node.hpp"
 #include "job/formats/readers.hpp"
 
@@ -21,73 +22,6 @@ std::uint64_t parse_step(std::string_view text) {
   if (step > Pool::max_step_bytes)
     throw UsageError{fmt::format("\"{}\" is more than {}.", text, format_bytes(Pool::max_step_bytes))};
   return step;
-}
-
-Table allocator_table(const std::vector<alloc_test::AllocatorTiming>& allocators) {
-  Table table{.identified_by = {"name"}};
-  for (const auto& each : allocators) {
-    const auto requested = each.peak_reserved_bytes.map([&](std::uint64_t) { return each.peak_requested_bytes; });
-    table.rows.push_back(
-        Record{}
-            .add("name", "Allocator", each.name)
-            .add("seconds_per_pair", "Median", each.per_pair)
-            .add("tail_seconds_per_pair", "p99", each.tail_per_pair)
-            .add("pairs", "", each.pairs)
-            .add("peak_requested_bytes", "Requested", requested)
-            .add("peak_reserved_bytes", "Reserved", each.peak_reserved_bytes)
-            .add("overhead_ratio", "Overhead", each.peak_reserved_bytes.map([&](std::uint64_t reserved) {
-              return ratio(reserved, each.peak_requested_bytes) - 1;
-            })));
-  }
-  return table;
-}
-
-Record statistics_fields(const PoolStatistics& statistics) {
-  return Record{}
-      .add("allocated_bytes", "Allocated", statistics.allocated_bytes)
-      .add("allocated_buffers", "Allocated buffers", statistics.allocated_buffers)
-      .add("locked_bytes", "Locked", statistics.locked_bytes)
-      .add("locked_buffers", "Locked buffers", statistics.locked_buffers)
-      .add("peak_allocated_bytes", "Peak allocated", statistics.peak_allocated_bytes)
-      .add("peak_locked_bytes", "Peak locked", statistics.peak_locked_bytes)
-      .add("largest_free_block_bytes", "Largest free block", statistics.largest_free_block_bytes)
-      .add("cache_hits", "Cache hits", statistics.cache_hits)
-      .add("cache_misses", "Cache misses", statistics.cache_misses);
-}
-
-Table block_table(const std::vector<BlockInfo>& blocks) {
-  Table table;
-  for (const auto& block : blocks) {
-    table.rows.push_back(Record{}
-                             .add("address", "Pointer", fmt::format("{:#x}", block.address))
-                             .add("size_bytes", "Size", block.bytes)
-                             .add("buffer_lock", "Buffer lock", block.buffer_lock)
-                             .add("user_lock", "User lock", block.user_lock));
-  }
-  return table;
-}
-
-Record allocation_fields(const alloc_test::Result& result, const alloc_test::Options& options, bool verbose) {
-  const auto if_known = [&](const char* label) { return result.capacity ? label : ""; };
-  Record fields;
-  fields.add("free_bytes", "Reported free", result.budget.free_bytes)
-      .add("largest_allocation_bytes", if_known("Largest allocation"),
-           result.capacity.map(&alloc_test::Capacity::largest_allocation_bytes))
-      .add("obtainable_bytes", if_known("Total allocatable"),
-           result.capacity.map(&alloc_test::Capacity::obtainable_bytes))
-      .add("search_limited", "", result.budget.neighbour != load::Neighbour::none)
-      .add("seed", if_known("Seed"), format_hex(options.seed))
-      .add("live_buffers", "", result.live_buffers)
-      .add("allocators",
-           options.trace ? "Time for one free and one allocation, replaying the trace"
-                         : fmt::format("Time for one free and one allocation, among {}",
-                                       format_count(result.live_buffers, "live buffer")),
-           allocator_table(result.allocators));
-  if (result.statistics)
-    fields.add("pool", "gpuinfo's pool at the end of the churn test", statistics_fields(*result.statistics))
-        .shown_at(Detail::verbose);
-  if (verbose) fields.add("buffers", "The pool's buffers at the end of the churn test", block_table(result.blocks));
-  return fields;
 }
 
 std::string fits_text(const SizeOrShare& size) {
@@ -114,7 +48,8 @@ void run_alloc_test(const AllocTestSettings& settings, const Invocation& invocat
                                format_count(run.gpus.size(), "GPU"));
   add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<alloc_test::Result>& each) {
     if (!each.result) {
-      device.body.add("largest_allocation_bytes", "", Unknown{"the test did not begin"}).add("allocators", "", Table{});
+      device.body.add_data("largest_allocation_bytes", Unknown{"the test did not begin"})
+          .add_data("allocators", Table{});
       return;
     }
     device.body = allocation_fields(*each.result, options, invocation.verbose);

@@ -52,17 +52,6 @@ Option requirement(const std::string& option, std::string help, std::vector<benc
   return {option, "NAME=VALUE", std::move(help), add, Takes::text, {}, true};
 }
 
-void list_benchmarks(Report& report) {
-  Table table;
-  for (const auto& each : bench::benchmarks()) {
-    table.rows.push_back(Record{}
-                             .add("name", "Benchmark", each.name)
-                             .add("group", "Group", each.group)
-                             .add("measures", "Measures", each.measures));
-  }
-  report.body.add("benchmarks", untitled, table);
-}
-
 bench::Options options_of(const BenchSettings& settings) {
   auto options = settings.options;
   for (const auto& name : settings.chosen)

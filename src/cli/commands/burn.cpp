@@ -30,17 +30,6 @@ std::vector<std::string> unit_names() {
   return names;
 }
 
-void list_units(Report& report) {
-  Table table;
-  for (const auto& kind : burn::unit_kinds()) {
-    table.rows.push_back(Record{}
-                             .add("name", "Unit", kind.name)
-                             .add("since", "Min CC", kind.since.major > 0 ? kind.since.text() : "any")
-                             .add("does", "Workload", kind.does));
-  }
-  report.body.add("units", untitled, table);
-}
-
 void self_test_units(const burn::Options& options, const Invocation& invocation, Report& report) {
   using Checks = std::vector<Check>;
   const auto run = load::run_load<Checks>(invocation.scope, load::find_targets(invocation.scope),
@@ -50,7 +39,7 @@ void self_test_units(const burn::Options& options, const Invocation& invocation,
   report.success =
       "Every planted fault was found and traced to its SM. This tests the burn itself, and is no verdict on the GPU.";
   add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<Checks>& each) {
-    device.body.add("self_test", "", Record{}.add("seed", "", format_hex(options.seed)));
+    device.body.add_data("self_test", Record{}.add_data("seed", format_hex(options.seed)));
     if (each.result) append(device.checks, *each.result);
   });
 }
@@ -73,16 +62,6 @@ std::vector<const burn::Result*> burns_of_twins(const load::GpuRun<burn::Result>
       twins.push_back(&*other.result);
   }
   return twins;
-}
-
-Record burn_summary_row(const node::Gpu& gpu, const burn::Result& result) {
-  return overview_row(gpu)
-      .add("name", "Name", short_name_of(gpu))
-      .shortenable()
-      .add("flops", "Tensor rate", result.leading_flops())
-      .add("sustained_watts", "Power", result.power.sustained_watts.mean())
-      .add("temperature_celsius", "Temp", result.timeline.last.celsius.peak())
-      .add("error_count", "Errors", result.findings.error_count);
 }
 
 void run_burn(const BurnSettings& settings, const Invocation& invocation, Report& report) {

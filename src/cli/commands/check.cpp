@@ -1,17 +1,15 @@
-#include <algorithm>
+#include "cli/views/check.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
-#include "cli/views/bench.hpp"
 #include "cli/views/burn.hpp"
 #include "cli/views/doctor.hpp"
 #include "cli/views/kernel_log.hpp"
 #include "cli/views/memtest.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/peer.hpp"
-#include "cli/views/readings.hpp"
 #include "diagnostics/check/judge.hpp"
 
 namespace gpuinfo::cli {
@@ -25,62 +23,6 @@ std::string stage_text(const check::LoadResult& result) {
   return result.stage == "bench" && result.benchmarks ? "bench " + result.benchmarks->running : result.stage;
 }
 
-Record counter_fields(const node::Gpu& gpu) {
-  const auto& health = gpu.health;
-  return Record{}
-      .add("vbios_version", "", gpu.details.vbios_version)
-      .add("memory", "Memory", memory_fields(gpu.memory))
-      .shown_at(Detail::page)
-      .add("ecc", "ECC", ecc_fields(gpu.details.ecc))
-      .shown_at(Detail::page)
-      .add("power", "Power and cooling", power_fields(gpu.details.power))
-      .shown_at(Detail::page)
-      .add("health", "",
-           Record{}
-               .add("temperature_celsius", "", health.temperature_celsius)
-               .add("remapped_row_count", "", health.rows.map(&node::RowRemapping::count))
-               .add("retired_page_count", "", health.retired_pages.map(&node::RetiredPages::count))
-               .add("pcie_replay_count", "", health.pcie_replays)
-               .add("nvlink_count", "", health.nvlinks.map(&node::NvLinks::present))
-               .add("nvlink_recovery_count", "", health.nvlinks.and_then(&node::NvLinks::recoveries))
-               .add("active_nvlink_count", "", health.nvlinks.map(&node::NvLinks::active)));
-}
-
-Record load_fields(const load::GpuRun<check::LoadResult>& run, const check::Options& options) {
-  Record fields;
-  if (run.result && run.result->memory) {
-    const auto& memory = *run.result->memory;
-    fields.add("memtest", "Memory test", memtest_fields(memory, options.memory_test(), run.gpu))
-        .shown_at(summary_if(memory.outcome.error_count > 0));
-  }
-  if (run.result && run.result->burn) {
-    const auto& burn = *run.result->burn;
-    fields.add("burn", "Burn", burn_fields(burn)).shown_at(summary_if(burn.findings.error_count > 0));
-  }
-  if (run.result && run.result->benchmarks) fields.append(benchmark_fields(*run.result->benchmarks), Detail::verbose);
-  add_conditions(fields, run.watch,
-                 {.has_charts = !run.result || !run.result->burn || run.result->burn->timeline.series.empty()});
-  return fields;
-}
-
-Record summary_row(const check::GpuVerdict& verdict) {
-  const auto* run = verdict.run;
-  auto row = overview_row(verdict.gpu).add("name", "Name", short_name_of(verdict.gpu)).shortenable();
-  row.add("temperature_celsius", "Temp",
-          run != nullptr && run->watch.conditions ? run->watch.conditions->telemetry.whole().celsius.peak()
-                                                  : verdict.gpu.health.temperature_celsius);
-  if (run != nullptr && run->result) {
-    const auto& load = *run->result;
-    if (load.memory) row.add("tested_bytes", "Tested", load.memory->coverage.tested_bytes);
-    for (const auto& figure : load.benchmarks ? load.benchmarks->figures : std::vector<bench::Figure>{}) {
-      if (figure.valid() && figure.name == "memory.copy") row.add("bytes_per_second", "Copy rate", figure.value);
-      if (figure.valid() && figure.name == "host_to_device.pinned") row.add("bytes_per_second", "Upload", figure.value);
-    }
-  }
-  return row.add("status", "Status",
-                 verdict.hidden && verdict.status == CheckStatus::pass ? "hidden" : report::name_of(verdict.status));
-}
-
 check::Evidence collect_with_progress(const check::Options& options, const Invocation& invocation) {
   ProgressDisplay progress{invocation};
   return check::collect(invocation.scope, options, progress_of<check::LoadResult>(progress, stage_text));
@@ -92,13 +34,13 @@ void run_check(const check::Options& given, const Invocation& invocation, Report
   if (options.expected_gpus) invocation.scope.selection.require_all("--expect-gpus");
   report.success = "Nothing was checked.";  // so that whatever happens, the last line is the verdict
   report.only_findings = !invocation.verbose;
-  report.body.add("level", "", name_of(options.level));
+  report.body.add_data("level", name_of(options.level));
 
   const auto evidence = collect_with_progress(options, invocation);
   const auto verdict = judge(evidence, options);
 
   add_versions(report, evidence.versions);
-  if (evidence.stack) report.body.add("stack", "", stack_fields(*evidence.stack));
+  if (evidence.stack) report.body.add_data("stack", stack_fields(*evidence.stack));
   std::vector<node::Gpu> whole_gpus(evidence.gpus.size());
   std::ranges::transform(evidence.gpus, whole_gpus.begin(), &check::GpuEvidence::before);
   add_kernel_log(report.body, verdict.kernel_log, whole_gpus);

@@ -1,3 +1,5 @@
+#include "cli/views/devices.hpp"
+
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
@@ -21,36 +23,6 @@ struct DevicesSettings {
   bool topology = false;
 };
 
-Reading<int> ordinal_of(const node::Gpu& gpu) {
-  return gpu.cuda.map([](const node::CudaDevice& device) { return number(device.ordinal); });
-}
-
-Reading<int> rank_of(const node::Gpu& gpu) {
-  return gpu.cuda.map([](const node::CudaDevice& device) { return number(device.rank); });
-}
-
-Record numbering_row(const node::Gpu& gpu) {
-  return overview_row(gpu)
-      .add("cuda_ordinal", "CUDA", ordinal_of(gpu))
-      .add("rank", "Rank", rank_of(gpu))
-      .add("minor_number", "Minor", gpu.id.minor_number)
-      .add("pci_address", "PCI address", gpu.id.pci_address.map(&PciAddress::text))
-      .add("numa_node", "NUMA", gpu.id.numa_node)
-      .add("uuid", "UUID", gpu.id.uuid.map(&Uuid::text))
-      .add("name", "Name", gpu.id.name)
-      .shortenable();
-}
-
-Record numbering_fields(const node::Gpu& gpu, const node::Node& node) {
-  const bool undecided = node.cuda_problem && !node.cuda_problem->blames_stack();
-  return Record{}
-      .add("cuda_ordinal", "", ordinal_of(gpu))
-      .add("rank", "", rank_of(gpu))
-      .add("minor_number", "", gpu.id.minor_number)
-      .add("numa_node", "", gpu.id.numa_node)
-      .add("visible", "", undecided ? Reading<bool>{gpu.cuda.unknown()} : Reading<bool>{bool{gpu.cuda}});
-}
-
 void add_numbering(Report& report, const node::Gpu& gpu, const node::Node& node) {
   auto& device = add_device(report, gpu);
   Table instances{.identified_by = {"uuid"}};
@@ -63,13 +35,13 @@ void add_numbering(Report& report, const node::Gpu& gpu, const node::Node& node)
                                fmt::format("{} is hidden from CUDA: {}.", subject, each->cuda.reason())});
     }
   }
-  device.body.append(numbering_fields(gpu, node)).add("mig_instances", "", instances);
+  device.body.append(numbering_fields(gpu, node)).add_data("mig_instances", instances);
 }
 
 void pick(const DevicesSettings& settings, std::uint64_t wanted, const node::Node& node, Report& report) {
   const auto [uuids, check] = device_order::pick_gpus(
       node.gpus, {wanted, settings.min_free, settings.sort.value_or(device_order::SortKey::rank)});
-  report.body.add("picked", "", List{{uuids.begin(), uuids.end()}});
+  report.body.add_data("picked", List{{uuids.begin(), uuids.end()}});
   report.bare_output = uuids.empty() ? "" : printable(join(uuids, ",")) + '\n';
   if (node.cuda_problem && node.cuda_problem->kind != ErrorKind::no_device) {
     report.error = node.cuda_problem;
@@ -88,7 +60,7 @@ void list_selectors(const node::Scope& scope, Report& report) {
     if (!uuid.empty() && lower_case(uuid).find_first_not_of("0123456789abcdef-gpumi") == std::string::npos)
       words.push_back(uuid);
   }
-  report.body.add("selectors", "", List{{words.begin(), words.end()}});
+  report.body.add_data("selectors", List{{words.begin(), words.end()}});
   report.bare_output = join(words, "\n") + '\n';
 }
 

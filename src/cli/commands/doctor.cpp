@@ -17,7 +17,7 @@ struct DoctorSettings {
 
 void run_doctor(const DoctorSettings& settings, const Invocation& invocation, Report& report) {
   const auto found = doctor::examine(invocation.scope, settings.kernel_log_file);
-  report.body.add("stack", "", stack_fields(found.facts));
+  report.body.add_data("stack", stack_fields(found.facts));
   add_runs(report, load::NodeRun<std::vector<Check>>{found.versions, found.gpus}, {},
            [](DeviceReport& device, const auto& each) { append(device.checks, *each.result); });
   report.checks = found.checks;

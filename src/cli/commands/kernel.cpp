@@ -1,3 +1,5 @@
+#include "cli/views/kernel.hpp"
+
 #include <algorithm>
 
 #include <fmt/format.h>
@@ -64,61 +66,13 @@ Option repeated(std::string names, std::string value_name, std::string help, std
           true};
 }
 
-void add_log(Report& report, const std::string& log) {
-  report.body.add("compiler_log", "", log);
-  if (log.empty()) return;
-  picture::Listing listing;
-  for (const auto line : split(log, '\n')) {
-    std::ranges::replace(listing.lines.emplace_back(line.substr(0, line.find_last_not_of('\r') + 1)), '\t', ' ');
-  }
-  report.body.draw(untitled, {listing});
-}
-
-Table array_table(const std::vector<kernel::ArrayReport>& arrays) {
-  Table table{.identified_by = {"name"}};
-  for (const auto& [parameter, count, inside, outside, summary] : arrays) {
-    auto& row = table.rows.emplace_back()
-                    .add("name", "Array", parameter.name)
-                    .add("type", "Type", name_of(parameter.type))
-                    .add("const", "", parameter.is_const)
-                    .add("elements", "Elements", count)
-                    .add("changed_elements", "Changed", inside.count)
-                    .add("minimum", "Min", summary.least)
-                    .add("maximum", "Max", summary.most)
-                    .add("mean", "Mean", summary.mean)
-                    .add("not_finite_elements", summary.not_finite > 0 ? "NaN/Inf" : "", summary.not_finite)
-                    .add("first_values", "First", List{{summary.first_values.begin(), summary.first_values.end()}})
-                    .shortenable()
-                    .add("out_of_bounds_elements", "", outside.count);
-    if (outside.count > 0) row.add("first_out_of_bounds_index", "", outside.first_index);
-  }
-  return table;
-}
-
-Record kernel_fields(const kernel::Result& result, const kernel::Options& options) {
-  const auto used = result.resources.value_or(KernelResources{});
-  const auto time =
-      result.time ? Reading{*result.time} : Reading<load::Measurement>{Unknown{"the kernel did not finish"}};
-  return Record{}
-      .add("name", "Kernel", options.name)
-      .add("registers", "Registers per thread", used.registers)
-      .add("static_shared_bytes", "Static shared memory", used.static_shared_bytes)
-      .add("dynamic_shared_bytes", "Dynamic shared memory", options.launch.shared_bytes)
-      .add("local_bytes", "Local memory per thread", used.local_bytes)
-      .add("occupancy_ratio", "Occupancy", result.occupancy_ratio)
-      .add("median_seconds", "Median time", time.map(&load::Measurement::median))
-      .add("noise_ratio", "", time.map(&load::Measurement::noise_ratio))
-      .add("samples", "Timed launches", time.map(&load::Measurement::samples))
-      .add("arrays", "Arrays after one launch", array_table(result.arrays));
-}
-
 void only_compile(const kernel::Code& code, const Invocation& invocation, Report& report) {
   if (!code.is_source) throw UsageError{"--compile-only needs CUDA source."};
   if (code.options.architecture.empty()) throw UsageError{"--compile-only needs --arch, such as sm_90."};
   const auto [result, problem] = compile_only(code, invocation.scope.deadlines);
   add_log(report, result.compiler_log);
   if (problem) throw_problem(*problem);
-  report.body.add("image_bytes", "", result.image_bytes);
+  report.body.add_data("image_bytes", result.image_bytes);
   report.checks.push_back({checks::kernel_compiled, CheckStatus::pass,
                            fmt::format("{} compiles for {}.", code.options.file_name, code.options.architecture)});
   report.success = report.checks.back().message;

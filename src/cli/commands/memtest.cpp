@@ -30,17 +30,6 @@ std::vector<std::string> test_names() {
   return names;
 }
 
-void list_tests(Report& report) {
-  Table table;
-  for (const auto& kind : memtest::test_kinds()) {
-    table.rows.push_back(Record{}
-                             .add("name", "Test", kind.name)
-                             .add("quick", "Quick", kind.quick_rounds > 0)
-                             .add("finds", "Finds", kind.finds));
-  }
-  report.body.add("tests", untitled, table);
-}
-
 void self_test(const memtest::Options& options, const Invocation& invocation, Report& report) {
   using memtest::SelfTestResult;
   const auto run =
@@ -107,10 +96,11 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
   add_runs(report, run, {Detail::summary}, [&](DeviceReport& device, const load::GpuRun<memtest::Result>& each) {
     const auto& [gpu, result, watch] = each;
     if (!result) {
-      device.body.add("memtest", "", untested_fields(options));
+      device.body.add_data("memtest", untested_fields(options));
       return;
     }
-    device.body.add("memtest", result->outcome.tests.empty() ? "" : untitled, memtest_fields(*result, options, gpu));
+    device.body.add("memtest", untitled, memtest_fields(*result, options, gpu))
+        .hidden_if(result->outcome.tests.empty());
     append(device.checks, memtest::judge(*result, gpu.id));
     if (auto earlier = health::check_earlier_faults(watch.conditions->before))
       device.checks.push_back(*std::move(earlier));

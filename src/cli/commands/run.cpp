@@ -78,7 +78,7 @@ job::record::Watched watch_command(const RunSettings& settings, const node::Scop
     // With --max-peak, exit 4 until the peak has been checked, so that a crash before then is not a pass.
     report.job_exit_code = job.exit_code == 0 && settings.max_peak ? 4 : job.exit_code.value_or(0);
     exit_on_crash_with(*report.job_exit_code);
-    report.body.add("job", "", job_fields(job));
+    report.body.add_data("job", job_fields(job));
     report.checks.push_back(check_job(job, start_errno));
     report.success = report.checks.back().message;
   };
@@ -90,7 +90,7 @@ job::record::Watched watch_process(pid_t pid, const node::Scope& scope, Report& 
   node::survey(scope, {});  // throws without a driver: a running process can be watched only through NVML
   auto watched = job::record::watch_process(pid, scope);
   const auto& job = watched.recording.job;
-  report.body.add("job", "", job_fields(job));
+  report.body.add_data("job", job_fields(job));
   report.success = fmt::format("Process {} was watched for {}.", pid, format_duration(job.duration));
   return watched;
 }
@@ -175,7 +175,7 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
   if (versions) add_versions(report, *versions);
   append(report.checks, checks_of_views(recording));
   try {
-    if (saved) saved->replace(serialize(recording));
+    if (saved) saved->replace(job::formats::serialize(recording));
   } catch (const Error& error) {
     report.checks.push_back(check_for(checks::run_save, error.problem()));
   }

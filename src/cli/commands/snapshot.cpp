@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/views/run.hpp"
+#include "cli/views/snapshot_comparison.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
 #include "core/checks/job.hpp"
@@ -59,50 +60,6 @@ std::vector<job::diagnose::Footprint> read_baseline(const std::string& file) {
   return devices;
 }
 
-Table increase_table(const char* key, const char* label, const std::vector<job::diagnose::Increase>& increases,
-                     std::uint64_t top) {
-  Table table{.when_empty = "None"};
-  for (const auto& each : std::span{increases}.first(std::min<std::size_t>(top, increases.size()))) {
-    table.rows.push_back(Record{}
-                             .add("growth_bytes", "Grew by", each.bytes())
-                             .add("before_bytes", "Before", each.before_bytes)
-                             .add("after_bytes", "Now", each.after_bytes)
-                             .add(key, label, each.name)
-                             .shortenable());
-  }
-  return table;
-}
-
-// Compares with the baseline's device of the same index, or else with the baseline's busiest device.
-Record baseline_fields(const std::vector<job::diagnose::Footprint>& baseline, const job::diagnose::Footprint& now,
-                       std::uint64_t top) {
-  const auto& before = *std::ranges::max_element(baseline, {}, [&](const job::diagnose::Footprint& each) {
-    return std::pair{each.device_index == now.device_index, each.requested_bytes};
-  });
-  if (before.is_of_peak != now.is_of_peak) {
-    throw UsageError{"Only one of the file and its baseline has an allocation history.",
-                     "The peak of one cannot be compared with the final state of the other.",
-                     "Record both in the same way."};
-  }
-  std::vector<job::diagnose::Increase> roles;
-  for (const auto role : job::infer::all_roles) {
-    if (before.roles && now.roles && (*now.roles)[role] > (*before.roles)[role])
-      roles.push_back({lower_case(label_of(role)), (*before.roles)[role], (*now.roles)[role]});
-  }
-  std::ranges::stable_sort(roles, std::greater{}, &job::diagnose::Increase::bytes);
-  const auto sites = sites_that_grew(before, now);
-  Record fields;
-  fields.add("file", "Baseline file", before.title)
-      .add("before_bytes", now.is_of_peak ? "Baseline at its peak" : "Baseline at its end", before.requested_bytes)
-      .add("after_bytes", now.is_of_peak ? "This run at its peak" : "This run at its end", now.requested_bytes)
-      .add("roles", before.roles ? "Roles that grew" : "", increase_table("role", "Role", roles, roles.size()))
-      .add("sites", "Sites that grew", increase_table("site", "Site", sites, top));
-  if (!sites.empty())
-    fields.draw("Growth by site", growth_bars(std::span{sites}.first(std::min<std::size_t>(top, sites.size()))))
-        .shown_at(Detail::page);
-  return fields;
-}
-
 Check check_empty(const std::string& file, const SnapshotSettings& settings) {
   return {settings.max_peak ? checks::snapshot_peak : checks::snapshot_out_of_memory,
           settings.max_peak ? CheckStatus::incomplete : CheckStatus::skip,
@@ -116,7 +73,7 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
                                                const std::vector<job::diagnose::Footprint>& baseline,
                                                const Invocation& invocation, Report& report) {
   if (report.body.entries().empty())
-    report.body.add("file", "", file).add("source", "", "run").add("job", "", job_fields(run.job));
+    report.body.add_data("file", file).add_data("source", "run").add_data("job", job_fields(run.job));
   for (auto& gap : checks_of_views(run)) {
     if (settings.files.size() > 1) gap.message = fmt::format("{}: {}", file, gap.message);
     report.checks.push_back(std::move(gap));
@@ -160,7 +117,8 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   const bool is_rank = settings.files.size() > 1;
   if (report.body.entries().empty()) {
     constexpr std::array sources{"pytorch", "rmm", "jax"};
-    report.body.add("file", "", file).add("source", "", sources.at(static_cast<std::size_t>(profile.recording.source)));
+    report.body.add_data("file", file)
+        .add_data("source", sources.at(static_cast<std::size_t>(profile.recording.source)));
   }
   if (devices.empty()) {
     report.checks.push_back(check_empty(file, settings));
@@ -195,17 +153,6 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   return footprints;
 }
 
-Record rank_row(const job::diagnose::Footprint& rank) {
-  Record row;
-  row.add("", "Rank", rank.title).shortenable().add("requested_bytes", "Peak", rank.requested_bytes);
-  if (!rank.is_of_peak) row.shown_as(format_bytes(rank.requested_bytes) + " at the end");
-  if (rank.roles) {
-    row.add("state_bytes", "Model state", rank.roles->model_state())
-        .add("activations_bytes", "Activations", (*rank.roles)[job::infer::Role::activations]);
-  }
-  return row.add("", "Out of memory", rank.failure ? name_of(*rank.failure) : "-");
-}
-
 // Every rank gets a row in the overview. Without -v, the terminal shows only one rank's section: the outlier, or else
 // the first that ran out of memory, or else the first.
 void add_ranks(const std::vector<job::diagnose::Footprint>& ranks, const std::vector<std::size_t>& places, bool verbose,
@@ -215,8 +162,8 @@ void add_ranks(const std::vector<job::diagnose::Footprint>& ranks, const std::ve
   for (const auto place : places) report.overview.rows.push_back(rank_row(busiest.emplace_back(ranks[place])));
   auto [odd, check] = find_odd_rank(busiest);
   report.checks.push_back(std::move(check));
-  report.body.add("odd_rank", "",
-                  odd ? Value{report.devices[places[*odd]].file} : Value{Unknown{"no rank stands out"}});
+  report.body.add_data("odd_rank",
+                       odd ? Value{report.devices[places[*odd]].file} : Value{Unknown{"no rank stands out"}});
   if (verbose) return;
   report.only_findings = true;
   const auto failed =

@@ -1,50 +1,15 @@
 #include "diagnostics/stream_test/stream_test.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/views/node.hpp"
+#include "cli/views/stream_test.hpp"
 #include "load/task_kernels.hpp"
 
 namespace gpuinfo::cli {
 namespace {
-
-Picture stream_tracks(const std::vector<stream_test::Span>& spans) {
-  const auto end = std::ranges::max(spans, {}, &stream_test::Span::end).end;
-  picture::Tracks tracks{Unit::seconds};
-  for (const auto& span : spans)
-    tracks.tracks.push_back({span.name,
-                             end.count(),
-                             {{span.name, span.start.count(), span.end.count()}},
-                             format_duration(span.end - span.start)});
-  return {tracks};
-}
-
-Record stream_fields(const stream_test::Result& result) {
-  Table spans;
-  for (const auto& span : result.overlap.timeline) {
-    spans.rows.push_back(
-        Record{}.add("name", "", span.name).add("start_seconds", "", span.start).add("end_seconds", "", span.end));
-  }
-  Table latencies{.identified_by = {"name"}};
-  for (const auto& [name, measurement] : result.latencies) {
-    latencies.rows.push_back(Record{}
-                                 .add("name", "Call", name)
-                                 .add("seconds", "Median", measurement.median)
-                                 .add("noise_ratio", "Noise", measurement.noise_ratio));
-  }
-  Record fields;
-  fields.add("copy_engines", "Copy engines", result.copy_engines)
-      .add("copy_compute_overlap_ratio", "", result.overlap.copy_with_compute)
-      .add("both_directions_overlap_ratio", "", result.overlap.both_directions)
-      .add("timeline", "", spans);
-  if (!spans.rows.empty()) fields.draw("Three streams, started together", stream_tracks(result.overlap.timeline));
-  return fields.add("latencies", "Latencies", latencies);
-}
 
 void run_stream_test(const Invocation& invocation, Report& report) {
   const auto run = load::run_load<stream_test::Result>(

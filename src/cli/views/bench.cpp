@@ -29,14 +29,14 @@ Record figure_row(const bench::Figure& figure) {
       .add("samples", "Samples", figure.samples)
       .shown_at(Detail::verbose);
   if (figure.size_bytes > 0) row.add("size_bytes", "Size", figure.size_bytes);
-  row.add("disturbances", figure.disturbances.empty() ? "" : "Disturbed by",
-          List{{figure.disturbances.begin(), figure.disturbances.end()}})
+  row.add("disturbances", "Disturbed by", List{{figure.disturbances.begin(), figure.disturbances.end()}})
+      .hidden_if(figure.disturbances.empty())
       .shortenable();
   if (figure.curve.empty() || !figure.data.intact()) return row;
   Table curve;
   for (const auto& point : figure.curve)
-    curve.rows.push_back(Record{}.add("size_bytes", "", point.size_bytes).add(key_for(figure), "", point.value));
-  return row.add("sweep", "", curve);
+    curve.rows.push_back(Record{}.add_data("size_bytes", point.size_bytes).add_data(key_for(figure), point.value));
+  return row.add_data("sweep", curve);
 }
 
 Picture rate_by_size(const bench::Figure& figure) {
@@ -65,7 +65,7 @@ Record benchmark_fields(const bench::Result& result) {
   Table table{.identified_by = {"name"}};
   for (const auto& figure : result.figures) table.rows.push_back(figure_row(figure));
   Record fields;
-  fields.add("benchmarks", table.rows.empty() ? "" : untitled, table);
+  fields.add("benchmarks", untitled, table).hidden_if(table.rows.empty());
   if (const auto bars = against_limits(result.figures); !bars.bars.empty())
     fields.draw("Each figure against its limit", {bars}).shown_at(Detail::page);
   for (const auto& figure : result.figures) {
@@ -78,6 +78,17 @@ Record benchmark_fields(const bench::Result& result) {
         .shown_at(Detail::verbose);
   }
   return fields;
+}
+
+void list_benchmarks(Report& report) {
+  Table table;
+  for (const auto& each : bench::benchmarks()) {
+    table.rows.push_back(Record{}
+                             .add("name", "Benchmark", each.name)
+                             .add("group", "Group", each.group)
+                             .add("measures", "Measures", each.measures));
+  }
+  report.body.add("benchmarks", untitled, table);
 }
 
 }  // namespace gpuinfo::cli

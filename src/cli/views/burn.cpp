@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cli/views/conditions.hpp"
+#include "cli/views/node.hpp"
 #include "report/formats/text_layout.hpp"
 
 namespace gpuinfo::cli {
@@ -43,11 +44,12 @@ Table wrong_result_table(const burn::Findings& findings) {
                              .add("unit", "Unit", wrong.unit_name())
                              .add("expected", "Expected", format_hex(wrong.expected))
                              .add("actual", "Actual", format_hex(wrong.actual))
-                             .add("bits", "", format_hex(wrong.expected ^ wrong.actual))
-                             .add("thread", "", wrong.thread)
+                             .add_data("bits", format_hex(wrong.expected ^ wrong.actual))
+                             .add_data("thread", wrong.thread)
                              .add("wrong_count", "Times", wrong.count)
-                             .add("witness", "", witnesses.at(static_cast<std::size_t>(wrong.witness)))
-                             .add("injected", findings.injected > 0 ? "Injected" : "", wrong.is_injected));
+                             .add_data("witness", witnesses.at(static_cast<std::size_t>(wrong.witness)))
+                             .add("injected", "Injected", wrong.is_injected)
+                             .shown_if(findings.injected > 0));
   }
   return table;
 }
@@ -68,11 +70,11 @@ void add_timeline(Record& fields, const burn::Timeline& timeline) {
   for (const auto& [key, label, stretch] : {std::tuple{"first", "The first seconds", &timeline.first},
                                             {"last", "The last seconds", &timeline.last},
                                             {"with_traffic", "With memory traffic", &timeline.with_traffic}}) {
-    fields.add(key, "", stretch_fields(*stretch));
+    fields.add_data(key, stretch_fields(*stretch));
     if (stretch->operations.per_second())
-      compared.rows.push_back(Record{}.add("", "When", label).append(stretch_fields(*stretch)));
+      compared.rows.push_back(Record{}.show("When", label).append(stretch_fields(*stretch)));
   }
-  fields.add("series", "", series).add("", "Over time", shown).add("", "Under tensor core load", compared);
+  fields.add_data("series", series).show("Over time", shown).show("Under tensor core load", compared);
 }
 
 std::vector<picture::Span> phases_of(const burn::Result& result) {
@@ -118,28 +120,35 @@ void add_pictures(Record& fields, const burn::Result& result) {
 Record burn_fields(const burn::Result& result) {
   const auto& power = result.power;
   const bool held_load = !result.timeline.series.empty();
-  const auto if_held = [held_load](const char* label) { return held_load ? label : ""; };
   Table sms;
   for (const auto& sm : result.sms)
-    sms.rows.push_back(
-        Record{}.add("sm", "", sm.sm).add("error_count", "", sm.error_count).add("tensor_seconds", "", sm.tensor_time));
+    sms.rows.push_back(Record{}
+                           .add_data("sm", sm.sm)
+                           .add_data("error_count", sm.error_count)
+                           .add_data("tensor_seconds", sm.tensor_time));
   Record fields;
-  fields.add("seconds", if_held("Duration"), result.elapsed)
-      .add("flops", if_held("Tensor rate"), result.leading_flops())
-      .add("sustained_watts", if_held("Sustained power"), power.sustained_watts.mean())
-      .add("power_limit_watts", if_held("Power limit"), power.limit_watts)
-      .add("time_to_limit_seconds", if_held("Time to 98% of power limit"),
+  fields.add("seconds", "Duration", result.elapsed)
+      .shown_if(held_load)
+      .add("flops", "Tensor rate", result.leading_flops())
+      .shown_if(held_load)
+      .add("sustained_watts", "Sustained power", power.sustained_watts.mean())
+      .shown_if(held_load)
+      .add("power_limit_watts", "Power limit", power.limit_watts)
+      .shown_if(held_load)
+      .add("time_to_limit_seconds", "Time to 98% of power limit",
            power.time_to_limit ? Value{*power.time_to_limit} : Value{Unknown{"the limit was not reached"}})
+      .shown_if(held_load)
       .shown_at(Detail::verbose)
-      .add("traffic_bytes", if_held("Memory used for traffic"), result.traffic_bytes)
+      .add("traffic_bytes", "Memory used for traffic", result.traffic_bytes)
+      .shown_if(held_load)
       .shown_at(Detail::verbose)
       .add("seed", "Seed", format_hex(result.options.seed))
-      .add("sm_count", "", result.sm_count)
+      .add_data("sm_count", result.sm_count)
       .add("error_count", "Errors", result.findings.error_count)
-      .add("injected", "", result.findings.injected)
+      .add_data("injected", result.findings.injected)
       .add("errors", "Wrong results", wrong_result_table(result.findings))
       .add("units", untitled, unit_table(result))
-      .add("sms", "", sms);
+      .add_data("sms", sms);
   add_timeline(fields, result.timeline);
   add_pictures(fields, result);
   return fields;
@@ -156,6 +165,27 @@ std::string burn_progress_text(const burn::Result& result) {
   if (const auto celsius = now.celsius.peak()) text += fmt::format("  {:.0f} C", *celsius);
   return text + fmt::format("  {}  {} left", format_count(result.findings.error_count, "error"),
                             format_duration(std::max(duration - result.elapsed, Seconds{})));
+}
+
+void list_units(Report& report) {
+  Table table;
+  for (const auto& kind : burn::unit_kinds()) {
+    table.rows.push_back(Record{}
+                             .add("name", "Unit", kind.name)
+                             .add("since", "Min CC", kind.since.major > 0 ? kind.since.text() : "any")
+                             .add("does", "Workload", kind.does));
+  }
+  report.body.add("units", untitled, table);
+}
+
+Record burn_summary_row(const node::Gpu& gpu, const burn::Result& result) {
+  return overview_row(gpu)
+      .add("name", "Name", short_name_of(gpu))
+      .shortenable()
+      .add("flops", "Tensor rate", result.leading_flops())
+      .add("sustained_watts", "Power", result.power.sustained_watts.mean())
+      .add("temperature_celsius", "Temp", result.timeline.last.celsius.peak())
+      .add("error_count", "Errors", result.findings.error_count);
 }
 
 }  // namespace gpuinfo::cli

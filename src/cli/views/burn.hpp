@@ -2,6 +2,7 @@
 
 #include "cli/report_types.hpp"
 #include "diagnostics/burn/burn.hpp"
+#include "node/gpu.hpp"
 
 namespace gpuinfo::cli {
 
@@ -9,5 +10,9 @@ Record burn_fields(const burn::Result& result);
 
 // One line of progress.
 std::string burn_progress_text(const burn::Result& result);
+
+void list_units(Report& report);
+
+Record burn_summary_row(const node::Gpu& gpu, const burn::Result& result);
 
 }  // namespace gpuinfo::cli

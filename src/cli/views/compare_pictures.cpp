@@ -112,11 +112,11 @@ Record pictures_of(const compare::Fleet& fleet) {
     const auto spread = spread_of(*figure);
     const auto name = without_unit(*figure->name);
     auto& row = table.rows.emplace_back()
-                    .add("", "Figure", name)
-                    .add("", "Model", figure->model)
-                    .add("", "GPUs", figure->samples.size());
+                    .show("Figure", name)
+                    .show("Model", figure->model)
+                    .show("GPUs", figure->samples.size());
     const auto add = [&](const char* label, double value) {
-      row.add("", label, value).shown_as(report::format_in_unit(value, spread.x.unit));
+      row.show(label, value).shown_as(report::format_in_unit(value, spread.x.unit));
     };
     add(fleet.gpu_count > 1 ? "Median" : "Value", spread.median);
     if (figure->samples.size() < 2) continue;
@@ -124,7 +124,7 @@ Record pictures_of(const compare::Fleet& fleet) {
     add("Max", spread.most);
     if (pictures.entries().size() < most_charts) pictures.draw(name, {spread});
   }
-  return Record{}.add("", "Every figure", pictures.add("", untitled, table));
+  return Record{}.show("Every figure", pictures.show(untitled, table));
 }
 
 Record sources_of(const std::vector<compare::SavedReport>& reports) {
@@ -133,25 +133,25 @@ Record sources_of(const std::vector<compare::SavedReport>& reports) {
   std::map<std::pair<std::string_view, std::string>, Record> gpus;
   for (const auto& report : reports) {
     verdicts.rows.push_back(Record{}
-                                .add("", "Time", report.time)
-                                .add("", "Host", report.host)
-                                .add("", "Command", report.command)
-                                .add("", "Verdict", report.verdict)
+                                .show("Time", report.time)
+                                .show("Host", report.host)
+                                .show("Command", report.command)
+                                .show("Verdict", report.verdict)
                                 .shortenable());
     for (const auto& gpu : report.gpus) {
       if (gpu.uuid.empty()) continue;
       gpus[{report.host, label_of(gpu)}] = Record{}
-                                               .add("", "Host", report.host)
-                                               .add("", "GPU", label_of(gpu))
-                                               .add("", "Name", gpu.name)
-                                               .add("", "UUID", gpu.uuid)
-                                               .add("", "VBIOS", gpu.vbios_version)
-                                               .add("", "Driver", report.driver_version);
+                                               .show("Host", report.host)
+                                               .show("GPU", label_of(gpu))
+                                               .show("Name", gpu.name)
+                                               .show("UUID", gpu.uuid)
+                                               .show("VBIOS", gpu.vbios_version)
+                                               .show("Driver", report.driver_version);
     }
   }
   Table table{.shown_rows = unfolded_rows};
   for (auto& [place, row] : gpus) table.rows.push_back(std::move(row));
-  return Record{}.add("", "Reports compared", verdicts).add("", "GPUs in the reports", table);
+  return Record{}.show("Reports compared", verdicts).show("GPUs in the reports", table);
 }
 
 }  // namespace gpuinfo::cli

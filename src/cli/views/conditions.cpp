@@ -22,17 +22,17 @@ Reading<double> rounded(const Reading<double>& value) {
 Table series_table(const node::Telemetry& telemetry) {
   Table table;
   for (const auto& interval : telemetry.series()) {
-    auto& row = table.rows.emplace_back().add("start_seconds", "", std::round(interval.start.count() * 1000) / 1000);
-    const auto add = [&](const char* key, node::SensorSummary Interval::* sensor,
-                         Reading<double> (SensorSummary::*figure)() const) {
-      if ((telemetry.whole().*sensor).peak()) row.add(key, "", rounded((interval.*sensor.*figure)()));
+    auto& row = table.rows.emplace_back().add_data("start_seconds", std::round(interval.start.count() * 1000) / 1000);
+    const auto add = [&](const char* key, node::SensorSummary node::Interval::* sensor,
+                         Reading<double> (node::SensorSummary::*figure)() const) {
+      if ((telemetry.whole().*sensor).peak()) row.add_data(key, rounded((interval.*sensor.*figure)()));
     };
     add("power_watts", &node::Interval::power_watts, &node::SensorSummary::mean);
     add("sm_hertz", &node::Interval::sm_hertz, &node::SensorSummary::mean);
     add("memory_hertz", &node::Interval::memory_hertz, &node::SensorSummary::mean);
     add("core_celsius", &node::Interval::celsius, &node::SensorSummary::peak);
     add("memory_celsius", &node::Interval::memory_celsius, &node::SensorSummary::peak);
-    if (const auto names = interval.slowdowns.names()) row.add("slowdowns", "", List{{names->begin(), names->end()}});
+    if (const auto names = interval.slowdowns.names()) row.add_data("slowdowns", List{{names->begin(), names->end()}});
   }
   return table;
 }
@@ -64,7 +64,8 @@ Record condition_fields(const node::Conditions& conditions) {
   Table xids{.identified_by = {"xid"}};
   for (const auto& [xid, count] : conditions.telemetry.xids().counts)
     xids.rows.push_back(Record{}.add("xid", "Xid", xid).add("event_count", "Times", count));
-  return fields.add("beside_job", conditions.beside_job ? "Shared with a job" : "", conditions.beside_job)
+  return fields.add("beside_job", "Shared with a job", conditions.beside_job)
+      .shown_if(conditions.beside_job)
       .add("sample_count", "Sensor samples", whole.samples)
       .shown_at(Detail::verbose)
       .add("xids", "Xids", xids)
@@ -72,7 +73,7 @@ Record condition_fields(const node::Conditions& conditions) {
       .shown_at(Detail::verbose)
       .add("after", "Error counters after the load", fault_counter_fields(conditions.after))
       .shown_at(Detail::verbose)
-      .add("series", "", series_table(conditions.telemetry));
+      .add_data("series", series_table(conditions.telemetry));
 }
 
 void add_charts(Record& body, const node::Conditions& conditions) {
@@ -80,8 +81,8 @@ void add_charts(Record& body, const node::Conditions& conditions) {
   if (series.size() < 3) return;
   std::vector<double> times(series.size());
   std::ranges::transform(series, times.begin(), [](const node::Interval& each) { return each.start.count(); });
-  const auto line = [&](const char* name, node::SensorSummary Interval::* sensor,
-                        Reading<double> (SensorSummary::*figure)() const) {
+  const auto line = [&](const char* name, node::SensorSummary node::Interval::* sensor,
+                        Reading<double> (node::SensorSummary::*figure)() const) {
     picture::Series drawn{name};
     for (const auto& interval : series) drawn.values.push_back((interval.*sensor.*figure)().value_or(picture::missing));
     return drawn;
@@ -115,7 +116,8 @@ void add_time_chart(Record& body, const std::string& title, Unit unit, picture::
 void add_conditions(Record& body, const load::Watch& watch, ConditionsShown shown) {
   if (!watch.conditions) return;
   const bool was_loaded = !watch.checks.empty();
-  body.add("conditions", was_loaded ? "Conditions under load" : "", condition_fields(*watch.conditions))
+  body.add("conditions", "Conditions under load", condition_fields(*watch.conditions))
+      .shown_if(was_loaded)
       .shown_at(shown.detail);
   if (was_loaded && shown.has_charts) add_charts(body, *watch.conditions);
 }

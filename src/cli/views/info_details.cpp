@@ -40,7 +40,7 @@ Record mode_fields(const node::Gpu& gpu) {
   return Record{}
       .add("compute", "Compute mode", gpu.modes.compute.map(mode_name))
       .add("persistence", "Persistence mode", gpu.modes.persistence)
-      .add("", "MIG mode", gpu.id.mig_enabled)
+      .show("MIG mode", gpu.id.mig_enabled)
       .add("display_active", "Display active", gpu.modes.display_active)
       .add("virtualization", "Virtualisation", gpu.modes.virtualization)
       .add("vbios_version", "VBIOS version", gpu.details.vbios_version);
@@ -121,9 +121,9 @@ Record cuda_details(const node::Gpu& gpu) {
   if (!gpu.cuda) {
     const auto unknown = gpu.cuda.unknown();
     return Record{}
-        .add("multiprocessors", "", unknown)
+        .add_data("multiprocessors", unknown)
         .add("limits", "CUDA limits", unknown)
-        .add("features", "", unknown);
+        .add_data("features", unknown);
   }
   const auto& device = gpu.cuda->properties;
   return Record{}

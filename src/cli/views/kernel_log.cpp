@@ -17,27 +17,27 @@ Record event_row(const health::JudgedEvent& judged, const std::vector<node::Gpu>
   const auto& event = judged.event;
   constexpr std::array kinds{"xid", "sxid", "fell_off_bus", "init_failed", "unsupported_gpu"};
   Record row;
-  row.add("time", "", event.unix_time.map(report::utc_text))
+  row.add_data("time", event.unix_time.map(report::utc_text))
       .add("age_seconds", "Age", in_milliseconds(event.age))
-      .add("kind", "", kinds.at(static_cast<std::size_t>(event.kind)));
-  if (event.number != 0) row.add(event.kind == node::LogEventKind::xid ? "xid" : "sxid", "", event.number);
+      .add_data("kind", kinds.at(static_cast<std::size_t>(event.kind)));
+  if (event.number != 0) row.add_data(event.kind == node::LogEventKind::xid ? "xid" : "sxid", event.number);
   if (event.address) row.add("pci_address", "PCI address", event.address->text());
-  if (judged.gpu) row.add("device", "", index_of(gpus.at(*judged.gpu)));
-  if (event.fatal) row.add("fatal", "", *event.fatal);
-  if (event.caused_by_xid) row.add("caused_by_xid", "", *event.caused_by_xid);
-  if (event.recovery_action) row.add("recovery_action", "", *event.recovery_action);
+  if (judged.gpu) row.add_data("device", index_of(gpus.at(*judged.gpu)));
+  if (event.fatal) row.add_data("fatal", *event.fatal);
+  if (event.caused_by_xid) row.add_data("caused_by_xid", *event.caused_by_xid);
+  if (event.recovery_action) row.add_data("recovery_action", *event.recovery_action);
   row.add("status", "Status", report::name_of(judged.status)).add("meaning", "Event", judged.meaning).shortenable();
-  if (!judged.since.empty()) row.add("mitigation", "", judged.since);
-  return row.add("fault_of", "", name_of(judged.culprit))
-      .add("action", "", name_of(judged.action))
-      .add("line", "", event.line);
+  if (!judged.since.empty()) row.add_data("mitigation", judged.since);
+  return row.add_data("fault_of", name_of(judged.culprit))
+      .add_data("action", name_of(judged.action))
+      .add_data("line", event.line);
 }
 
 }  // namespace
 
 void add_kernel_log(Record& body, const Reading<health::JudgedLog>& log, const std::vector<node::Gpu>& gpus) {
   if (!log) {
-    body.add("kernel_log", "", log.unknown());
+    body.add_data("kernel_log", log.unknown());
     return;
   }
   Table events{.shown_rows = 20};
@@ -46,7 +46,7 @@ void add_kernel_log(Record& body, const Reading<health::JudgedLog>& log, const s
            Record{}
                .add("source", "Source", log->file.value_or("/dev/kmsg"))
                .add("reach_seconds", "Period covered", in_milliseconds(log->reach))
-               .add("covers_window", "", log->covers_window)
+               .add_data("covers_window", log->covers_window)
                .add("event_count", "Events", events.rows.size())
                .add("events", untitled, events))
       .shown_at(Detail::verbose);

@@ -23,11 +23,11 @@ Record error_row(const memtest::WordError& error) {
   row.add("offset", "Offset", offset_text(error.mismatch.word))
       .add("expected", "Expected", format_hex(error.mismatch.expected))
       .add("actual", "Actual", format_hex(error.mismatch.actual))
-      .add("mask", "", format_hex(error.mismatch.expected ^ error.mismatch.actual))
-      .add("test", "", error.test)
+      .add_data("mask", format_hex(error.mismatch.expected ^ error.mismatch.actual))
+      .add_data("test", error.test)
       .add("kind", "Kind", name_of(error.kind));
-  if (error.reread) row.add("reread", "", format_hex(*error.reread));
-  if (error.partner_word) row.add("partner_offset", "", offset_text(*error.partner_word));
+  if (error.reread) row.add_data("reread", format_hex(*error.reread));
+  if (error.partner_word) row.add_data("partner_offset", offset_text(*error.partner_word));
   return row;
 }
 
@@ -45,7 +45,7 @@ Table bad_word_table(const std::vector<memtest::WordError>& errors) {
   for (const auto& error : errors) {
     const auto first = times.extract(error.mismatch.word);
     if (!first) continue;
-    table.rows.push_back(error_row(error).add("", "Times", first.mapped()));
+    table.rows.push_back(error_row(error).show("Times", first.mapped()));
   }
   return table;
 }
@@ -89,12 +89,12 @@ Record diagnosis_fields(const memtest::Result& result) {
   const auto regions =
       std::span{outcome.by_region}.first(divide_up(result.coverage.tested_bytes / word_bytes, region_words));
   return Record{}
-      .add("errors_by_bit", "", List{{outcome.by_bit.begin(), outcome.by_bit.end()}})
-      .add("errors_by_region", "", List{{regions.begin(), regions.end()}})
-      .add("region_bytes", "", region_words * word_bytes)
+      .add_data("errors_by_bit", List{{outcome.by_bit.begin(), outcome.by_bit.end()}})
+      .add_data("errors_by_region", List{{regions.begin(), regions.end()}})
+      .add_data("region_bytes", region_words * word_bytes)
       .draw("Errors by bit", {by_bit})
       .draw(fmt::format("Errors by region of {}", format_bytes(region_words * word_bytes)), {by_address})
-      .add("", "First bad words", bad_word_table(outcome.errors))
+      .show("First bad words", bad_word_table(outcome.errors))
       .add("errors", "First errors", error_table(outcome.errors))
       .shown_at(Detail::verbose);
 }
@@ -109,10 +109,10 @@ Record on_chip_fields(memtest::OnChip memory, const memtest::OnChipFindings& fou
                               .add("actual", "Actual", format_hex(first.actual)));
   }
   return Record{}
-      .add("multiprocessors", "", found.sm_count)
-      .add("multiprocessors_tested", "", found.sms_tested)
-      .add("tested_bytes", "", found.bytes_each)
-      .add("error_count", "", found.bad_words)
+      .add_data("multiprocessors", found.sm_count)
+      .add_data("multiprocessors_tested", found.sms_tested)
+      .add_data("tested_bytes", found.bytes_each)
+      .add_data("error_count", found.bad_words)
       .add("errors", fmt::format("Errors in {}", name_of(memory)), errors);
 }
 
@@ -127,18 +127,19 @@ Record memtest_fields(const memtest::Result& result, const memtest::Options& opt
       .add("tested_bytes", "Tested", tested)
       .shown_as(fmt::format("{} of {} free, {} in all", format_bytes(tested), format_bytes(coverage.budget.free_bytes),
                             format_bytes(coverage.budget.total_bytes)))
-      .add("free_bytes", "", coverage.budget.free_bytes)
-      .add("total_bytes", "", coverage.budget.total_bytes)
-      .add("free_coverage_ratio", "", ratio(tested, coverage.budget.free_bytes))
-      .add("total_coverage_ratio", "", ratio(tested, coverage.budget.total_bytes))
+      .add_data("free_bytes", coverage.budget.free_bytes)
+      .add_data("total_bytes", coverage.budget.total_bytes)
+      .add_data("free_coverage_ratio", ratio(tested, coverage.budget.free_bytes))
+      .add_data("total_coverage_ratio", ratio(tested, coverage.budget.total_bytes))
       .add("sweeps", "Sweeps", std::llround(outcome.sweeps()))
       .shown_as(fmt::format("{:.0f} in {}", outcome.sweeps(), format_duration(outcome.progress.elapsed)))
-      .add("passes", "", outcome.progress.passes_done)
-      .add("seconds", "", outcome.progress.elapsed)
+      .add_data("passes", outcome.progress.passes_done)
+      .add_data("seconds", outcome.progress.elapsed)
       .add("bytes_per_second", "Rate", result.bytes_per_second())
-      .add("verified_words", "", outcome.verification.verified_words)
+      .add_data("verified_words", outcome.verification.verified_words)
       .add("seed", "Seed", format_hex(options.run.plan.seed))
-      .add("injected", outcome.verification.injected > 0 ? "Injected flips" : "", outcome.verification.injected)
+      .add("injected", "Injected flips", outcome.verification.injected)
+      .shown_if(outcome.verification.injected > 0)
       .add("error_count", "Errors", outcome.error_count);
   if (faulty) {
     fields.add("likely_kind", "Likely fault", name_of(result.likely_kind()))
@@ -148,22 +149,22 @@ Record memtest_fields(const memtest::Result& result, const memtest::Options& opt
   fields.add("tests", "Tests", test_table(result)).shown_at(summary_if(show_tests));
   for (const auto& [memory, found] : outcome.on_chip)
     fields.add(std::string{key_of(memory)}, untitled, on_chip_fields(memory, found));
-  return faulty ? fields.append(diagnosis_fields(result)) : fields.add("errors", "", Table{});
+  return faulty ? fields.append(diagnosis_fields(result)) : fields.add_data("errors", Table{});
 }
 
 Record untested_fields(const memtest::Options& options) {
   const Unknown not_begun{"the test did not begin"};
   return Record{}
-      .add("level", "", name_of(options.run.plan.level))
-      .add("tested_bytes", "", 0)
-      .add("free_bytes", "", not_begun)
-      .add("sweeps", "", 0)
-      .add("seconds", "", not_begun)
-      .add("bytes_per_second", "", not_begun)
-      .add("seed", "", format_hex(options.run.plan.seed))
-      .add("injected", "", 0)
-      .add("error_count", "", not_begun)
-      .add("errors", "", Table{});
+      .add_data("level", name_of(options.run.plan.level))
+      .add_data("tested_bytes", 0)
+      .add_data("free_bytes", not_begun)
+      .add_data("sweeps", 0)
+      .add_data("seconds", not_begun)
+      .add_data("bytes_per_second", not_begun)
+      .add_data("seed", format_hex(options.run.plan.seed))
+      .add_data("injected", 0)
+      .add_data("error_count", not_begun)
+      .add_data("errors", Table{});
 }
 
 std::string progress_text(const memtest::Result& result) {
@@ -174,6 +175,17 @@ std::string progress_text(const memtest::Result& result) {
                      format_duration(Seconds{std::ceil(progress.left->count())}),
                      format_count(result.outcome.error_count, "error"),
                      format_rate(result.bytes_per_second().value_or(0)), progress.test);
+}
+
+void list_tests(Report& report) {
+  Table table;
+  for (const auto& kind : memtest::test_kinds()) {
+    table.rows.push_back(Record{}
+                             .add("name", "Test", kind.name)
+                             .add("quick", "Quick", kind.quick_rounds > 0)
+                             .add("finds", "Finds", kind.finds));
+  }
+  report.body.add("tests", untitled, table);
 }
 
 }  // namespace gpuinfo::cli

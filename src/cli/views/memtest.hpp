@@ -15,4 +15,6 @@ Record untested_fields(const memtest::Options& options);
 // "[###.....] 2.00 s left  0 errors  3012 GB/s  march"
 std::string progress_text(const memtest::Result& result);
 
+void list_tests(Report& report);
+
 }  // namespace gpuinfo::cli

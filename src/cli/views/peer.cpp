@@ -12,22 +12,22 @@ Record direction_row(const peer::Direction& direction, const std::vector<node::G
   for (const auto& transfers : direction.by_method) bad_words += transfers.data.bad;
 
   Record row;
-  row.add("from", "", index_of(gpus[direction.from]))
-      .add("to", "", index_of(gpus[direction.to]))
-      .add("direct", "", direction.direct)
-      .add("path", "", direction.connection.name())
-      .add("buffer_bytes", "", direction.bytes)
-      .add("bytes_per_second", "", rate)
-      .add("peak_ratio", "", unknown ? *unknown : Reading{*rate / *direction.peak_bytes_per_second})
-      .add("noise_ratio", "", direction.by(peer::Method::copy_engine).noise_ratio())
-      .add("bad_words", "", bad_words);
+  row.add_data("from", index_of(gpus[direction.from]))
+      .add_data("to", index_of(gpus[direction.to]))
+      .add_data("direct", direction.direct)
+      .add_data("path", direction.connection.name())
+      .add_data("buffer_bytes", direction.bytes)
+      .add_data("bytes_per_second", rate)
+      .add_data("peak_ratio", unknown ? *unknown : Reading{*rate / *direction.peak_bytes_per_second})
+      .add_data("noise_ratio", direction.by(peer::Method::copy_engine).noise_ratio())
+      .add_data("bad_words", bad_words);
   // A single transfer verifies the data, but is too few to give a rate.
   for (const auto& [key, method] : {std::pair{"kernel_read_bytes_per_second", peer::Method::kernel_reads},
                                     {"kernel_write_bytes_per_second", peer::Method::kernel_writes}}) {
     if (direction.by(method).seconds.size() > 1)
-      row.add(key, "", direction.by(method).bytes_per_second(direction.bytes));
+      row.add_data(key, direction.by(method).bytes_per_second(direction.bytes));
   }
-  if (direction.disturbed) row.add("disturbances", "", List{{"another process"}});
+  if (direction.disturbed) row.add_data("disturbances", List{{"another process"}});
   return row;
 }
 
@@ -56,9 +56,9 @@ Record peer_fields(const peer::Result& result, const std::vector<node::Gpu>& gpu
   Table all_at_once{.identified_by = {"from"}};
   for (std::size_t i = 0; i < result.members.size(); ++i) {
     if (const auto& rate = result.members[i].all_at_once_bytes_per_second)
-      all_at_once.rows.push_back(Record{}.add("from", "", index_of(gpus[i])).add("bytes_per_second", "", rate));
+      all_at_once.rows.push_back(Record{}.add_data("from", index_of(gpus[i])).add_data("bytes_per_second", rate));
   }
-  auto fields = Record{}.add("peer_copies", "", directions).add("peer_all_at_once", "", all_at_once);
+  auto fields = Record{}.add_data("peer_copies", directions).add_data("peer_all_at_once", all_at_once);
   if (!directions.rows.empty()) fields.draw("Copies between GPUs", rate_matrix(result, gpus));
   return fields;
 }

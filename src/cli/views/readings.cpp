@@ -8,7 +8,8 @@ Record memory_fields(const node::MemoryUse& memory) {
       .add("reserved_bytes", "Reserved", memory.reserved_bytes)
       .add("used_bytes", "Used", memory.used_bytes)
       .add("free_bytes", "Free", memory.free_bytes)
-      .add("shared_with_host", memory.shared_with_host ? "Shared with host" : "", memory.shared_with_host);
+      .add("shared_with_host", "Shared with host", memory.shared_with_host)
+      .shown_if(memory.shared_with_host);
 }
 
 Record power_fields(const node::PowerAndCooling& power) {

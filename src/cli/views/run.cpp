@@ -30,7 +30,7 @@ Table holder_table(const std::vector<job::model::Holder>& holders, const char* k
     constexpr const char* unread = "it could not be read";
     table.rows.push_back(Record{}
                              .add("pid", "PID", holder.pid)
-                             .add("name", "", text_or(holder.name, unread))
+                             .add_data("name", text_or(holder.name, unread))
                              .add("user", "User", text_or(holder.user, unread))
                              .add(key, label, holder.bytes)
                              .add("command", "Command", text_or(holder.command, unread))
@@ -44,9 +44,9 @@ void add_ledger(Record& body, const job::diagnose::PeakLedger& ledger) {
   Record fields;
   Table table;
   const auto add = [&](const char* key, const char* label, const Reading<std::uint64_t>& bytes) {
-    fields.add(key, "", bytes);
+    fields.add_data(key, bytes);
     if (bytes.is(0)) return;
-    auto& row = table.rows.emplace_back().add("", "Held by", label).add("bytes", "Size", bytes).add("", "Share", "");
+    auto& row = table.rows.emplace_back().show("Held by", label).add("bytes", "Size", bytes).show("Share", "");
     if (bytes) row.with_meter(ratio(*bytes, ledger.total_bytes), 20);
   };
   add("tensors_bytes", "Tensors", ledger.tensors_bytes);
@@ -54,8 +54,8 @@ void add_ledger(Record& body, const job::diagnose::PeakLedger& ledger) {
   add("pytorch_undivided_bytes", "PyTorch, tensors and cache", ledger.pytorch_undivided_bytes);
   add("other_requests_bytes", has_pytorch ? "Other libraries" : "The job's allocations", ledger.other_requests_bytes);
   add("context_and_rest_bytes", "CUDA context and other", ledger.context_and_rest_bytes);
-  table.rows.push_back(Record{}.add("", "Held by", "Total").add("bytes", "Size", ledger.total_bytes));
-  body.add("ledger", "", fields.add("total_bytes", "", ledger.total_bytes)).add("", "Memory at the peak", table);
+  table.rows.push_back(Record{}.show("Held by", "Total").add("bytes", "Size", ledger.total_bytes));
+  body.add_data("ledger", fields.add_data("total_bytes", ledger.total_bytes)).show("Memory at the peak", table);
 }
 
 Record outside_fields(const job::model::RunGpu& gpu) {
@@ -63,17 +63,19 @@ Record outside_fields(const job::model::RunGpu& gpu) {
   const auto& failures = view.at_failures;
   Record fields;
   fields
-      .add("total_bytes", "",
-           known_or(gpu.total_bytes > 0 ? std::optional{gpu.total_bytes} : std::nullopt, "it was not read"))
-      .add("peak_used_bytes", view.peak_used_bytes ? "Peak used, sampled" : "", view.peak_used_bytes)
-      .add("mean_utilization_ratio", view.mean_utilization ? "The GPU's mean utilisation" : "",
+      .add_data("total_bytes",
+                known_or(gpu.total_bytes > 0 ? std::optional{gpu.total_bytes} : std::nullopt, "it was not read"))
+      .add("peak_used_bytes", "Peak used, sampled", view.peak_used_bytes)
+      .shown_if(view.peak_used_bytes)
+      .add("mean_utilization_ratio", "The GPU's mean utilisation",
            known_or(view.mean_utilization, "it was not sampled"))
-      .add("slowdowns", view.slowdowns.empty() ? "" : "Throttle reasons",
-           List{{view.slowdowns.begin(), view.slowdowns.end()}})
+      .shown_if(view.mean_utilization)
+      .add("slowdowns", "Throttle reasons", List{{view.slowdowns.begin(), view.slowdowns.end()}})
+      .hidden_if(view.slowdowns.empty())
       .add("processes", "The job's processes", holder_table(view.processes, "peak_used_bytes", "Peak"))
       .shown_at(summary_if(view.processes.size() > 1))
-      .add("neighbours", failures.empty() ? "Other processes" : "",
-           holder_table(view.neighbours, "peak_used_bytes", "Peak"));
+      .add("neighbours", "Other processes", holder_table(view.neighbours, "peak_used_bytes", "Peak"))
+      .shown_if(failures.empty());
   return fields.add("neighbours_at_failure", "Other processes at the last failure",
                     holder_table(failures.empty() ? std::vector<job::model::Holder>{} : failures.back().others,
                                  "used_bytes", "Memory"));
@@ -81,17 +83,17 @@ Record outside_fields(const job::model::RunGpu& gpu) {
 
 Record pytorch_fields(const job::diagnose::PytorchAnalysis& each, int place, const SnapshotDetail& detail) {
   return Record{}
-      .add("pid", "", each.process->pid)
-      .add("rank", "", known_or(each.process->rank, "RANK was not set"))
+      .add_data("pid", each.process->pid)
+      .add_data("rank", known_or(each.process->rank, "RANK was not set"))
       .append(snapshot_fields(*each.profile, place, each.analysis, detail))
-      .add("peak_allocated_bytes", "", each.peak_allocated_bytes);
+      .add_data("peak_allocated_bytes", each.peak_allocated_bytes);
 }
 
 // Only the first process gets a full section. Every process also gets a table row, which has the full data in JSON and
 // is shown if there are several.
 void add_pytorch(Record& body, const job::diagnose::GpuAnalysis& analysis, const SnapshotDetail& detail) {
   if (analysis.pytorch.empty()) {
-    body.add("pytorch", "", Unknown{"PyTorch's history was not recorded"}).add("pytorch_processes", "", Table{});
+    body.add_data("pytorch", Unknown{"PyTorch's history was not recorded"}).add_data("pytorch_processes", Table{});
     return;
   }
   const bool has_several = analysis.pytorch.size() > 1;
@@ -100,25 +102,26 @@ void add_pytorch(Record& body, const job::diagnose::GpuAnalysis& analysis, const
   for (const auto& each : analysis.pytorch) {
     const auto& failures = each.analysis.out_of_memory;
     processes.rows.push_back(Record{}
-                                 .add("", "Process", each.title())
+                                 .show("Process", each.title())
                                  .add("tensors_bytes", "Peak tensors", each.analysis.peak_requested_bytes)
-                                 .add("", "Out of memory", failures.empty() ? "-" : name_of(failures.back().diagnosis))
-                                 .append(pytorch_fields(each, analysis.place, detail), Detail::data));
+                                 .show("Out of memory", failures.empty() ? "-" : name_of(failures.back().diagnosis))
+                                 .append(pytorch_fields(each, analysis.place, detail), Detail::hidden));
     footprints.push_back(footprint_of(each.title(), analysis.place, each.analysis, each.profile->sites));
   }
   add_side_by_side(body, footprints);
   const auto& first = analysis.pytorch.front();
-  body.add("pytorch_processes", has_several ? "PyTorch's processes" : "", processes)
+  body.add("pytorch_processes", "PyTorch's processes", processes)
+      .shown_if(has_several)
       .add("pytorch", has_several ? "Inside PyTorch: " + first.title() : "Inside PyTorch",
            pytorch_fields(first, analysis.place, detail));
 }
 
 void add_without_driver_view(Record& body, const job::model::OutsideView& outside, Seconds duration) {
   const Unknown untraced{"the driver's view did not see this GPU"};
-  body.add("peak_requested_bytes", "", untraced)
-      .add("requested_bytes", "", untraced)
-      .add("sites", "", Table{})
-      .add("out_of_memory", "", Table{});
+  body.add_data("peak_requested_bytes", untraced)
+      .add_data("requested_bytes", untraced)
+      .add_data("sites", Table{})
+      .add_data("out_of_memory", Table{});
   const auto& samples = outside.used_bytes_over_time;
   if (samples.size() < 2) return;
   picture::MemoryTimeline timeline{{"Time", Unit::seconds}, {}, {"used"}};
@@ -133,11 +136,11 @@ void add_without_driver_view(Record& body, const job::model::OutsideView& outsid
 
 Record job_fields(const job::model::JobOutcome& job) {
   return Record{}
-      .add("command", "", List{{job.command.begin(), job.command.end()}})
-      .add("pid", "", job.pid)
-      .add("exit_code", "", known_or(job.exit_code, "only its parent learns it"))
-      .add("signal", "", known_or(job.signal, "it was not seen to end by a signal"))
-      .add("seconds", "", job.duration);
+      .add_data("command", List{{job.command.begin(), job.command.end()}})
+      .add_data("pid", job.pid)
+      .add_data("exit_code", known_or(job.exit_code, "only its parent learns it"))
+      .add_data("signal", known_or(job.signal, "it was not seen to end by a signal"))
+      .add_data("seconds", job.duration);
 }
 
 std::vector<Check> checks_of_views(const job::model::RunRecording& run) {
@@ -178,12 +181,12 @@ DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::
   if (!analysis.driver) add_without_driver_view(body, gpu.outside, profile.run.job.duration);
   const auto at_driver =
       analysis.driver ? snapshot_fields(profile.driver, analysis.place, *analysis.driver, detail) : Record{};
-  body.append(at_driver, analysis.pytorch.empty() ? Detail::summary : Detail::data);
+  body.append(at_driver, analysis.pytorch.empty() ? Detail::summary : Detail::hidden);
   add_pytorch(body, analysis, detail);
   if (analysis.ledger && !analysis.pytorch.empty()) {
     // The driver's allocations are mostly PyTorch's segments, which add little to the tensors already shown.
     const bool other_libraries_matter = 10 * analysis.ledger->other_requests_bytes > analysis.ledger->total_bytes;
-    body.add("", "Allocations at the driver level", at_driver).shown_at(summary_if(other_libraries_matter));
+    body.show("Allocations at the driver level", at_driver).shown_at(summary_if(other_libraries_matter));
   }
   return device;
 }

@@ -26,21 +26,21 @@ Record site_fields(const job::model::Sites& sites, job::model::SiteId site) {
   const auto known =
       frame ? Reading{*frame} : Reading<job::model::Frame>{Unknown{"no stack was recorded, as in the backward pass"}};
   return Record{}
-      .add("site", "", sites.name(site))
-      .add("file", "", known.map(&job::model::Frame::file))
-      .add("line", "", known.map(&job::model::Frame::line))
-      .add("function", "", known.map(&job::model::Frame::function));
+      .add_data("site", sites.name(site))
+      .add_data("file", known.map(&job::model::Frame::file))
+      .add_data("line", known.map(&job::model::Frame::line))
+      .add_data("function", known.map(&job::model::Frame::function));
 }
 
 Record role_fields(const job::infer::RoleBytes& roles) {
   Record fields;
-  for (const auto role : job::infer::all_roles) fields.add(key_of(role), "", roles[role]);
+  for (const auto role : job::infer::all_roles) fields.add_data(key_of(role), roles[role]);
   return fields;
 }
 
 Record growth_fields(const job::infer::Growth& growth) {
-  auto fields = Record{}.add("grown_bytes", "", growth.bytes).add("growth_per_step_bytes", "", growth.bytes_per_step);
-  if (growth.bytes_per_second > 0) fields.add("growth_bytes_per_second", "", growth.bytes_per_second);
+  auto fields = Record{}.add_data("grown_bytes", growth.bytes).add_data("growth_per_step_bytes", growth.bytes_per_step);
+  if (growth.bytes_per_second > 0) fields.add_data("growth_bytes_per_second", growth.bytes_per_second);
   return fields;
 }
 
@@ -53,26 +53,27 @@ Record failure_row(const job::diagnose::OutOfMemory& failure, const job::model::
   Record row;
   row.add("requested_bytes", "Request", failure.request.bytes)
       .add("live_bytes", "Live", failure.live_bytes)
-      .add("cached_bytes", failure.idle ? "Cached" : "", failure.idle.map(&job::measure::IdleMemory::bytes))
-      .add("largest_free_block_bytes", "", failure.idle.map(&job::measure::IdleMemory::largest_block_bytes))
+      .add("cached_bytes", "Cached", failure.idle.map(&job::measure::IdleMemory::bytes))
+      .shown_if(failure.idle)
+      .add_data("largest_free_block_bytes", failure.idle.map(&job::measure::IdleMemory::largest_block_bytes))
       .add("device_free_bytes", "Device free", failure.device_free_bytes)
-      .add("cause", "", cause)
+      .add_data("cause", cause)
       .add("diagnosis", "Diagnosis", name_of(failure.diagnosis))
-      .add("runner_up", "", failure.runner_up ? Value{name_of(*failure.runner_up)} : Value{Unknown{"there is none"}})
-      .add("process_limit", "", failure.process_limit)
-      .add("survived", "", failure.survived)
-      .add("roles", "", role_fields(failure.roles))
-      .add("", "At", sites.brief_name(site).substr(0, sites.brief_name(site).rfind(" (")))
+      .add_data("runner_up", failure.runner_up ? Value{name_of(*failure.runner_up)} : Value{Unknown{"there is none"}})
+      .add_data("process_limit", failure.process_limit)
+      .add_data("survived", failure.survived)
+      .add_data("roles", role_fields(failure.roles))
+      .show("At", sites.brief_name(site).substr(0, sites.brief_name(site).rfind(" (")))
       .shortenable()
       .append(site_fields(sites, site));
   if (failure.leak &&
       (failure.diagnosis == job::diagnose::Diagnosis::leak || failure.runner_up == job::diagnose::Diagnosis::leak))
-    row.add("growing_site", "", sites.name(failure.leak->site));
-  if (const auto share = fitting_batch_ratio(failure)) row.add("batch_ratio", "", *share);
-  if (const auto steps = fitting_step_count(failure)) row.add("fitting_step_count", "", *steps);
-  if (const auto bytes = advised_bytes(failure)) row.add("advised_bytes", "", *bytes);
+    row.add_data("growing_site", sites.name(failure.leak->site));
+  if (const auto share = fitting_batch_ratio(failure)) row.add_data("batch_ratio", *share);
+  if (const auto steps = fitting_step_count(failure)) row.add_data("fitting_step_count", *steps);
+  if (const auto bytes = advised_bytes(failure)) row.add_data("advised_bytes", *bytes);
   if (failure.diagnosis == job::diagnose::Diagnosis::model_state)
-    row.add("model_state_bytes", "", failure.complete_state.model_state());
+    row.add_data("model_state_bytes", failure.complete_state.model_state());
   return row;
 }
 
@@ -84,7 +85,7 @@ Table role_table(const job::diagnose::Analysis& analysis) {
     const auto at_failure = analysis.out_of_memory.empty() ? 0 : analysis.out_of_memory.back().roles[role];
     const auto at_peak = analysis.peak_roles ? (*analysis.peak_roles)[role] : 0;
     if (at_failure + at_peak == 0) continue;
-    auto& row = table.rows.emplace_back().add("", "Role", label_of(role));
+    auto& row = table.rows.emplace_back().show("Role", label_of(role));
     if (!analysis.out_of_memory.empty()) row.add("failure_bytes", "At the failure", at_failure);
     if (analysis.peak_roles) row.add("peak_bytes", "At the peak", at_peak);
   }
@@ -102,25 +103,25 @@ void add_sites(Record& body, const job::diagnose::Profile& profile, const job::d
   const auto show = [&](std::uint64_t bytes, const std::string& at_end, const std::string& name) {
     auto& row = shown.rows.emplace_back().add("first_bytes", has_peak ? "At the peak" : "At the end", bytes);
     if (has_peak) row.add("end_bytes", "At the end", 0).shown_as(at_end);
-    row.add("", "Allocated by", name).shortenable();
+    row.show("Allocated by", name).shortenable();
   };
   for (const auto& use : std::span{analysis.sites}.first(std::min<std::size_t>(detail.top, analysis.sites.size()))) {
     auto& row = table.rows.emplace_back();
-    if (has_peak) row.add("peak_bytes", "", use.bytes_at_peak).add("peak_blocks", "", use.blocks_at_peak);
-    row.add("end_bytes", "", use.bytes_at_end)
-        .add("end_blocks", "", use.blocks_at_end)
+    if (has_peak) row.add_data("peak_bytes", use.bytes_at_peak).add_data("peak_blocks", use.blocks_at_peak);
+    row.add_data("end_bytes", use.bytes_at_end)
+        .add_data("end_blocks", use.blocks_at_end)
         .append(site_fields(sites, use.site));
     show(use.bytes_at_peak, format_bytes(use.bytes_at_end), sites.brief_name(use.site));
 
     Table lines;
     for (const auto& [line, bytes] : use.library_lines) {
       lines.rows.push_back(
-          Record{}.add(has_peak ? "peak_bytes" : "end_bytes", "", bytes).append(site_fields(sites, line)));
+          Record{}.add_data(has_peak ? "peak_bytes" : "end_bytes", bytes).append(site_fields(sites, line)));
       // Without -v, library lines are shown only under the larger sites, to keep the table short.
       if (detail.verbose || 20 * use.bytes_at_peak >= analysis.sites.front().bytes_at_peak)
         show(bytes, "", "of that, in " + sites.brief_name(line));
     }
-    row.add("library_lines", "", lines);
+    row.add_data("library_lines", lines);
 
     if (!detail.verbose || use.stack == job::model::no_stack) continue;
     List frames;
@@ -129,9 +130,9 @@ void add_sites(Record& body, const job::diagnose::Profile& profile, const job::d
       frames.values.emplace_back(describe(profile.recording.frames[frame]));
       stacks.lines.push_back("  " + describe(profile.recording.frames[frame]));
     }
-    row.add("stack", "", frames);
+    row.add_data("stack", frames);
   }
-  body.add("site_count", "", analysis.sites.size()).add("sites", "", table).add("", "Who held the memory", shown);
+  body.add_data("site_count", analysis.sites.size()).add_data("sites", table).show("Who held the memory", shown);
   if (!stacks.lines.empty())
     body.draw("Stack of each site's largest allocation, innermost frame first", {stacks}).shown_at(Detail::verbose);
 }
@@ -143,27 +144,30 @@ Record totals(const job::diagnose::Analysis& analysis, bool shows_packing) {
   const auto cost = analysis.peak_reserved_bytes.and_then([&](std::uint64_t own) {
     return analysis.pool_peak_reserved_bytes.map([&](std::uint64_t pool) { return saturating_subtract(own, pool); });
   });
-  const auto packing = is_at_driver ? Detail::data : summary_if(shows_packing);
-  const auto if_known = [](const Reading<std::uint64_t>& bytes, const char* label) { return bytes ? label : ""; };
+  const auto packing = is_at_driver ? Detail::hidden : summary_if(shows_packing);
   return Record{}
-      .add("history", is_at_driver ? "" : "Allocation history", std::array{"none", "partial", "whole"}.at(coverage))
+      .add("history", "Allocation history", std::array{"none", "partial", "whole"}.at(coverage))
+      .hidden_if(is_at_driver)
       .shown_as(std::array{"none", "starts mid-run; the earlier state is inferred", "whole"}.at(coverage))
-      .add("reserved_bytes", if_known(end.reserved_bytes, "Reserved at the end"), end.reserved_bytes)
+      .add("reserved_bytes", "Reserved at the end", end.reserved_bytes)
+      .shown_if(end.reserved_bytes)
       .add("allocated_bytes", "Allocated at the end", end.allocated_bytes)
       .shown_at(packing)
       .add("requested_bytes", is_at_driver ? "Still held at exit" : "Requested at the end", end.requested_bytes)
       .add("largest_free_block_bytes", "Largest free block", end.largest_free_block_bytes)
       .shown_at(packing)
-      .add("private_pool_bytes", end.private_pool_bytes > 0 ? "In CUDA graph pools" : "", end.private_pool_bytes)
-      .add("expandable_segments", "", end.expandable)
-      .add("peak_requested_bytes", if_known(analysis.peak_requested_bytes, "Peak requested"),
-           analysis.peak_requested_bytes)
-      .add("peak_reserved_bytes", if_known(analysis.peak_reserved_bytes, "Peak reserved"), analysis.peak_reserved_bytes)
+      .add("private_pool_bytes", "In CUDA graph pools", end.private_pool_bytes)
+      .shown_if(end.private_pool_bytes > 0)
+      .add_data("expandable_segments", end.expandable)
+      .add("peak_requested_bytes", "Peak requested", analysis.peak_requested_bytes)
+      .shown_if(analysis.peak_requested_bytes)
+      .add("peak_reserved_bytes", "Peak reserved", analysis.peak_reserved_bytes)
+      .shown_if(analysis.peak_reserved_bytes)
       .add("pool_peak_reserved_bytes", "Peak reserved with gpuinfo's pool", analysis.pool_peak_reserved_bytes)
       .shown_at(packing)
       .add("fragmentation_cost_bytes", "Saving with gpuinfo's pool", cost)
       .shown_at(packing)
-      .add("out_of_memory_count", "", analysis.out_of_memory_count);
+      .add_data("out_of_memory_count", analysis.out_of_memory_count);
 }
 
 }  // namespace
@@ -185,18 +189,18 @@ Record snapshot_fields(const job::diagnose::Profile& profile, int device_index, 
   for (const auto& failure : failures) failure_table.rows.push_back(failure_row(failure, profile.sites));
 
   Record body;
-  body.add("out_of_memory", "Out of memory", failure_table).add("", "What the memory was for", role_table(analysis));
+  body.add("out_of_memory", "Out of memory", failure_table).show("What the memory was for", role_table(analysis));
   if (analysis.peak_roles) {
-    body.add("peak_roles", "", role_fields(*analysis.peak_roles));
+    body.add_data("peak_roles", role_fields(*analysis.peak_roles));
   } else {
-    body.add("peak_roles", "", analysis.peak_roles.unknown());
+    body.add_data("peak_roles", analysis.peak_roles.unknown());
   }
   add_sites(body, profile, analysis, detail);
   body.append(totals(analysis, shows_packing));
   if (analysis.leak) {
-    body.add("growing_site", "", profile.sites.name(analysis.leak->site)).append(growth_fields(*analysis.leak));
+    body.add_data("growing_site", profile.sites.name(analysis.leak->site)).append(growth_fields(*analysis.leak));
   } else {
-    body.add("growing_site", "", Unknown{"no line was seen to leak"});
+    body.add_data("growing_site", Unknown{"no line was seen to leak"});
   }
 
   add_memory_pictures(body, profile, analysis);

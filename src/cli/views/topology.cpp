@@ -10,21 +10,21 @@ namespace {
 
 Record legend() {
   return Record{}
-      .add("", "NV#", "# NVLinks, direct or through NVSwitches")
-      .add("", "PIX", "PCIe, through at most one switch")
-      .add("", "PXB", "PCIe, through several switches")
-      .add("", "PHB", "PCIe, through a CPU's host bridge")
-      .add("", "NODE", "PCIe, between host bridges of one NUMA node")
-      .add("", "SYS", "PCIe, and the interconnect between NUMA nodes");
+      .show("NV#", "# NVLinks, direct or through NVSwitches")
+      .show("PIX", "PCIe, through at most one switch")
+      .show("PXB", "PCIe, through several switches")
+      .show("PHB", "PCIe, through a CPU's host bridge")
+      .show("NODE", "PCIe, between host bridges of one NUMA node")
+      .show("SYS", "PCIe, and the interconnect between NUMA nodes");
 }
 
 Record connection_row(const node::Gpu& peer, const node::Connection& connection) {
   return Record{}
-      .add("peer", "", index_of(peer))
-      .add("path", "", connection.name())
-      .add("nvlink_count", "", connection.nvlinks)
-      .add("through_nvswitch", "", connection.nvlinks.map([&](unsigned) { return connection.through_switch; }))
-      .add("pcie_path", "", connection.pcie_path.map([](node::PciePath path) { return node::name_of(path); }));
+      .add_data("peer", index_of(peer))
+      .add_data("path", connection.name())
+      .add_data("nvlink_count", connection.nvlinks)
+      .add_data("through_nvswitch", connection.nvlinks.map([&](unsigned) { return connection.through_switch; }))
+      .add_data("pcie_path", connection.pcie_path.map([](node::PciePath path) { return node::name_of(path); }));
 }
 
 }  // namespace
@@ -45,11 +45,12 @@ void add_topology(Report& report, const node::Node& node, const node::Topology& 
     const auto affinities = Record{}
                                 .add("cpu_affinity", "CPUs", cpus)
                                 .add("numa_affinity", "NUMA", numa_nodes)
-                                .add("memory_numa_node", own_numa_node ? "GPU's NUMA" : "", own_numa_node);
+                                .add("memory_numa_node", "GPU's NUMA", own_numa_node)
+                                .shown_if(own_numa_node);
     report.overview.rows.push_back(row.append(affinities));
-    report.devices.at(i).body.add("topology", "", Record{affinities}.add("connections", "", peers));
+    report.devices.at(i).body.add_data("topology", Record{affinities}.add_data("connections", peers));
   }
-  if (node.gpus.size() > 1) report.body.add("", untitled, legend());
+  if (node.gpus.size() > 1) report.body.show(untitled, legend());
 
   if (topology.problem) {
     report.checks.push_back(check_for(checks::devices_topology, *topology.problem));

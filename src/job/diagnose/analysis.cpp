@@ -145,7 +145,7 @@ class Replay {
         std::ranges::count(events, model::Action::out_of_memory, &model::TraceEvent::action));
     const auto examined_at_each_end = std::max<std::uint64_t>(
         out_of_memory_work / 2 / (history_.allocations.size() + events.size() + device_.segments.size()), 4);
-    for (Moment moment = 0; const auto& event : events) {
+    for (model::Moment moment = 0; const auto& event : events) {
       cancellation_point(model::analysing);
       ++moment;
       reserved_.apply(event);

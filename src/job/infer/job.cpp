@@ -48,7 +48,7 @@ std::span<const model::Allocation> Job::born_between(model::Moment after, model:
 
 void Job::find_backward_passes() {
   bool is_in_pass = false;
-  for (Moment moment = 0; const auto& event : device_->events) {
+  for (model::Moment moment = 0; const auto& event : device_->events) {
     cancellation_point(model::analysing);
     ++moment;
     if (event.action != model::Action::allocate && event.action != model::Action::out_of_memory) continue;

@@ -184,7 +184,7 @@ Hook* hook_named(const char* name) {
 // the last line must compile to a tail call, which is why the tracer is optimised in every build.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved ones
 extern "C" [[gnu::visibility("default")]] void* dlsym(void* library, const char* name) noexcept {
-  using namespace gpuinfo::tracer;
+  using namespace gpuinfo::job::inject;
   if (auto* hook = library != RTLD_NEXT ? hook_named(name) : nullptr) return look_up_hooked(library, *hook);
   return next_dlsym()(library, name);
 }

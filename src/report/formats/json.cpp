@@ -14,9 +14,9 @@ class JsonBuilder {
  public:
   void add(Json& object, const Record& record, const std::string& prefix = "") {
     for (const auto& entry : record.entries()) {
-      if (entry.key.empty()) continue;
-      const auto path = prefix + entry.key;
-      object[entry.key] = std::visit([&](const auto& content) { return convert(content, path); }, entry.content);
+      if (!entry.key) continue;
+      const auto path = prefix + *entry.key;
+      object[*entry.key] = std::visit([&](const auto& content) { return convert(content, path); }, entry.content);
     }
   }
 

@@ -32,10 +32,10 @@ class Exposition {
   void add(const Record& record, const std::string& path, const std::string& labels,
            const std::vector<std::string>& used_as_labels = {}) {
     for (const auto& entry : record.entries()) {
-      if (entry.key.empty() || std::ranges::count(used_as_labels, entry.key) > 0) continue;
-      if (const auto* value = std::get_if<Value>(&entry.content)) add(*value, path + entry.key, labels);
-      if (const auto* section = std::get_if<Record>(&entry.content)) add(*section, path + entry.key + '.', labels);
-      if (const auto* table = std::get_if<Table>(&entry.content)) add(*table, path + entry.key + '.', labels);
+      if (!entry.key || std::ranges::count(used_as_labels, *entry.key) > 0) continue;
+      if (const auto* value = std::get_if<Value>(&entry.content)) add(*value, path + *entry.key, labels);
+      if (const auto* section = std::get_if<Record>(&entry.content)) add(*section, path + *entry.key + '.', labels);
+      if (const auto* table = std::get_if<Table>(&entry.content)) add(*table, path + *entry.key + '.', labels);
     }
   }
 
@@ -69,8 +69,8 @@ class Exposition {
     for (const auto& row : table.rows) {
       auto own = labels;
       for (const auto& entry : row.entries()) {
-        if (std::ranges::count(table.identified_by, entry.key) == 0) continue;
-        own += label(entry.key == "uuid" ? "instance_uuid" : entry.key, cell_text(entry));
+        if (!entry.key || std::ranges::count(table.identified_by, *entry.key) == 0) continue;
+        own += label(entry.key == "uuid" ? "instance_uuid" : *entry.key, cell_text(entry));
       }
       add(row, path, own, table.identified_by);
     }
@@ -98,7 +98,7 @@ std::string render_prometheus(const Report& report) {
   metrics.add("run_timestamp_seconds", "When the report was written.", "", static_cast<double>(std::time(nullptr)));
 
   auto versions = label("gpuinfo_version", gpuinfo_version());
-  for (const auto& entry : report.system.entries()) versions += label(entry.key, cell_text(entry));
+  for (const auto& entry : report.system.entries()) versions += label(*entry.key, cell_text(entry));
   metrics.add("system_info", "The versions, as labels.", versions, 1);
 
   for (const auto& [device, check] : report.all_checks()) {

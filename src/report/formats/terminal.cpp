@@ -62,7 +62,7 @@ class Page {
   void record(const Record& record, std::size_t indent) {
     std::size_t label_width = 0;
     for (const auto& entry : record.entries()) {
-      if (entry.is_field() && entry.is_shown_at(detail_)) label_width = std::max(label_width, width_of(entry.label));
+      if (entry.is_field() && entry.is_shown_at(detail_)) label_width = std::max(label_width, width_of(*entry.label));
     }
     for (const auto& entry : record.entries()) {
       if (!entry.is_shown_at(detail_)) continue;
@@ -96,7 +96,7 @@ class Page {
   void field(const Entry& entry, std::size_t indent, std::size_t label_width) {
     const auto* value = std::get_if<Value>(&entry.content);
     const auto* unknown = value == nullptr || entry.shown_as ? nullptr : std::get_if<Unknown>(&value->content);
-    const auto lead = fmt::format("{:{}}{:<{}}  ", "", indent, printable(entry.label), label_width);
+    const auto lead = fmt::format("{:{}}{:<{}}  ", "", indent, printable(*entry.label), label_width);
     paragraph(lead, width_of(lead), unknown == nullptr ? cell_text(entry) : fmt::format("- ({})", unknown->reason));
   }
 
@@ -104,10 +104,10 @@ class Page {
     const auto* rows = std::get_if<Table>(&entry.content);
     if (rows != nullptr && rows->rows.empty() && rows->when_empty.empty()) return;
     const auto drawn = entry.picture() != nullptr ? draw_in_text(*entry.picture()) : TextPicture{};
-    if (entry.label != untitled) {
+    if (entry.label) {
       line(indent,
            paint(Ink::bold,
-                 printable(drawn.legend.empty() ? entry.label : fmt::format("{} ({})", entry.label, drawn.legend))));
+                 printable(drawn.legend.empty() ? *entry.label : fmt::format("{} ({})", *entry.label, drawn.legend))));
       indent += 2;
     }
     if (rows != nullptr) table(*rows, indent);

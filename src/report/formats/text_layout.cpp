@@ -141,7 +141,7 @@ std::string format_in_unit(double number, Unit unit) {
 
 std::string cell_text(const Entry& entry) {
   if (entry.shown_as) return printable(*entry.shown_as);
-  const auto unit = unit_of(entry.key);
+  const auto unit = entry.key ? unit_of(*entry.key) : Unit::none;
   const auto* list = std::get_if<List>(&entry.content);
   if (list == nullptr) return value_text(std::get<Value>(entry.content), unit);
   std::vector<std::string> parts;
@@ -159,8 +159,8 @@ std::vector<std::string_view> column_labels(const Table& table, std::size_t row_
   std::vector<std::string_view> labels;
   for (const auto& row : std::span{table.rows}.first(row_count)) {
     for (const auto& entry : row.entries()) {
-      if (entry.is_field() && entry.is_shown_at(detail) && std::ranges::count(labels, entry.label) == 0)
-        labels.push_back(entry.label);
+      if (entry.is_field() && entry.is_shown_at(detail) && std::ranges::count(labels, *entry.label) == 0)
+        labels.push_back(*entry.label);
     }
   }
   return labels;

@@ -123,10 +123,10 @@ TextPicture as_text(const picture::RateMatrix& matrix) {
   };
   Table table;
   for (std::size_t from = 0; from < matrix.names.size(); ++from) {
-    auto& row = table.rows.emplace_back().add("", "From", matrix.names[from]);
+    auto& row = table.rows.emplace_back().show("From", matrix.names[from]);
     for (std::size_t to = 0; to < matrix.names.size(); ++to)
-      row.add("", matrix.names[to], 0).shown_as(text_of(matrix.rows[from][to]));
-    if (!matrix.to_all_at_once.empty()) row.add("", "To all", 0).shown_as(text_of({matrix.to_all_at_once[from]}));
+      row.show(matrix.names[to], 0).shown_as(text_of(matrix.rows[from][to]));
+    if (!matrix.to_all_at_once.empty()) row.show("To all", 0).shown_as(text_of({matrix.to_all_at_once[from]}));
   }
   return {lay_out(table, std::numeric_limits<std::size_t>::max()), "GB/s, * through the host", true};
 }

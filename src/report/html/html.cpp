@@ -78,9 +78,9 @@ std::string checks_html(const Report& report) {
   for (const auto& [check, place] : checks) {
     table.rows.push_back(Record{}
                              .add("status", "Status", name_of(check->status))
-                             .add("", "Check", check->id.text())
-                             .add("", "Applies to", place.empty() ? "all" : place)
-                             .add("", "Result", std::string{trim(check->message + ' ' + check->remedy)})
+                             .show("Check", check->id.text())
+                             .show("Applies to", place.empty() ? "all" : place)
+                             .show("Result", std::string{trim(check->message + ' ' + check->remedy)})
                              .shortenable());
   }
   if (checks.empty()) return "";

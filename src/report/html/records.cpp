@@ -63,7 +63,7 @@ std::string field_html(const Entry& entry) {
   const auto* unknown = value == nullptr || entry.shown_as ? nullptr : std::get_if<Unknown>(&value->content);
   const auto html =
       unknown != nullptr ? fmt::format(R"(<span class="note">{}</span>)", escaped(unknown->reason)) : value_html(entry);
-  return fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escaped(entry.label), html);
+  return fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escaped(*entry.label), html);
 }
 
 std::string lines_html(const std::vector<std::string>& lines) {
@@ -108,12 +108,12 @@ void gather(const Record& record, int heading_level, Parts& parts) {
     if (entry.is_field()) {
       parts.fields += field_html(entry);
     } else if (entry.picture() != nullptr && !std::holds_alternative<picture::Listing>(entry.picture()->shape)) {
-      parts.figures += figure_html(entry.label, *entry.picture());
-    } else if (section != nullptr && entry.label == untitled) {
+      parts.figures += figure_html(entry.label.value_or(""), *entry.picture());
+    } else if (section != nullptr && !entry.label) {
       gather(*section, heading_level, parts);
     } else if (const auto block = block_html(entry, heading_level); !block.empty()) {
-      if (entry.label != untitled)
-        parts.blocks += fmt::format("<h{0}>{1}</h{0}>", std::min(heading_level, 6), escaped(entry.label));
+      if (entry.label)
+        parts.blocks += fmt::format("<h{0}>{1}</h{0}>", std::min(heading_level, 6), escaped(*entry.label));
       parts.blocks += block;
     }
   }

@@ -1,5 +1,6 @@
 #include "report/report.hpp"
 
+#include "core/checks/health.hpp"
 #include "report/formats/terminal.hpp"
 #include "report/formats/text_layout.hpp"
 #include "support/catch.hpp"
@@ -8,15 +9,17 @@ namespace gpuinfo::report {
 
 TEST_CASE("a fault outranks everything but a signal", "[report]") {
   Report report{"test"};
-  report.checks.push_back({"a", CheckStatus::warn, "A."});
+  report.checks.push_back({checks::health_sram, CheckStatus::warn, "A."});
   CHECK(report.exit_code(false) == 0);
   CHECK(report.exit_code(true) == 1);
-  report.checks.push_back({"b", CheckStatus::incomplete, "B."});
+  report.checks.push_back({checks::health_xid, CheckStatus::incomplete, "B."});
   CHECK(report.exit_code(false) == 4);
   report.error = {ErrorKind::no_driver, "No driver."};
   CHECK(report.verdict() == "UNAVAILABLE: No driver.");
   CHECK(report.exit_code(false) == 3);
-  report.devices.push_back({.index = 2, .checks = {{"c", CheckStatus::fail, "C."}, {"d", CheckStatus::fail, "D."}}});
+  report.devices.push_back(
+      {.index = 2,
+       .checks = {{checks::health_ecc, CheckStatus::fail, "C."}, {checks::health_repair, CheckStatus::fail, "D."}}});
   CHECK(report.verdict() == "FAIL: GPU 2: C. (and 1 more)");
   CHECK(report.exit_code(false) == 1);
   report.signal = 15;
@@ -40,8 +43,9 @@ TEST_CASE("a negative change has a sign, unless it is too small to show", "[repo
 TEST_CASE("what several GPUs say alike is shown once", "[report]") {
   Report report{"test"};
   for (const int index : {0, 1, 2})
-    report.devices.push_back({.index = index, .checks = {{"id", CheckStatus::pass, index == 1 ? "Other." : "Same."}}});
-  CHECK(render_table(report, {}) == "PASS  GPU 0,2 id: Same.\nPASS  GPU 1 id: Other.\n");
+    report.devices.push_back(
+        {.index = index, .checks = {{checks::health_ecc, CheckStatus::pass, index == 1 ? "Other." : "Same."}}});
+  CHECK(render_table(report, {}) == "PASS  GPU 0,2 health.ecc: Same.\nPASS  GPU 1 health.ecc: Other.\n");
 }
 
 }  // namespace gpuinfo::report

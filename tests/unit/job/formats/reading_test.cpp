@@ -124,7 +124,7 @@ TEST_CASE("the code that torch.compile generates is no site, wherever its cache 
 }
 
 TEST_CASE("the segments at a failure hold the blocks that were live then", "[history]") {
-  using enum Action;
+  using enum model::Action;
   model::Recording recording;
   recording.devices[0].segments = {{.address = GiB, .bytes = 20 * MiB}};
   recording.devices[0].events = {
