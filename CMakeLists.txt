@@ -36,6 +36,7 @@ if(GPUINFO_BUILD_PROGRAM)
   find_library(GPUINFO_LIBDW libdw.a REQUIRED)
   find_library(GPUINFO_LIBELF libelf.a REQUIRED)
   find_path(GPUINFO_ELFUTILS_HEADERS elfutils/libdw.h REQUIRED)
+  include(cmake/EmbedFile.cmake)
   include(cmake/Kernels.cmake)
 endif()
 
@@ -54,18 +55,6 @@ execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=builtin.specs
 if(IS_ABSOLUTE "${specs}")
   set(GPUINFO_WITHOUT_RPATH "-specs=${specs}")
 endif()
-
-# These headers take most of a file's compile time. A unity build reads them only once anyway.
-function(gpuinfo_precompile target)
-  if(CMAKE_UNITY_BUILD)
-    return()
-  elseif(target STREQUAL "gpuinfo_base")
-    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
-                              <optional> <set> <thread> <variant> <vector> <fmt/format.h>)
-  else()
-    target_precompile_headers(${target} REUSE_FROM gpuinfo_base)
-  endif()
-endfunction()
 
 add_subdirectory(src)
 

@@ -30,8 +30,11 @@ install_packages() {
   [[ ${#missing[@]} -gt 0 ]] || return 0
   can_use_apt || return
   say "Installing with apt: ${missing[*]}"
-  as_root apt-get update -qq >&2 &&
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  {
+    flock 9 # CI's stages run side by side, and apt allows one at a time
+    as_root apt-get update -qq >&2 &&
+      as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  } 9<"$root/scripts/prepare.sh"
 }
 
 nvcc_is_usable() { nvcc --version 2>/dev/null | grep -E 'release (1[2-9]|[2-9][0-9])\.' >/dev/null; }

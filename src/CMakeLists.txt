@@ -1,26 +1,37 @@
-# A layer is a folder and a target. It links only the layers that it may include.
-function(gpuinfo_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(cli/main|job/inject/.*|core/(${base_names}))\\.cpp$")
-  add_library(gpuinfo_${name} STATIC ${sources})
-  target_link_libraries(gpuinfo_${name} PUBLIC ${ARGN})
-  gpuinfo_precompile(gpuinfo_${name})
+# A target has several layers, since a unity build instantiates the standard library's templates once for each target.
+# scripts/lint keeps the layers apart.
+
+add_library(gpuinfo_headers INTERFACE)
+target_include_directories(gpuinfo_headers INTERFACE "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(gpuinfo_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(gpuinfo_headers INTERFACE fmt::fmt-header-only)
+
+# The files of core that the library needs. The rest of core deals with files, signals and checks.
+set(library_core core/error.cpp core/text.cpp core/units.cpp)
+
+# The hardware's files in which the host's own speed shows: they are timed, or make or read much data.
+set(host_loops diagnostics/alloc_test/churn.cpp diagnostics/alloc_test/timing.cpp diagnostics/bench/transfer.cpp
+    diagnostics/burn/burner.cpp diagnostics/burn/vote.cpp diagnostics/kernel/arguments.cpp
+    diagnostics/kernel/inspection.cpp)
+
+# gpuinfo_part(NAME LEVEL FOLDER...) compiles the folders. A release has this level, where -O3 would take twice as long.
+function(gpuinfo_part name level)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${ARGN})
+  list(REMOVE_ITEM sources cli/main.cpp ${library_core} ${host_loops})
+  add_library(gpuinfo_${name} OBJECT ${sources})
+  target_link_libraries(gpuinfo_${name} PRIVATE gpuinfo_headers)
+  target_compile_options(gpuinfo_${name} PRIVATE $<$<CONFIG:Release>:${level}>)
+  if(NOT CMAKE_UNITY_BUILD)
+    target_precompile_headers(gpuinfo_${name} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
+                              <optional> <set> <thread> <variant> <vector> <fmt/format.h>)
+  endif()
 endfunction()
 
-# The part of core that the library needs. The rest deals with files, signals and checks.
-set(base_names "error|text|units")
-add_library(gpuinfo_base STATIC core/error.cpp core/text.cpp core/units.cpp)
-target_link_libraries(gpuinfo_base PUBLIC fmt::fmt-header-only Threads::Threads)
-target_include_directories(gpuinfo_base PUBLIC "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}")
-gpuinfo_precompile(gpuinfo_base)
-
-gpuinfo_layer(driver gpuinfo_base ${CMAKE_DL_LIBS})
-target_include_directories(gpuinfo_driver SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-
-gpuinfo_layer(gpu gpuinfo_driver)
-
-# The public library is those three in one archive. Its users get neither src/, nor fmt, nor CUDA's headers.
-add_library(gpuinfo_library STATIC $<TARGET_OBJECTS:gpuinfo_base> $<TARGET_OBJECTS:gpuinfo_driver> $<TARGET_OBJECTS:gpuinfo_gpu>)
+# The public library. Its users get neither src/, nor fmt, nor CUDA's headers.
+gpuinfo_part(library_objects -O2 driver gpu)
+target_sources(gpuinfo_library_objects PRIVATE ${library_core})
+add_library(gpuinfo_library STATIC $<TARGET_OBJECTS:gpuinfo_library_objects>)
 add_library(gpuinfo::gpuinfo ALIAS gpuinfo_library)
 set_target_properties(gpuinfo_library PROPERTIES OUTPUT_NAME gpuinfo EXPORT_NAME gpuinfo)
 target_include_directories(gpuinfo_library INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
@@ -30,66 +41,65 @@ if(NOT GPUINFO_BUILD_PROGRAM)
   return()
 endif()
 
-gpuinfo_layer(core gpuinfo_base)
-target_link_libraries(gpuinfo_core PRIVATE ZLIB::ZLIB)
+# The largest parts come first and wait for no other target, so that no core idles at the end of a build.
 
-gpuinfo_layer(process gpuinfo_core)
+# What starts a job, and the commands with their reports. It runs once for each command, not in a loop.
+gpuinfo_part(commands -Og job/record report cli)
+target_link_libraries(gpuinfo_commands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_include_directories(gpuinfo_commands SYSTEM PRIVATE "${GPUINFO_ELFUTILS_HEADERS}")
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
-add_library(gpuinfo_kernels STATIC)
-gpuinfo_embed_kernels(gpuinfo_kernels ${kernel_sources})
+# What reads and tests hardware. It spends its time waiting for the driver.
+gpuinfo_part(hardware -Og process node health load diagnostics)
 
-gpuinfo_layer(node gpuinfo_gpu gpuinfo_process)
-gpuinfo_layer(health gpuinfo_node)
-gpuinfo_layer(load gpuinfo_health gpuinfo_kernels)
+# What reads and analyses files, which may have gigabytes.
+gpuinfo_part(analysis -O2 core compare job/model job/formats job/measure job/infer job/diagnose)
+target_sources(gpuinfo_analysis PRIVATE ${host_loops})
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+  # Unoptimised, the burn's anchors are too slow even for tests.
+  set_source_files_properties(diagnostics/burn/burner.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+endif()
+target_link_libraries(gpuinfo_analysis PRIVATE protobuf::libprotobuf-lite nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_include_directories(gpuinfo_analysis SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 
-gpuinfo_layer(compare gpuinfo_core)
-target_link_libraries(gpuinfo_compare PRIVATE nlohmann_json::nlohmann_json)
-
-protobuf_generate_cpp(message_sources message_headers job/formats/pprof.proto job/formats/run_recording.proto)
-add_library(gpuinfo_messages STATIC ${message_sources} ${message_headers})
-target_include_directories(gpuinfo_messages SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
+protobuf_generate_cpp(sources headers job/formats/pprof.proto job/formats/run_recording.proto)
+add_custom_target(gpuinfo_message_sources DEPENDS ${sources} ${headers})
+add_library(gpuinfo_messages STATIC ${sources})
 target_link_libraries(gpuinfo_messages PUBLIC protobuf::libprotobuf-lite)
-target_compile_options(gpuinfo_messages PRIVATE -w)
+target_compile_options(gpuinfo_messages PRIVATE -w $<$<CONFIG:Release>:-O1>)
 set_target_properties(gpuinfo_messages PROPERTIES UNITY_BUILD OFF)
+add_dependencies(gpuinfo_messages gpuinfo_message_sources)
+add_dependencies(gpuinfo_analysis gpuinfo_message_sources)
+
+file(GLOB sources CONFIGURE_DEPENDS kernels/*.cu)
+add_library(gpuinfo_kernels STATIC)
+gpuinfo_embed_kernels(gpuinfo_kernels ${sources})
 
 add_subdirectory(job/inject)
-gpuinfo_layer(job gpuinfo_node)
-target_link_libraries(gpuinfo_job PRIVATE gpuinfo_messages)
-target_link_libraries(gpuinfo_job PRIVATE "${GPUINFO_LIBDW}" "${GPUINFO_LIBELF}" ZLIB::ZLIB)
-target_include_directories(gpuinfo_job SYSTEM PRIVATE "${GPUINFO_ELFUTILS_HEADERS}")
-add_dependencies(gpuinfo_job gpuinfo-tracer)
-set(tracer_library "${CMAKE_CURRENT_BINARY_DIR}/job/inject/libgpuinfo-tracer.so")
-set(sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/sitecustomize.py")
-set_source_files_properties(job/record/carried_files.cpp PROPERTIES
-  COMPILE_DEFINITIONS "GPUINFO_TRACER_LIBRARY=\"${tracer_library}\";GPUINFO_SITECUSTOMIZE=\"${sitecustomize}\""
-  OBJECT_DEPENDS "${tracer_library};${sitecustomize}")
 
-gpuinfo_layer(diagnostics gpuinfo_load gpuinfo_job)
-# The anchors are too slow unoptimised, even for tests.
-set_source_files_properties(diagnostics/burn/burner.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
-
-gpuinfo_layer(report gpuinfo_core)
-target_link_libraries(gpuinfo_report PRIVATE nlohmann_json::nlohmann_json)
+# The files that the binary carries.
 file(GLOB page_scripts CONFIGURE_DEPENDS report/html/page/*.js)
 set(page_script "${CMAKE_CURRENT_BINARY_DIR}/page.js")
-set(page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/html/page/page.css")
 add_custom_command(OUTPUT "${page_script}" DEPENDS ${page_scripts} VERBATIM
                    COMMAND "${CMAKE_COMMAND}" -E cat ${page_scripts} > "${page_script}")
-target_sources(gpuinfo_report PRIVATE "${page_script}")
-set_source_files_properties(report/html/html.cpp PROPERTIES
-  COMPILE_DEFINITIONS "GPUINFO_PAGE_SCRIPT=\"${page_script}\";GPUINFO_PAGE_STYLE=\"${page_style}\""
-  OBJECT_DEPENDS "${page_script};${page_style}")
-set_source_files_properties(report/report.cpp PROPERTIES COMPILE_DEFINITIONS GPUINFO_VERSION="${PROJECT_VERSION}")
+add_library(gpuinfo_carried_files STATIC)
+gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_page_script "${page_script}")
+gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/html/page/page.css")
+gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/sitecustomize.py")
+gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_tracer "${CMAKE_CURRENT_BINARY_DIR}/job/inject/libgpuinfo-tracer.so")
+add_dependencies(gpuinfo_carried_files gpuinfo-tracer)
 
-gpuinfo_layer(cli gpuinfo_job gpuinfo_diagnostics gpuinfo_compare gpuinfo_report)
-target_link_libraries(gpuinfo_cli PRIVATE CLI11::CLI11)
+# All but main(). Of a template's copies the linker keeps the first, so the most optimised parts lead.
+add_library(gpuinfo_program INTERFACE)
+foreach(part library_objects analysis hardware commands)
+  target_link_libraries(gpuinfo_program INTERFACE $<TARGET_OBJECTS:gpuinfo_${part}>)
+endforeach()
+target_link_libraries(gpuinfo_program INTERFACE gpuinfo_headers gpuinfo_messages gpuinfo_kernels gpuinfo_carried_files
+                      "${GPUINFO_LIBDW}" "${GPUINFO_LIBELF}" ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(gpuinfo cli/main.cpp)
-target_link_libraries(gpuinfo PRIVATE gpuinfo_cli)
+target_link_libraries(gpuinfo PRIVATE gpuinfo_program)
 set_target_properties(gpuinfo PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 if(NOT GPUINFO_SANITIZERS)
   # So that the binary can be copied to a machine with nothing but glibc and the driver.
-  target_link_options(gpuinfo PRIVATE -static-libstdc++ -static-libgcc)
-  target_link_options(gpuinfo PRIVATE ${GPUINFO_WITHOUT_RPATH})
+  target_link_options(gpuinfo PRIVATE -static-libstdc++ -static-libgcc ${GPUINFO_WITHOUT_RPATH})
 endif()

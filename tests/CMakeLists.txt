@@ -1,6 +1,8 @@
 add_subdirectory(standin)
 add_subdirectory(jobs)
 
+option(GPUINFO_REQUIRE_JUDGES "Fail, not skip, a test whose outside program or header is missing" OFF)
+
 find_package(Catch2 REQUIRED)
 find_file(GPUINFO_NVML_HEADER nvml.h HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/build/tools/include")
 
@@ -18,7 +20,6 @@ function(gpuinfo_test_program folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "nvml_layout")
   add_executable(${folder}_tests ${sources})
-  set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   if(NOT CMAKE_UNITY_BUILD)
     target_precompile_headers(${folder}_tests PRIVATE support/catch.hpp <filesystem> <nlohmann/json.hpp>)
   endif()
@@ -27,10 +28,13 @@ endfunction()
 
 function(gpuinfo_test name)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  if(name MATCHES "^gpu\\." OR NOT GPUINFO_REQUIRE_JUDGES)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 endfunction()
 
-gpuinfo_test_program(unit gpuinfo_diagnostics gpuinfo_report)
+gpuinfo_test_program(unit gpuinfo_program)
 set_source_files_properties(unit/diagnostics/memtest/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON)
 foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history thinning vote process context)
@@ -55,8 +59,15 @@ foreach(tag usage inspection isolation memtest allocation streams bench kernel d
 endforeach()
 set_tests_properties(cli.hangs PROPERTIES RUN_SERIAL ON)
 
-gpuinfo_test_program(library gpuinfo_diagnostics)
+gpuinfo_test_program(library gpuinfo_library gpuinfo_headers gpuinfo_kernels)
+# Only what the task kernels need, so that ThreadSanitizer does not have to build the whole program.
+foreach(source core/cancellation core/check core/check_id load/task_kernels process/signals)
+  target_sources(library_tests PRIVATE ../src/${source}.cpp)
+endforeach()
 gpuinfo_test(library.simulated gpuinfo-simulate two-gpus $<TARGET_FILE:library_tests>)
+
+gpuinfo_test_program(kernels gpuinfo_program)
+gpuinfo_test(kernels.simulated gpuinfo-simulate two-gpus $<TARGET_FILE:kernels_tests>)
 
 # The example is taken from the page, so that what readers see is what is compiled.
 file(READ "${PROJECT_SOURCE_DIR}/docs/library.md" page)
@@ -70,10 +81,11 @@ gpuinfo_test(library.example gpuinfo-simulate two-gpus $<TARGET_FILE:library_exa
 gpuinfo_test_program(gpu)
 add_dependencies(gpu_tests gpuinfo)
 gpuinfo_test(gpu.library library_tests --needs-gpu)
+gpuinfo_test(gpu.kernels kernels_tests --needs-gpu)
 gpuinfo_test(gpu.commands gpu_tests --needs-gpu)
-set_tests_properties(gpu.library gpu.commands PROPERTIES RUN_SERIAL ON)
+set_tests_properties(gpu.library gpu.kernels gpu.commands PROPERTIES RUN_SERIAL ON)
 
-# These need other people's programs as judges, and are skipped where one is missing.
+# These need other people's programs as judges, and exit 77 where one is missing.
 file(GLOB scripts CONFIGURE_DEPENDS scripts/*.test)
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
@@ -85,17 +97,15 @@ set_tests_properties(cli.failures cli.verdicts cli.harness scripts.library scrip
 
 # What scripts/quick runs: the tests that take a few seconds at most.
 get_property(quick_tests DIRECTORY PROPERTY TESTS)
-list(FILTER quick_tests INCLUDE REGEX "^(unit|library)\\.|^scripts\\.manual|^cli\\.(usage|inspection|output|doctor|kernel_log|links|bench|compare|snapshot|streams|run_python)$")
+list(FILTER quick_tests INCLUDE REGEX "^(unit|library|kernels)\\.|^scripts\\.manual|^cli\\.(usage|inspection|output|doctor|kernel_log|links|bench|compare|snapshot|streams|run_python)$")
 list(REMOVE_ITEM quick_tests unit.detection)
 set_tests_properties(${quick_tests} PROPERTIES LABELS quick)
 
 if(GPUINFO_SANITIZERS MATCHES "fuzzer")
-  file(GLOB reader_sources "${PROJECT_SOURCE_DIR}/src/job/*/*.cpp")
-  list(FILTER reader_sources EXCLUDE REGEX "/job/(inject|record)/")
-  add_executable(snapshot_fuzzer fuzz/snapshot_fuzzer.cpp ${reader_sources})
-  target_compile_options(snapshot_fuzzer PRIVATE -O1)
-  target_link_libraries(snapshot_fuzzer PRIVATE gpuinfo_core gpuinfo_gpu gpuinfo_messages -fsanitize=fuzzer)
+  add_executable(snapshot_fuzzer fuzz/snapshot_fuzzer.cpp)
+  target_compile_options(gpuinfo_analysis PRIVATE -O1)
+  target_link_libraries(snapshot_fuzzer PRIVATE gpuinfo_program -fsanitize=fuzzer)
 else()
   add_library(snapshot_fuzzer OBJECT fuzz/snapshot_fuzzer.cpp)  # so that it keeps compiling
-  target_link_libraries(snapshot_fuzzer PRIVATE gpuinfo_job)
+  target_link_libraries(snapshot_fuzzer PRIVATE gpuinfo_headers)
 endif()

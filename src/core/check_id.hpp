@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 // Each check is declared once, in core/checks. Its id, --skip's choices and the tables of docs/checks.md all come from
@@ -50,7 +49,7 @@ class CheckId {
   [[nodiscard]] std::string_view text() const { return descriptor().id; }
   bool operator==(const CheckId&) const = default;
 
-  static auto members_of(auto& self) { return std::tie(self.index_); }
+  static auto with_members(auto& self, const auto& use) { return use(self.index_); }
 
  private:
   std::uint16_t index_ = UINT16_MAX;

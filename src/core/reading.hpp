@@ -5,7 +5,6 @@
 #include <string>
 #include <type_traits>
 #include <utility>
-#include <variant>
 
 namespace gpuinfo {
 
@@ -19,17 +18,17 @@ template <class T>
 class Reading {
  public:
   Reading() : Reading{Unknown{"gpuinfo did not get as far as reading it", true}} {}
-  Reading(T value) : state_{std::in_place_index<1>, std::move(value)} {}
-  Reading(Unknown unknown) : state_{std::in_place_index<0>, std::move(unknown)} {}
+  Reading(T value) : value_{std::move(value)} {}
+  Reading(Unknown unknown) : unknown_{std::move(unknown)} {}
 
-  explicit operator bool() const { return state_.index() == 1; }
-  const T& operator*() const { return std::get<1>(state_); }
-  T& operator*() { return std::get<1>(state_); }
+  explicit operator bool() const { return value_.has_value(); }
+  const T& operator*() const { return value_.value(); }
+  T& operator*() { return value_.value(); }
   const T* operator->() const { return &**this; }
   T* operator->() { return &**this; }
 
   [[nodiscard]] bool failed() const { return !*this && unknown().failed; }
-  [[nodiscard]] const Unknown& unknown() const { return std::get<0>(state_); }
+  [[nodiscard]] const Unknown& unknown() const { return unknown_; }
   [[nodiscard]] const std::string& reason() const { return unknown().reason; }
   [[nodiscard]] T value_or(const T& fallback) const { return *this ? **this : fallback; }
   [[nodiscard]] bool is(const T& value) const { return *this && **this == value; }
@@ -49,7 +48,9 @@ class Reading {
   }
 
  private:
-  std::variant<Unknown, T> state_;
+  // Not a std::variant, which is slow to compile for each of so many types.
+  std::optional<T> value_;
+  Unknown unknown_;
 };
 
 // The reason of the first reading that has no value, if any. A failed query takes precedence over a value that the card

@@ -60,10 +60,14 @@ inline Anchors atomic_anchors(std::uint64_t key) {
 inline Anchors tensor_anchors(TensorPath path, Unit unit, std::uint64_t key) {
   const TensorData data{unit, key};
   const unsigned depth = slice_depth(unit);
-  const unsigned length = chain_slices(path, unit) * depth;
+  const unsigned slices = chain_slices(path, unit);
+  const unsigned length = slices * depth;
   const auto add_line = [&](std::vector<std::int64_t>& sums, unsigned line) {
     sums.resize(length);
-    for (unsigned k = 0; k < length; ++k) sums[k] += data.whole(line, k / depth, k % depth);
+    // The slices are the inner loop, so that the compiler hoists the division in whole().
+    for (unsigned k = 0; k < depth; ++k) {
+      for (unsigned slice = 0; slice < slices; ++slice) sums[(k * slices) + slice] += data.whole(line, slice, k);
+    }
   };
   std::vector<std::vector<std::int64_t>> rows(tensor_rows);
   for (unsigned row = 0; row < tensor_rows; ++row) add_line(rows[row], row);

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -20,7 +19,8 @@
 // Structured bindings take a struct apart, so there is no list of members to keep up to date.
 //
 // A pointer or a view would arrive pointing into the wrong process, so a type that holds one anywhere does not compile.
-// A class with private members has to define `static auto members_of(auto& self)`, which returns a std::tie of them.
+// A class with private members has to define `static auto with_members(auto& self, const auto& use)`, which returns
+// `use` of them all.
 namespace gpuinfo::process::wire {
 namespace detail {
 
@@ -38,40 +38,45 @@ consteval std::size_t member_count() {
   }
 }
 
+template <class... Types>
+struct TypeList {};
+
+inline constexpr auto list_types = []<class... Members>(Members&...) { return TypeList<Members...>{}; };
+
 template <class Class>
-concept ListsItsMembers = requires(Class& value) { Class::members_of(value); };
+concept ListsItsMembers = requires(Class& value) { Class::with_members(value, list_types); };
 
 template <ListsItsMembers Class>
-auto members_of(Class& value) {
-  return Class::members_of(value);
+auto with_members(Class& value, const auto& use) {
+  return Class::with_members(value, use);
 }
 
 template <class Struct>
-auto members_of(Struct& value) {
+auto with_members(Struct& value, const auto& use) {
   constexpr auto count = member_count<std::remove_const_t<Struct>>();
   static_assert(count <= 16, "group some of this struct's members into a struct of their own");
-#define GPUINFO_TIE(n, ...)       \
-  if constexpr (count == (n)) {   \
-    auto& [__VA_ARGS__] = value;  \
-    return std::tie(__VA_ARGS__); \
+#define GPUINFO_UNPACK(n, ...)   \
+  if constexpr (count == (n)) {  \
+    auto& [__VA_ARGS__] = value; \
+    return use(__VA_ARGS__);     \
   }
-  GPUINFO_TIE(1, a)
-  GPUINFO_TIE(2, a, b)
-  GPUINFO_TIE(3, a, b, c)
-  GPUINFO_TIE(4, a, b, c, d)
-  GPUINFO_TIE(5, a, b, c, d, e)
-  GPUINFO_TIE(6, a, b, c, d, e, f)
-  GPUINFO_TIE(7, a, b, c, d, e, f, g)
-  GPUINFO_TIE(8, a, b, c, d, e, f, g, h)
-  GPUINFO_TIE(9, a, b, c, d, e, f, g, h, i)
-  GPUINFO_TIE(10, a, b, c, d, e, f, g, h, i, j)
-  GPUINFO_TIE(11, a, b, c, d, e, f, g, h, i, j, k)
-  GPUINFO_TIE(12, a, b, c, d, e, f, g, h, i, j, k, l)
-  GPUINFO_TIE(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
-  GPUINFO_TIE(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
-  GPUINFO_TIE(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
-  GPUINFO_TIE(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
-#undef GPUINFO_TIE
+  GPUINFO_UNPACK(1, a)
+  GPUINFO_UNPACK(2, a, b)
+  GPUINFO_UNPACK(3, a, b, c)
+  GPUINFO_UNPACK(4, a, b, c, d)
+  GPUINFO_UNPACK(5, a, b, c, d, e)
+  GPUINFO_UNPACK(6, a, b, c, d, e, f)
+  GPUINFO_UNPACK(7, a, b, c, d, e, f, g)
+  GPUINFO_UNPACK(8, a, b, c, d, e, f, g, h)
+  GPUINFO_UNPACK(9, a, b, c, d, e, f, g, h, i)
+  GPUINFO_UNPACK(10, a, b, c, d, e, f, g, h, i, j)
+  GPUINFO_UNPACK(11, a, b, c, d, e, f, g, h, i, j, k)
+  GPUINFO_UNPACK(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  GPUINFO_UNPACK(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  GPUINFO_UNPACK(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  GPUINFO_UNPACK(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  GPUINFO_UNPACK(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+#undef GPUINFO_UNPACK
 }
 
 template <class T, template <class...> class Template>
@@ -99,9 +104,9 @@ consteval bool can_carry() {
   } else if constexpr (is_a<T, Reading>) {
     return can_carry<std::remove_cvref_t<decltype(*std::declval<T>())>, Outer...>();
   } else if constexpr (std::is_class_v<T> && (std::is_aggregate_v<T> || ListsItsMembers<T>)) {
-    return []<class... Members>(std::type_identity<std::tuple<Members&...>>) {
+    return []<class... Members>(TypeList<Members...>) {
       return (can_carry<Members, T, Outer...>() && ...);
-    }(std::type_identity<decltype(members_of(std::declval<T&>()))>{});
+    }(decltype(with_members(std::declval<T&>(), list_types)){});
   } else {
     return false;
   }
@@ -128,7 +133,7 @@ void write(std::string& bytes, const T& value) {
       write(bytes, value.unknown());
     }
   } else {
-    std::apply([&](const auto&... members) { (write(bytes, members), ...); }, members_of(value));
+    with_members(value, [&](const auto&... members) { (write(bytes, members), ...); });
   }
 }
 
@@ -153,8 +158,7 @@ T read(std::string_view& bytes) {
       value = read<Unknown>(bytes);
     }
   } else {
-    std::apply([&]<class... Members>(Members&... members) { ((members = read<Members>(bytes)), ...); },
-               members_of(value));
+    with_members(value, [&]<class... Members>(Members&... members) { ((members = read<Members>(bytes)), ...); });
   }
   return value;
 }

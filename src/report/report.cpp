@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "gpuinfo/version.hpp"
 
 namespace gpuinfo::report {
 namespace {
@@ -45,7 +46,9 @@ Status status_of(const Problem& problem) {
 }  // namespace
 
 std::string_view gpuinfo_version() {
-  return GPUINFO_VERSION;
+  static const auto version =
+      fmt::format("{}.{}.{}", GPUINFO_VERSION_MAJOR, GPUINFO_VERSION_MINOR, GPUINFO_VERSION_PATCH);
+  return version;
 }
 
 std::string utc_text(Seconds unix_time) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <iostream>
 #include <mutex>
 #include <set>
 
@@ -135,17 +136,15 @@ bool is_needed(const Injection& injection) {
 }
 
 // What is wrong with the outcome, if anything.
-std::string flaw_in(const Injection& injection) {
-  const Json fault{{"call", injection.call}, {"nth", injection.nth}, {"hang", injection.hangs}, {"result", 999}};
-  const Simulated node{one_gpu(small_cards(injection.command), R"("faults": [)" + fault.dump() + "]")};
-  const auto run = node.json(injection.command + (injection.hangs ? " --hang-timeout 4s" : ""));
+std::string flaw_in(const Injection& injection, const Outcome& run, bool fired) {
   const std::map<std::string, int> exit_codes{
       {"pass", 0}, {"warn", 0}, {"fail", 1}, {"unavailable", 3}, {"incomplete", 4}};
   const std::string status = Json::accept(run.out) ? run.json().at("status") : "invalid";
   if (!exit_codes.contains(status) || exit_codes.at(status) != run.exit_code)
     return "a wrong report or exit code: " + run.err;
   if (run.left_processes) return "a worker was left behind";
-  if (!std::filesystem::exists(node.folder() / "fault-0")) return "";
+  // Some loops run by the clock, so a later call may not come in every run.
+  if (!fired) return injection.nth <= 1 ? "the fault never fired" : "";
 
   const bool is_nvml = injection.call.starts_with("nvml");
   if (status == "pass" && (injection.hangs || (!is_nvml && !may_fail_unnoticed(injection.call)))) return "a false pass";
@@ -154,6 +153,19 @@ std::string flaw_in(const Injection& injection) {
   const bool blamed_rightly = injection.hangs || injection.call == "nvmlDeviceGetHandleByIndex_v2";
   if (status == "fail" && !blamed_rightly) return "the GPU was blamed: " + run.json().at("verdict").get<std::string>();
   return "";
+}
+
+struct Trial {
+  bool fired = false;
+  std::string flaw;
+};
+
+Trial try_injection(const Injection& injection) {
+  const Json fault{{"call", injection.call}, {"nth", injection.nth}, {"hang", injection.hangs}, {"result", 999}};
+  const Simulated node{one_gpu(small_cards(injection.command), R"("faults": [)" + fault.dump() + "]")};
+  const auto run = node.json(injection.command + (injection.hangs ? " --hang-timeout 4s" : ""));
+  const bool fired = std::filesystem::exists(node.folder() / "fault-0");
+  return {fired, flaw_in(injection, run, fired)};
 }
 
 void inject_into_every_command(bool hangs, Depth depth) {
@@ -168,19 +180,23 @@ void inject_into_every_command(bool hangs, Depth depth) {
                        [](const Injection& each) { return each.nth == 1 || each.call.starts_with("nvml"); });
   REQUIRE(injections.size() > 300);
 
-  std::vector<std::string> flaws(injections.size());
+  std::vector<Trial> trials(injections.size());
   std::atomic<std::size_t> next = 0;
   std::vector<std::future<void>> threads(hangs ? 48 : 3);  // a hang is mostly waiting
   for (auto& thread : threads) {
     thread = std::async(std::launch::async, [&] {
-      for (auto i = next++; i < injections.size(); i = next++) flaws[i] = flaw_in(injections[i]);
+      for (auto i = next++; i < injections.size(); i = next++) trials[i] = try_injection(injections[i]);
     });
   }
   for (auto& thread : threads) thread.get();
   for (std::size_t i = 0; i < injections.size(); ++i) {
-    INFO(injections[i].command << ", call " << injections[i].nth << " of " << injections[i].call << ": " << flaws[i]);
-    CHECK(flaws[i].empty());
+    INFO(injections[i].command << ", call " << injections[i].nth << " of " << injections[i].call << ": "
+                               << trials[i].flaw);
+    CHECK(trials[i].flaw.empty());
   }
+  const auto fired = std::ranges::count_if(trials, &Trial::fired);
+  std::cout << fired << " of " << trials.size() << " faults fired.\n";
+  CHECK(10 * fired >= 9 * std::ssize(trials));
 }
 
 }  // namespace

@@ -1,30 +1,31 @@
-# The stand-in is optimised and unsanitised in every build: its loops replace a GPU, and it is not under test.
+# The stand-in is optimised and unsanitised in every build, since it is not under test.
 # The exception is ThreadSanitizer, which has to see the stand-in's lock.
 if(NOT GPUINFO_SANITIZERS STREQUAL "thread")
   add_compile_options(-fno-sanitize=all)
 endif()
-add_compile_options(-O2 -g0)
+add_compile_options(-Og -g0)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 add_library(standin_scenario OBJECT scenario.cpp)
-target_compile_options(standin_scenario PRIVATE -O1)
 target_include_directories(standin_scenario PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(standin_scenario PUBLIC fmt::fmt-header-only PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB driver_sources CONFIGURE_DEPENDS libraries/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS libraries/*_kernels.cpp)
+list(REMOVE_ITEM driver_sources ${kernel_sources})
 add_library(standin_driver OBJECT ${driver_sources})
-file(GLOB nvml_sources CONFIGURE_DEPENDS libraries/nvml*.cpp)
-set_source_files_properties(${nvml_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_include_directories(standin_driver PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_include_directories(standin_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(standin_driver PUBLIC standin_scenario)
+add_library(standin_kernels OBJECT ${kernel_sources})
+target_compile_options(standin_kernels PRIVATE -O2)  # their loops replace a GPU
+foreach(part standin_driver standin_kernels)
+  target_link_libraries(${part} PRIVATE gpuinfo_headers standin_scenario)
+endforeach()
 
 # One library stands in for both of NVIDIA's, under their names.
 add_library(standin SHARED)
 set_target_properties(standin PROPERTIES NO_SONAME ON)
 add_library(standin_minimal MODULE)
-target_link_libraries(standin PRIVATE standin_driver standin_scenario)
-target_link_libraries(standin_minimal PRIVATE standin_driver standin_scenario)
+target_link_libraries(standin PRIVATE standin_kernels standin_driver standin_scenario)
+target_link_libraries(standin_minimal PRIVATE standin_kernels standin_driver standin_scenario)
 target_link_options(standin PRIVATE "LINKER:-Bsymbolic,-soname,libcuda.so.1")
 target_link_options(standin_minimal PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libraries/minimal.map")
 

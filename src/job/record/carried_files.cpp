@@ -2,8 +2,8 @@
 
 #include "core/embed.hpp"
 
-GPUINFO_EMBED(gpuinfo_tracer, GPUINFO_TRACER_LIBRARY)
-GPUINFO_EMBED(gpuinfo_sitecustomize, GPUINFO_SITECUSTOMIZE)
+GPUINFO_EMBEDDED(gpuinfo_tracer)
+GPUINFO_EMBEDDED(gpuinfo_sitecustomize)
 
 namespace gpuinfo::job::record {
 

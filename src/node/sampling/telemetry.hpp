@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "core/units.hpp"
@@ -42,7 +41,9 @@ class SensorSummary {
   [[nodiscard]] const Gap& gap() const { return gap_; }
 
   // For process/wire.hpp.
-  static auto members_of(auto& self) { return std::tie(self.count_, self.sum_, self.least_, self.peak_, self.gap_); }
+  static auto with_members(auto& self, const auto& use) {
+    return use(self.count_, self.sum_, self.least_, self.peak_, self.gap_);
+  }
 
  private:
   [[nodiscard]] Reading<double> if_any(double value) const;

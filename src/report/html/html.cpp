@@ -12,8 +12,8 @@
 #include "report/html/records.hpp"
 #include "report/provenance.hpp"
 
-GPUINFO_EMBED(gpuinfo_page_script, GPUINFO_PAGE_SCRIPT)
-GPUINFO_EMBED(gpuinfo_page_style, GPUINFO_PAGE_STYLE)
+GPUINFO_EMBEDDED(gpuinfo_page_script)
+GPUINFO_EMBEDDED(gpuinfo_page_style)
 
 namespace gpuinfo::report {
 namespace {

@@ -29,15 +29,15 @@ std::string value_html(const Entry& entry) {
 }
 
 std::string rows_html(const Table& table, std::size_t first, std::size_t end) {
-  struct Column {
+  struct HtmlColumn {
     std::string_view label;
     std::string_view attributes{};
   };
   const auto rows = std::span{table.rows}.subspan(first, end - first);
-  std::vector<Column> columns;
+  std::vector<HtmlColumn> columns;
   std::string html = R"(<div class="table"><table><thead><tr>)";
   for (const auto label : column_labels(table, end, Detail::page)) {
-    auto& column = columns.emplace_back(Column{label});
+    auto& column = columns.emplace_back(HtmlColumn{label});
     for (const auto& row : rows) {
       const auto* entry = cell_under(label, row, Detail::page);
       if (entry != nullptr && is_numeric(*entry)) column.attributes = R"( class="number")";

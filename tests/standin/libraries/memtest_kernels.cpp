@@ -33,6 +33,17 @@ void sweep_word(const SweepArguments& arguments, std::uint64_t offset, std::uint
   if (inverting && !kept) cell = ~expected;
 }
 
+// Most of the tests' time goes here. The arguments are a copy, so that the compiler knows that no store changes them.
+[[gnu::flatten]] void sweep_words(SweepArguments arguments, std::uint64_t count) {
+  for (std::uint64_t offset = 0; offset < count; offset += 2) {
+    const auto word = arguments.first_word + offset;
+    const auto expected = pair_at(arguments.sweep.pattern, word);
+    const bool inverting = inverts(arguments.sweep.action, arguments.sweep, word);
+    sweep_word(arguments, offset, expected.first, inverting);
+    sweep_word(arguments, offset + 1, expected.second, inverting);
+  }
+}
+
 template <class Arguments>
 Work sweep(const Arguments& given, const Launch& launch) {
   const bool short_of_a_tile = launch.blocks > 1 && launch.gpu.suffers("skips_last_tile");
@@ -41,13 +52,7 @@ Work sweep(const Arguments& given, const Launch& launch) {
       launch.gpu.suffers("blind_" + std::string{Arguments::kernel}.substr(std::string_view{"gpuinfo_"}.size()));
   const auto run = [arguments = SweepArguments{given}, count, blind] {
     require_addressable(arguments.words, count * sizeof(std::uint64_t));
-    for (std::uint64_t offset = 0; offset < count; offset += 2) {
-      const auto word = arguments.first_word + offset;
-      const auto expected = pair_at(arguments.sweep.pattern, word);
-      const bool inverting = inverts(arguments.sweep.action, arguments.sweep, word);
-      sweep_word(arguments, offset, expected.first, inverting);
-      sweep_word(arguments, offset + 1, expected.second, inverting);
-    }
+    sweep_words(arguments, count);
     if (blind) arguments.tally->counts.bad_words = arguments.tally->counts.mismatches_offered = 0;
     if (verifies(arguments.sweep.action)) arguments.tally->counts.verified[0].words += count;
   };

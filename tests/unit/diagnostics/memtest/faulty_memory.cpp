@@ -31,7 +31,7 @@ void FaultyMemory::write_back(const DirtySector& sector) {
   };
   const bool aggressor_can_fire = !is(fault_.other, fault_.trigger);
   const bool victim_is_trapped = is(fault_.victim, fault_.value);
-  for (const auto& [word, value] : sector) dram_[cell_of(word)] = value;
+  for (const auto& [word, value] : std::span{sector.words}.first(sector.count)) dram_[cell_of(word)] = value;
   if (fault_.kind == Kind::stuck_at || (fault_.kind == Kind::transition && victim_is_trapped) ||
       (fault_.kind == Kind::coupling && aggressor_can_fire && is(fault_.other, fault_.trigger))) {
     force_victim();
@@ -49,13 +49,12 @@ void FaultyMemory::evict_down_to(std::size_t sectors) {
 FaultyMemory::DirtySector FaultyMemory::sweep_sector(const kernels::Sweep& sweep, WordRange sector, unsigned kept,
                                                      Findings& findings) {
   DirtySector dirty;
-  dirty.reserve(sector_words);
   for (auto word = sector.first; word < sector.first + sector.count; ++word) {
     const auto pair = kernels::pair_at(sweep.pattern, round_down(word, 2));
     const auto expected = word % 2 == 0 ? pair.first : pair.second;
     if (!kernels::verifies(sweep.action)) {
       if (sweep.action == kernels::Action::write || !kernels::is_modulo_target(sweep.pattern, word))
-        dirty.emplace_back(word, expected);
+        dirty.add(word, expected);
       continue;
     }
     ++findings.verified_words;
@@ -63,24 +62,25 @@ FaultyMemory::DirtySector FaultyMemory::sweep_sector(const kernels::Sweep& sweep
       findings.mismatches.push_back({word, expected, actual});
       if (++findings.bad_words <= kept) continue;
     }
-    if (kernels::inverts(sweep.action, sweep, word)) dirty.emplace_back(word, ~expected);
+    if (kernels::inverts(sweep.action, sweep, word)) dirty.add(word, ~expected);
   }
   return dirty;
 }
 
-Findings FaultyMemory::sweep(const kernels::Sweep& sweep, WordRange range, unsigned kept) {
+[[gnu::flatten]] Findings FaultyMemory::sweep(const kernels::Sweep& sweep, WordRange range, unsigned kept) {
   Findings findings;
   const auto end = range.first + range.count;
+  std::vector<std::uint64_t> waiting;
   const auto slices = divide_up(range.count, slice_words);
   for (std::uint64_t done = 0; done < slices; ++done) {
     const auto first =
         range.first + ((sweep.order == kernels::Order::descending ? slices - 1 - done : done) * slice_words);
-    std::vector<std::uint64_t> waiting;
     for (auto word = first; word < std::min(end, first + slice_words); word += sector_words) waiting.push_back(word);
     for (; !waiting.empty(); waiting.pop_back()) {
       std::swap(waiting[random_() % waiting.size()], waiting.back());
-      auto dirty = sweep_sector(sweep, {waiting.back(), std::min(sector_words, end - waiting.back())}, kept, findings);
-      if (!dirty.empty()) cache_.push_back(std::move(dirty));
+      const auto dirty =
+          sweep_sector(sweep, {waiting.back(), std::min(sector_words, end - waiting.back())}, kept, findings);
+      if (dirty.count > 0) cache_.push_back(dirty);
       evict_down_to(cached_sectors);
     }
   }

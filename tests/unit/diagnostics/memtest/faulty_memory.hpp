@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <random>
 #include <vector>
@@ -42,10 +43,15 @@ class FaultyMemory : public TestedMemory {
   OnChipFindings test_on_chip(const OnChipStep& /*step*/) override { return {.all_verified = true}; }
   void flip(const Flip& flip) override { write(flip.word, load(flip.word) ^ flip.mask); }
   std::vector<std::uint64_t> read(std::span<const std::uint64_t> addresses) override;
-  void write(std::uint64_t word, std::uint64_t value) override { write_back({{word, value}}); }
+  void write(std::uint64_t word, std::uint64_t value) override { write_back({{{{word, value}}}, 1}); }
 
  private:
-  using DirtySector = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
+  struct DirtySector {
+    void add(std::uint64_t word, std::uint64_t value) { words[count++] = {word, value}; }
+
+    std::array<std::pair<std::uint64_t, std::uint64_t>, sector_words> words;
+    std::size_t count = 0;
+  };
 
   [[nodiscard]] std::uint64_t cell_of(std::uint64_t word) const;
   std::uint64_t load(std::uint64_t word);
