@@ -31,6 +31,10 @@ endfunction()
 # The public library. Its users get neither src/, nor fmt, nor CUDA's headers.
 gpuinfo_part(library_objects -O2 driver gpu)
 target_sources(gpuinfo_library_objects PRIVATE ${library_core})
+if(GPUINFO_FOR_LINT)
+  # bugprone-exception-escape would walk through the loading of the whole driver at each call of cuda().
+  set_source_files_properties(driver/cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 add_library(gpuinfo_library STATIC $<TARGET_OBJECTS:gpuinfo_library_objects>)
 add_library(gpuinfo::gpuinfo ALIAS gpuinfo_library)
 set_target_properties(gpuinfo_library PROPERTIES OUTPUT_NAME gpuinfo EXPORT_NAME gpuinfo)

@@ -16,7 +16,7 @@ std::string table_of(checks::Section section) {
   for (auto check = listed.begin(); check != listed.end();) {
     const auto& first = *check;
     text += fmt::format("| `{}`", first.id);
-    while (++check != listed.end() && check->rule == first.rule) text += fmt::format(", `{}`", check->id);
+    for (++check; check != listed.end() && check->rule == first.rule; ++check) text += fmt::format(", `{}`", check->id);
     text += fmt::format(" | {} | {}{} |\n", first.rule, first.remedy,
                         first.remedy_needs_owner ? ". If you rent, tell the provider." : "");
   }
