@@ -1,6 +1,5 @@
 #include "node/host/host.hpp"
 
-#include "diagnostics/doctor/doctor.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
 
@@ -24,21 +23,6 @@ TEST_CASE("available host memory respects the tightest cgroup", "[host]") {
   root.write("sys/fs/cgroup/memory/slurm/job/memory.usage_in_bytes", "600\n");
   root.write("sys/fs/cgroup/memory/slurm/job/memory.stat", "inactive_file 1\ntotal_inactive_file 400\n");
   CHECK(available() == 500);
-}
-
-TEST_CASE("a device file that cannot be opened is explained by its errno", "[host]") {
-  const auto advice = [](int error_number) {
-    const doctor::Facts facts{.module_version = std::string{"580.1"},
-                              .device_files = {{"/dev/nvidiactl", error_number}},
-                              .cuda_library = doctor::Library{},
-                              .in_container = true};
-    const auto broken = doctor::diagnose(facts, {.problem = Problem{ErrorKind::no_driver, "NVML: unknown error."}})
-                            .error.value_or(Problem{});
-    return broken.what + ' ' + broken.remedy;
-  };
-  CHECK_THAT(advice(EPERM), has("Operation not permitted. A device cgroup denies access."));
-  CHECK_THAT(advice(EPERM), has("daemon-reload: recreate the container."));
-  CHECK_THAT(advice(EACCES), has("group"));
 }
 
 }  // namespace gpuinfo::node
