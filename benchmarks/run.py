@@ -1,6 +1,7 @@
 """Measures gpuinfo against its targets: run.py BUILD_FOLDER [SECTION...]. It exits 1 if one is missed or could not be measured."""
 
 import csv
+import gzip
 import importlib.util
 import json
 import os
@@ -205,6 +206,32 @@ def files() -> None:
             show("  the same, MiB", fleet.mebibytes, most=500)
 
 
+def costly_files() -> None:
+    """A kernel log that is all Xids, and small compressed files that describe huge ones. It needs no GPU."""
+    log = "check --level passive --kernel-log"
+    xid = b"[ 1.000000] NVRM: Xid (PCI:0000:18:00): 13, x\n"
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "input"
+
+        def measure(name: str, command: str) -> None:
+            result = run([f"{GPUINFO}-simulate", "healthy", GPUINFO, *command.split(), file, "--json"], must_pass=False)
+            show(f"{name} ({file.stat().st_size / 1e3:.0f} KB), exit {result.code}, s", result.seconds, most=5)
+            show("  the same, MiB", result.mebibytes, most=190 if command == log else 400)
+
+        with file.open("wb") as lines:
+            lines.writelines(xid for _ in range(20_000_000 // len(xid)))
+        measure("a kernel log of Xids", log)
+        for name, command, start, repeated, megabytes in (
+            ("a log of line feeds", log, xid, b"\n", 100),
+            ("a recording of empty GPUs", "snapshot", b"gpuinfo recording 1\n\x0a\x00\x7a\x00", b"\x12\x00", 2),
+            ("a JAX profile of empty samples", "snapshot", b"\x0a\x02\x08\x01", b"\x12\x00", 30),
+            ("a pickle of empty lists", "snapshot", b"\x80\x04]", b"]a", 200),
+            ("an RMM log of one line", "snapshot", b"Action,Pointer,Size\n", b"allocate,0x10,1\n", 200),
+        ):
+            file.write_bytes(gzip.compress(start) + gzip.compress(repeated * (1_000_000 // len(repeated))) * megabytes)
+            measure(name, command)
+
+
 def pages() -> None:
     """Opening a page needs chromium, chromedriver and selenium, and is left out without them."""
     with tempfile.TemporaryDirectory() as folder:
@@ -219,7 +246,7 @@ def pages() -> None:
                 show("  opened and drawn in Chromium, s", float(run(["/usr/bin/python3", "-B", HERE.parent / "tests/support/browser.py", page]).output), most=1)
 
 
-SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, caches, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, pages, watched_programs, watching_costs, watched_steps)}
+SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, caches, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, costly_files, pages, watched_programs, watching_costs, watched_steps)}
 for section in sys.argv[2:] or SECTIONS:
     print(f"# {section}", flush=True)
     try:

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -46,7 +47,20 @@ InputFile::InputFile(std::string name, std::uint64_t limit_bytes, IfAlsoOutput i
   if (if_also_output == IfAlsoOutput::refuse && is_reserved_for_report(status))
     throw error("is both an input and the --output file", "The report would overwrite it.",
                 "Give the report another name.");
-  if (S_ISREG(status.st_mode)) enforce_limit(static_cast<std::uint64_t>(status.st_size));
+  const auto size = S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0;
+  enforce_limit(size);
+  note_stored_size(size);
+}
+
+// Real snapshots and logs shrink 5 to 50 times under gzip, and take a few times their plain size once they are read.
+void InputFile::note_stored_size(std::uint64_t bytes) {
+  allowed_made_bytes_ = std::max(allowed_made_bytes_, (128 * MiB) + (512 * bytes));
+}
+
+void InputFile::refuse_as_inflated() const {
+  throw error("holds far more than a real file of its size",
+              fmt::format("Reading it would take over {}.", format_bytes(allowed_made_bytes_)),
+              inflater_ ? "If it is sound, decompress it first." : "");
 }
 
 void InputFile::enforce_limit(std::uint64_t bytes) const {
@@ -67,7 +81,10 @@ std::size_t InputFile::read_some(char* bytes, std::size_t most) {
     throw_if_cancelled(fmt::format("reading \"{}\"", name_));
     // A pipe may stay silent, and a signal has to end that wait too.
     if (pollfd readable{file_.number(), POLLIN, 0}; poll(&readable, 1, 100) <= 0) continue;
-    if (const auto count = read(file_.number(), bytes, most); count >= 0) return static_cast<std::size_t>(count);
+    if (const auto count = read(file_.number(), bytes, most); count >= 0) {
+      note_stored_size(stored_bytes_ += static_cast<std::size_t>(count));
+      return static_cast<std::size_t>(count);
+    }
     if (errno != EINTR && errno != EAGAIN) throw error("cannot be read", errno_text(errno) + ".");
   }
 }
@@ -103,14 +120,25 @@ void InputFile::refill(std::size_t at_least) {
     ended_ = count == 0;
     filled += count;
     enforce_limit(read_bytes_ += count);
+    count_made(count);
   }
   unread_ = {buffer_.data(), filled};
 }
 
 std::string_view InputFile::read_line(std::size_t longest) {
-  auto end = unread_.substr(0, longest).find('\n');
-  if (end == std::string_view::npos) end = peek(longest).substr(0, longest).find('\n');
-  const auto line = unread_.substr(0, end == std::string_view::npos ? longest : end + 1);
+  const auto find_end = [&] {
+    const auto text = unread_.substr(0, longest);
+    return static_cast<std::size_t>(std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) -
+                                    text.begin());
+  };
+  auto end = find_end();
+  if (end + 1 >= unread_.size()) {  // the line, or the LF after its CR, may go on beyond the buffer
+    peek(longest + 1);
+    end = find_end();
+  }
+  const auto line =
+      unread_.substr(0, end == longest ? longest : end + (unread_.substr(end).starts_with("\r\n") ? 2 : 1));
+  count_made(64);  // for the time that a line takes, however short it is
   skip(line.size());
   return line;
 }
@@ -118,6 +146,7 @@ std::string_view InputFile::read_line(std::size_t longest) {
 std::string InputFile::read_rest() {
   std::string bytes;
   for (auto piece = peek(); !piece.empty(); piece = peek()) {
+    count_made(2 * piece.size());  // a growing string is copied
     bytes += piece;
     skip(piece.size());
   }

@@ -27,6 +27,12 @@ class InputFile {
   // For a caller that has recognised the file's format, and has a tighter limit for that format.
   void lower_limit(std::uint64_t limit_bytes) { limit_bytes_ = limit_bytes; }
 
+  // A reader counts here what it makes from the file, since a few compressed bytes can describe millions of objects.
+  // Throws once that is out of all proportion to the file's size as it is stored.
+  void count_made(std::uint64_t bytes) {
+    if ((made_bytes_ += bytes) > allowed_made_bytes_) refuse_as_inflated();
+  }
+
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] std::uint64_t position() const { return read_bytes_ - unread_.size(); }
 
@@ -37,7 +43,7 @@ class InputFile {
   }
   void skip(std::size_t bytes) { unread_.remove_prefix(bytes); }
 
-  // The next line with its line feed, or its first `longest` bytes. Empty at the end of the file.
+  // The next line with its end (LF, CRLF or CR), or its first `longest` bytes. Empty at the end of the file.
   std::string_view read_line(std::size_t longest);
 
   std::string read_rest();
@@ -57,6 +63,8 @@ class InputFile {
   std::size_t inflate_some(char* bytes, std::size_t most);
   void refill(std::size_t at_least);
   void enforce_limit(std::uint64_t bytes) const;
+  void note_stored_size(std::uint64_t bytes);
+  [[noreturn]] void refuse_as_inflated() const;
 
   std::string name_;
   std::uint64_t limit_bytes_;
@@ -65,6 +73,9 @@ class InputFile {
   std::string buffer_;
   std::string_view unread_;
   std::uint64_t read_bytes_ = 0;
+  std::uint64_t stored_bytes_ = 0;  // read so far, before decompression
+  std::uint64_t made_bytes_ = 0;
+  std::uint64_t allowed_made_bytes_ = 0;
   bool ended_ = false;
 };
 

@@ -106,4 +106,14 @@ TEST_CASE("a wrong name or a missing signature is not blamed on the file", "[ker
   CHECK_THAT(node.table("kernel examples/saxpy.cu --name saxpy").err, has("no signature was given"));
 }
 
+TEST_CASE("a source whose lines end in a bare CR is compiled", "[kernel]") {
+  auto source = read_file("examples/saxpy.cu");
+  std::ranges::replace(source, '\n', '\r');
+  const Folder folder;
+  std::string arguments = saxpy_arguments;
+  arguments.replace(arguments.find("examples/"), std::string_view{"examples/saxpy.cu"}.size(),
+                    folder.write("a.cu", source));
+  CHECK(Simulated{"healthy"}.json(arguments).exit_code == 0);
+}
+
 }  // namespace testing

@@ -98,7 +98,9 @@ TEST_CASE("sites add up, and the peak gates to the byte", "[snapshot]") {
 
 TEST_CASE("an RMM log reads the same however a spreadsheet saved it", "[snapshot]") {
   for (const std::string log :
-       {"Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.1,allocate,0x7f00,1048576,0x0\n1,10:00:00.2,allocate,"
+       {"Action,Pointer,Size\rallocate,0x7f00,1048576\rallocate,0x9f00,256\rfree,0x7f00,1048576\rallocate "
+        "failure,(nil),999999999999\r",
+        "Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.1,allocate,0x7f00,1048576,0x0\n1,10:00:00.2,allocate,"
         "0x9f00,256,0x0\n1,10:00:00.3,free,0x7f00,1048576,0x0\n1,10:00:01.0,allocate failure,(nil),999999999999,0x0\n",
         "\xef\xbb\xbfsep=;\r\nThread;Time;Action;Pointer;Size;Stream;;\r\n1;00:00,1;allocate;0x7f00;1.048.576;0;;\r\n1;"
         "00:00,2;allocate;0x9f00;256,00;0;;\r\n;;;;;;;\r\n1;00:00,3;free;0x7f00;1,048576E+06;0;;\r\n1;0;allocate "

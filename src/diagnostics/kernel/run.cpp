@@ -132,6 +132,9 @@ Code read_code(const std::string& file_name) {
   const bool is_ptx = lower_case(file_name).ends_with(".ptx");
   if (is_ptx && code.contents.starts_with("\ufeff")) code.contents.erase(0, 3);
   code.is_source = !is_ptx && !code.contents.starts_with("\177ELF") && !code.contents.starts_with("\x50\xed\x55\xba");
+  // NVRTC and the driver take LF and CRLF, but no CR alone.
+  if ((code.is_source || is_ptx) && !contains(trim(code.contents), "\n"))
+    std::ranges::replace(code.contents, '\r', '\n');
   return code;
 }
 

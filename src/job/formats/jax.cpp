@@ -7,6 +7,7 @@
 
 #include "core/cancellation.hpp"
 #include "core/text.hpp"
+#include "job/formats/protobuf_input.hpp"
 #include "job/formats/readers.hpp"
 
 namespace gpuinfo::job::formats {
@@ -20,7 +21,7 @@ class ProfileReader {
  public:
   explicit ProfileReader(InputFile& file) : file_{file} {
     file.lower_limit(largest_profile_bytes);
-    const auto bytes = file.read_rest();
+    const auto bytes = read_message_bytes(file);
     if (!profile_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
       throw unsound("It is cut short or damaged.");
   }
@@ -69,7 +70,6 @@ class ProfileReader {
     for (const auto& function : profile_.functions()) functions.emplace(function.id(), &function);
     // pprof has a location for each instruction, so merge those of one source line into one frame.
     std::map<std::pair<const pprof::Function*, std::uint64_t>, std::uint32_t> lines;
-    std::uint64_t name_bytes = 0;
     for (const auto& location : profile_.locations()) {
       cancellation_point(model::analysing);
       if (location.lines().empty()) continue;
@@ -81,9 +81,7 @@ class ProfileReader {
       if (!is_new) continue;
       const auto& frame = recording_.frames.emplace_back(model::Frame{
           std::string{text(function->second->file())}, line.number(), std::string{text(function->second->name())}});
-      name_bytes += frame.file.size() + frame.function.size();
-      if (name_bytes > 8 * largest_profile_bytes)
-        throw unsound("It repeats the same strings far more often than a real profile does.");
+      file_.count_made(2 * (frame.file.size() + frame.function.size()));
     }
   }
 
@@ -92,6 +90,7 @@ class ProfileReader {
     if (count == 0 || count > most_buffers - buffer_count_ || bytes > model::largest_size_bytes - next_address_)
       throw unsound("It has more buffers, or larger ones, than any device holds.");
     buffer_count_ += count;
+    file_.count_made(count * bytes_to_analyse_an_event);
     const auto stack = static_cast<model::StackId>(recording_.stacks.size());
     auto& frames = recording_.stacks.emplace_back();
     for (const auto id : sample.location_ids()) {

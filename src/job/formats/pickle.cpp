@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "core/units.hpp"
+
 namespace gpuinfo::job::formats::pickle {
 namespace {
 
@@ -88,8 +90,8 @@ class Machine {
   Machine(InputFile& file, Document& document) : file_{file}, document_{document} {}
 
   Object run() {
-    while (step(static_cast<Opcode>(number(1)))) {
-    }
+    // An opcode adds at most one entry to the stack, which grows by copying, or to the memo.
+    while (step(static_cast<Opcode>(number(1)))) file_.count_made(3 * sizeof(Object));
     if (stack_.size() != 1 || !marks_.empty()) throw damaged("It ends with unfinished objects.");
     return stack_.back();
   }
@@ -233,6 +235,7 @@ class Machine {
 
   void push_text(std::uint64_t bytes) {
     const auto& kept = document_.texts_.emplace_back(take(std::min<std::uint64_t>(bytes, longest_text)));
+    file_.count_made(sizeof(std::string));
     skip(bytes - kept.size());
     push_last_of(document_.texts_, Kind::text);
   }
@@ -261,6 +264,7 @@ class Machine {
 
   void remember(std::uint64_t slot) {
     if (slot > file_.position()) throw damaged("A memo index is too large for the file.");
+    file_.count_made(sizeof(Object) * saturating_subtract(slot, memo_.size()));
     if (slot >= memo_.size()) memo_.resize(slot + 1);
     memo_[slot] = top();
   }
@@ -303,6 +307,7 @@ class Machine {
   }
 
   void build(Kind kind, std::size_t start) {
+    file_.count_made(sizeof(Document::Container));
     fill(document_.containers_.emplace_back(), kind, start);
     push_last_of(document_.containers_, kind);
   }

@@ -114,6 +114,7 @@ class Reader {
     model::Frame frame{std::string{document_.text(file)}, document_.integer(line).value_or(0),
                        std::string{document_.text(name)}};
     const auto [entry, is_new] = frame_ids_.try_emplace(frame, recording_.frames.size());
+    if (is_new) file_.count_made(2 * (sizeof frame + frame.file.size() + frame.function.size()));
     if (is_new) recording_.frames.push_back(std::move(frame));
     if (object.kind() == Kind::dictionary) known_[object.index()] = entry->second;
     return entry->second;
@@ -125,6 +126,7 @@ class Reader {
     scratch_.clear();
     for (const auto frame : list(frames)) scratch_.push_back(static_cast<char32_t>(frame_of(frame)));
     const auto [entry, is_new] = stack_ids_.try_emplace(scratch_, recording_.stacks.size());
+    if (is_new) file_.count_made(bytes_to_analyse_an_event + (8 * scratch_.size()));
     if (is_new) recording_.stacks.emplace_back(scratch_.begin(), scratch_.end());
     return known_[frames.index()] = entry->second;
   }
@@ -132,6 +134,7 @@ class Reader {
   model::Block read_block(Object object, std::uint64_t next_address) {
     const auto [at, bytes, requested, state, frames, history] =
         fields(object, "address", "size", "requested_size", "state", "frames", "history");
+    file_.count_made(bytes_to_analyse_an_event);
     model::Block block{at.kind() == Kind::other ? next_address : address(at, "A block's address"),
                        size(bytes, "A block's size")};
     block.active = document_.text(state).starts_with("active");
@@ -149,6 +152,7 @@ class Reader {
     const auto [index, at, bytes, stream, type, expandable, pool, blocks] =
         fields(object, "device", "address", "total_size", "stream", "segment_type", "is_expandable", "segment_pool_id",
                "blocks");
+    file_.count_made(bytes_to_analyse_an_event);
     model::Segment segment{
         address(at, "A segment's address"),
         size(bytes, "A segment's size"),
@@ -172,6 +176,7 @@ class Reader {
         fields(object, "action", "addr", "size", "stream", "frames", "device_free", "time_us");
     const auto action = action_named(document_.text(name));
     if (!action) return;
+    file_.count_made(bytes_to_analyse_an_event);
     const bool failed = action == model::Action::out_of_memory;  // a refused request may have any size
     device(index).events.push_back({failed ? document_.integer(device_free).value_or(model::unknown_free_bytes)
                                            : address(at, "An event's address"),

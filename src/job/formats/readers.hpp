@@ -9,6 +9,9 @@ namespace gpuinfo::job::formats {
 
 inline constexpr std::uint64_t largest_file_bytes = 16 * GiB;
 
+// About what an event, a block or a segment takes once it has been read and analysed. For InputFile::count_made.
+inline constexpr std::uint64_t bytes_to_analyse_an_event = 160;
+
 // Tells the format from the file's first bytes. Given a file from `run --save`, it returns the driver view.
 model::Recording read_recording(const std::string& file_name);
 model::Recording read_recording(InputFile& file);

@@ -93,17 +93,17 @@ class LogReader {
             .devices[suffix.empty() ? 0 : to_integer<std::uint8_t>(split(suffix.substr(4), '.').front()).value_or(0)]
             .events;
     for (auto line = file_.read_line(longest_line); !line.empty(); line = file_.read_line(longest_line)) {
-      if (line.size() == longest_line || trim(line).find('\r') != std::string_view::npos) {
-        throw file_.error("has lines that do not end in a line feed", "", "Save it as CSV UTF-8.");
-      }
+      if (line.size() == longest_line)
+        throw file_.error("is not an RMM log", fmt::format("Line {} has no end.", line_number_ + 1));
       ++line_number_;
       if (trim(line).find_first_not_of(",;\t\"") == std::string_view::npos || trim(line).starts_with("sep=")) continue;
       if (columns_.empty() || line.find("ointer") != std::string_view::npos) {
         read_header(line);
       } else {
         const auto cells = cells_of(line, separator_);
-        if (!line.ends_with('\n') && cells.size() < header_cells_)
+        if (!line.ends_with('\n') && !line.ends_with('\r') && cells.size() < header_cells_)
           throw file_.error("is cut short", fmt::format("It ends in the middle of line {}.", line_number_));
+        file_.count_made(bytes_to_analyse_an_event);
         events.push_back(read_event(cells));
       }
     }

@@ -5,22 +5,33 @@
 
 #include <fmt/format.h>
 
+#include "core/command_words.hpp"
 #include "core/text.hpp"
+#include "job/formats/protobuf_input.hpp"
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"
 
 namespace gpuinfo::job::formats {
 namespace {
 
+constexpr std::size_t longest_command = 8192;
+constexpr int most_parts = 4096;
+constexpr std::uint64_t bytes_to_show_a_row = 8 * KiB;
+
 // Checks every index and size on the way, so that the analysis can trust them.
 class RunReader {
  public:
-  explicit RunReader(const InputFile& file) : file_{file} {}
+  explicit RunReader(InputFile& file) : file_{file} {}
 
   model::RunRecording read(const std::string& bytes) {
     stored::Run in;
     require(in.ParsePartialFromString(bytes) && in.IsInitialized());
     gpu_count_ = in.gpus_size();
+    // Each of these is analysed and shown on its own, however empty it is.
+    auto parts = in.gpus_size() + in.pytorch_size() + in.gaps_size();
+    for (const auto& process : in.pytorch()) parts += process.allocations().devices_size();
+    if (parts > most_parts)
+      throw file_.error("is too large", fmt::format("It has more than {} GPUs, processes and warnings.", most_parts));
     model::RunRecording run{.job = read(in.job()), .driver = read(in.driver(), model::Source::driver)};
     for (const auto& gpu : in.gpus()) run.gpus.push_back(read(gpu));
     for (const auto& process : in.pytorch()) run.pytorch.push_back(read(process));
@@ -66,7 +77,7 @@ class RunReader {
   }
 
   [[nodiscard]] model::JobOutcome read(const stored::Job& in) const {
-    return {{in.command().begin(), in.command().end()},
+    return {without_secrets({in.command().begin(), in.command().end()}),
             in.pid(),
             in.was_attached_to(),
             given(in.has_exit_code(), in.exit_code()),
@@ -74,9 +85,18 @@ class RunReader {
             time(in.seconds())};
   }
 
-  [[nodiscard]] std::vector<model::Holder> read(const google::protobuf::RepeatedPtrField<stored::Holder>& all) const {
+  enum class Whose : std::uint8_t { job, others };
+
+  // 0.2.0 saved whole command lines.
+  [[nodiscard]] std::vector<model::Holder> read(const google::protobuf::RepeatedPtrField<stored::Holder>& all,
+                                                Whose whose) const {
     std::vector<model::Holder> holders;
-    for (const auto& in : all) holders.push_back({in.pid(), size(in.size()), in.name(), in.user(), in.command()});
+    file_.count_made(bytes_to_show_a_row * static_cast<std::uint64_t>(all.size()));
+    for (const auto& in : all) {
+      const auto words = words_of(in.command().substr(0, longest_command));
+      holders.push_back({in.pid(), size(in.size()), in.name(), in.user(),
+                         whose == Whose::job ? join(without_secrets(words), " ") : program_and_script(words)});
+    }
     return holders;
   }
 
@@ -87,11 +107,11 @@ class RunReader {
         given(in.has_mean_utilization(), in.mean_utilization()),
         {in.slowdowns().begin(), in.slowdowns().end()},
         {in.used_bytes_over_time().begin(), in.used_bytes_over_time().end()},
-        read(in.processes()),
-        read(in.neighbours())};
+        read(in.processes(), Whose::job),
+        read(in.neighbours(), Whose::others)};
     for (const auto& each : in.at_failures())
-      view.at_failures.push_back(
-          {time(each.time()), read(each.others()), given(each.has_free_bytes(), size(each.free_bytes()))});
+      view.at_failures.push_back({time(each.time()), read(each.others(), Whose::others),
+                                  given(each.has_free_bytes(), size(each.free_bytes()))});
     return {given(in.has_index(), in.index()),
             in.uuid(),
             in.name(),
@@ -153,7 +173,7 @@ class RunReader {
     return process;
   }
 
-  const InputFile& file_;
+  InputFile& file_;
   int gpu_count_ = 0;
   std::size_t stack_count_ = 0;
 };
@@ -173,7 +193,7 @@ model::RunRecording read_run_recording(InputFile& file) {
                                  run_recording_version),
                      "Upgrade gpuinfo.");
   }
-  return RunReader{file}.read(version ? file.read_rest() : "");
+  return RunReader{file}.read(version ? read_message_bytes(file) : "");
 }
 
 }  // namespace gpuinfo::job::formats
