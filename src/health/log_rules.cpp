@@ -1,7 +1,6 @@
 #include "health/log_rules.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 #include <ranges>
@@ -12,68 +11,11 @@
 #include "core/checks/doctor.hpp"
 #include "core/checks/health.hpp"
 #include "health/finding.hpp"
+#include "health/log_meanings.hpp"
 #include "health/rules.hpp"
 
 namespace gpuinfo::health {
 namespace {
-
-JudgedEvent judged_as(const node::LogEvent& event, std::string meaning, Culprit culprit, Action action) {
-  return {event, std::move(meaning), culprit, action, status_of(action)};
-}
-
-JudgedEvent interpret_xid(const node::LogEvent& event) {
-  const auto [text, culprit, usual_action] = meaning_of_xid(event.number);
-  const auto with = [&](std::string_view detail, Culprit whose, Action action) {
-    return judged_as(event, fmt::format("Xid {} ({})", event.number, detail), whose, action);
-  };
-  if (event.caused_by_xid) {
-    const auto cause = meaning_of_xid(*event.caused_by_xid);
-    return with(fmt::format("a channel was removed after Xid {}, {}", *event.caused_by_xid, cause.text), cause.culprit,
-                cause.action);
-  }
-  if (event.recovery_action) {
-    const auto recovery = node::recovery_from_nvml(*event.recovery_action);
-    const auto action = recovery == node::Recovery::none     ? Action::none
-                        : recovery == node::Recovery::reboot ? Action::reboot
-                        : needs_reset_or_reboot(recovery)    ? Action::reset
-                                                             : Action::watch;
-    return with(fmt::format("the driver asks for {}", describe(recovery)), culprit, action);
-  }
-  if (event.fatal && event.number >= 144 && event.number <= 150)
-    return *event.fatal ? with("a fatal NVLink error", culprit, Action::inspect_link)
-                        : with("an NVLink error that was not fatal", culprit, usual_action);
-  return with(text, culprit, event.asks_for_reset && status_of(usual_action) != fail ? Action::reset : usual_action);
-}
-
-JudgedEvent interpret_sxid(const node::LogEvent& event) {
-  // NVIDIA's Fabric Manager guide asks for no action after these SXids, which are corrected errors and the like.
-  constexpr std::array<unsigned, 22> harmless{10001, 10002, 11012, 11021, 11022, 11023, 12021, 12023,
-                                              15008, 15011, 19049, 19055, 19057, 19059, 19062, 19065,
-                                              19068, 19071, 22013, 24001, 24002, 24003};
-  const auto name = [&](const char* what) { return fmt::format("SXid {} ({})", event.number, what); };
-  constexpr std::array<unsigned, 2> need_reset{10003, 19084};
-  if (event.fatal != true && std::ranges::count(need_reset, event.number) > 0)
-    return judged_as(event, name("an NVSwitch error that needs a reset"), Culprit::hardware, Action::inspect_link);
-  if (event.fatal == true)
-    return judged_as(event, name("a fatal NVSwitch error"), Culprit::hardware, Action::inspect_link);
-  if (std::ranges::count(harmless, event.number) > 0)
-    return judged_as(event, name("a harmless NVSwitch error"), Culprit::nobody, Action::none);
-  return judged_as(event, name("an NVSwitch error"), Culprit::unclear, Action::ask_support);
-}
-
-std::optional<JudgedEvent> interpret(const node::LogEvent& event) {
-  switch (event.kind) {
-    case node::LogEventKind::xid: return interpret_xid(event);
-    case node::LogEventKind::sxid: return interpret_sxid(event);
-    case node::LogEventKind::fell_off_bus:
-      return judged_as(event, "A fallen-off-the-bus error", Culprit::hardware, Action::inspect_card);
-    case node::LogEventKind::init_failed:
-      return judged_as(event, "An initialisation failure", Culprit::unclear, Action::inspect_card);
-    case node::LogEventKind::unsupported_gpu:
-      return judged_as(event, "An unsupported-GPU error", Culprit::driver, Action::install_driver);
-    default: return std::nullopt;
-  }
-}
 
 std::optional<std::size_t> place_of(const node::LogEvent& event, const std::vector<node::Gpu>& gpus) {
   for (std::size_t place = 0; event.address && event.kind != node::LogEventKind::sxid && place < gpus.size(); ++place) {
@@ -121,7 +63,7 @@ void lower(JudgedEvent& judged, CheckStatus most, const char* since) {
 }
 
 void weigh_for_listed_gpu(JudgedEvent& judged, const node::Gpu& gpu, const Aftermath& later, bool is_live) {
-  if (gpu.problem) return;
+  if (gpu.problem || judged.status == incomplete) return;
   const auto& address = *judged.event.address;
   // An error that only asks for a reset passes once the GPU has had one. Any other error still gets a warning.
   const bool reset_ends_it = judged.action == Action::reset || judged.action == Action::reset_if_hung;
@@ -140,16 +82,36 @@ void weigh_for_listed_gpu(JudgedEvent& judged, const node::Gpu& gpu, const After
   }
 }
 
+void weigh_without_address(JudgedEvent& judged, const LogContext& context, const Aftermath& later, bool is_live) {
+  if (judged.event.kind == node::LogEventKind::reset_required) {
+    const auto asks_nothing = [](const node::Gpu& gpu) { return gpu.health.recovery.is(node::Recovery::none); };
+    if (later.driver_reloaded) lower(judged, pass, "the driver has been loaded again since");
+    if (!context.all_selected || context.may_lack_others) judged.status = std::min(judged.status, warn);
+    // The line is the only sign that a GPU may be stuck, so the remedy stays.
+    if (is_live && !context.gpus.empty() && std::ranges::all_of(context.gpus, asks_nothing))
+      judged.status = std::min(judged.status, warn);
+  } else if (!judged.event.is_cut && !context.gpus.empty()) {
+    // A host that passes GPUs through logs the one at every boot, and any program with an old library causes the other.
+    lower(judged, pass, "the driver works now");
+  }
+}
+
 // Lowers the event's status if later events or the node's present state excuse it. Returns false for an event to be
 // ignored, because its GPU is not selected or is another job's.
 bool weigh(JudgedEvent& judged, const LogContext& context, const Aftermath& later, bool is_live) {
   judged.gpu = place_of(judged.event, context.gpus);
   const bool is_of_switch = judged.event.kind == node::LogEventKind::sxid;
-  if (judged.gpu ? context.gpus[*judged.gpu].withheld : !is_of_switch && !context.all_selected) return false;
+  const bool may_be_of_any =
+      judged.event.kind == node::LogEventKind::reset_required || (judged.event.is_cut && !judged.event.address);
+  if (judged.gpu ? context.gpus[*judged.gpu].withheld : !is_of_switch && !may_be_of_any && !context.all_selected)
+    return false;
   if (later.rebooted) {
     lower(judged, pass, "the machine has been rebooted since");
   } else if (judged.gpu) {
     weigh_for_listed_gpu(judged, context.gpus[*judged.gpu], later, is_live);
+  } else if (may_be_of_any ||
+             (!judged.event.address && judged.event.start_failure >= node::StartFailure::held_by_other_driver)) {
+    weigh_without_address(judged, context, later, is_live);
   } else if (is_of_switch) {
     if (later.driver_reloaded) lower(judged, warn, "the driver has been loaded again since");
   } else if (judged.event.address && later.unsupported.contains(*judged.event.address)) {
@@ -177,11 +139,30 @@ std::string when(const JudgedEvent& judged, const JudgedLog& log) {
   return log.file ? fmt::format("in {}, {} before its end", name, age) : fmt::format("in {}, {} ago", name, age);
 }
 
-// The earliest of the most severe events, since later errors are mostly its consequences.
+// The earliest of the most severe events, since later errors are mostly its consequences. One that names a cause
+// comes first.
 const JudgedEvent& most_severe(const std::vector<const JudgedEvent*>& events) {
   return **std::ranges::max_element(events, {}, [](const JudgedEvent* each) {
-    return std::pair{each->status, !each->since.empty() && each->status == pass};
+    return std::tuple{each->status, !each->since.empty() && each->status == pass,
+                      each->event.start_failure != node::StartFailure::unexplained};
   });
+}
+
+bool has_outlasted_reboots(const JudgedEvent& judged) {
+  return judged.boot_count > 1 && judged.status == fail;
+}
+
+std::string remedy_of(const JudgedEvent& judged) {
+  if (!has_outlasted_reboots(judged)) return judged.remedy;
+  const auto lead = fmt::format("Reboots have not helped: the error appears in {} boots. ", judged.boot_count);
+  if (judged.action == Action::configure_host || judged.action == Action::check_power) return lead + judged.remedy;
+  if (judged.action == Action::inspect_link)
+    return lead + or_change_machine("Have the NVLinks and the board inspected.");
+  return lead + or_change_machine(judged.culprit == Culprit::hardware
+                                      ? "Power the machine off, and reseat the card and its power cables. If the error "
+                                        "still returns, replace the card."
+                                      : "Try another driver release, and cut the machine's power for a minute. If the "
+                                        "error still returns, replace the card.");
 }
 
 Check summarize(CheckId id, const std::vector<const JudgedEvent*>& events, const JudgedLog& log,
@@ -195,11 +176,11 @@ Check summarize(CheckId id, const std::vector<const JudgedEvent*>& events, const
   if (worst.status == pass && worst.since.empty())
     message += worst.culprit == Culprit::program ? ". A program caused this error, not the GPU"
                                                  : ". This event needs no action";
-  Check check{id, worst.status, message + '.', worst.status == pass ? "" : remedy_for(worst.action)};
+  Check check{id, worst.status, message + '.', worst.status == pass ? "" : remedy_of(worst)};
   if (worst.status == warn && !worst.since.empty())
     check.remedy = "Nothing is needed now. Check again later, in case the error returns.";
   if (worst.status == fail && !log.file && worst.action != Action::reboot && worst.action != Action::inspect_card &&
-      worst.action != Action::replace)
+      worst.action != Action::replace && worst.event.kind != node::LogEventKind::init_failed)
     check.remedy +=
         " The error stays in the log after a reset, so then give --since a period that starts after the reset.";
   return check;
@@ -218,11 +199,27 @@ std::string subject_of(const JudgedEvent& judged, const LogContext& context) {
   return fmt::format(" on the GPU at {}, which the driver does not list,", address);
 }
 
+using Fault = std::tuple<std::optional<PciAddress>, node::LogEventKind, unsigned, node::StartFailure>;
+
+Fault fault_of(const node::LogEvent& event) {
+  return {event.address, event.kind, event.number, event.start_failure};
+}
+
+std::map<Fault, std::set<std::size_t>> boots_by_fault(const node::KernelLog& log) {
+  std::map<Fault, std::set<std::size_t>> boots;
+  for (std::size_t boot = 0; const auto& event : log.events) {
+    boot += event.kind == node::LogEventKind::boot ? 1 : 0;
+    boots[fault_of(event)].insert(boot);
+  }
+  return boots;
+}
+
 }  // namespace
 
 JudgedLog judge_log(const node::KernelLog& log, const LogContext& context) {
   JudgedLog judged{log.file, log.reach.map([&](Seconds reach) { return std::min(reach, context.window); }),
                    log.reach && *log.reach >= context.window};
+  const auto boots = boots_by_fault(log);
   Aftermath later;
   for (const auto& event : log.events) {
     if (event.kind == node::LogEventKind::unsupported_gpu && event.address) later.unsupported.insert(*event.address);
@@ -233,6 +230,7 @@ JudgedLog judge_log(const node::KernelLog& log, const LogContext& context) {
     later.note(event);
     auto each = interpret(event);
     if (!each || !weigh(*each, context, later, !log.file)) continue;
+    each->boot_count = boots.at(fault_of(event)).size();
     // The error that took a GPU away counts for as long as the GPU is missing, even outside the window.
     const bool lasts = context.keeps_missing_gpus && !each->gpu && event.kind != node::LogEventKind::sxid &&
                        event.address && each->status == fail;
@@ -275,7 +273,7 @@ std::vector<Check> explain_missing_gpus(const node::KernelLog& log, LogContext c
   for (const auto& each : judged.events) {
     const bool is_missing =
         each.gpu ? context.gpus[*each.gpu].problem.has_value() : each.event.kind != node::LogEventKind::sxid;
-    const bool explains = status_of(each.action) == fail || each.event.kind == node::LogEventKind::unsupported_gpu;
+    const bool explains = status_of(each.action) == fail || each.action == Action::install_driver;
     if (is_missing && explains && each.status > pass) by_gpu[each.event.address].push_back(&each);
   }
   std::vector<Check> checks;
@@ -284,7 +282,7 @@ std::vector<Check> explain_missing_gpus(const node::KernelLog& log, LogContext c
     checks.push_back({checks::doctor_kernel_log, warn,
                       fmt::format("{}{} appears {}: \"{}\"", cause.meaning, subject_of(cause, context),
                                   when(cause, judged), cause.event.line),
-                      remedy_for(cause.action)});
+                      remedy_of(cause)});
   }
   return checks;
 }

@@ -29,6 +29,8 @@ struct JudgedEvent {
   Culprit culprit = Culprit::unclear;
   Action action = Action::none;
   CheckStatus status = CheckStatus::pass;
+  std::string remedy{};
+  std::size_t boot_count = 1;        // in how many of the log's boots this error struck this GPU
   std::optional<std::size_t> gpu{};  // index into LogContext::gpus, if the GPU is listed
   std::string since{};               // why the status was lowered, such as a later reboot
 };

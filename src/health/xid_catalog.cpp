@@ -18,7 +18,7 @@ struct XidEntry {
   XidMeaning meaning;
 };
 
-constexpr std::array<XidEntry, 81> xid_entries{{
+constexpr std::array<XidEntry, 89> xid_entries{{
     {"8", {"a channel stopped making progress", Culprit::program, Action::restart_program}},
     {"11", {"a bad command stream", Culprit::program, Action::restart_program}},
     {"13", {"an exception in a running kernel", Culprit::program, Action::restart_program}},
@@ -96,11 +96,19 @@ constexpr std::array<XidEntry, 81> xid_entries{{
     {"171", {"an uncorrectable error in DRAM", Culprit::hardware, Action::reset}},
     {"172", {"an uncorrectable error in SRAM", Culprit::hardware, Action::reset}},
     {"173", {"the link to the CPU failed", Culprit::hardware, Action::reboot}},
+    {"175", {"the memory subsystem timed out", Culprit::hardware, Action::reset}},
     {"176", {"many corrected PCIe errors", Culprit::hardware, Action::watch}},
+    {"177", {"a memory bank was marked bad", Culprit::hardware, Action::watch}},
+    {"178", {"a remote address translation gave poisoned data", Culprit::hardware, Action::reset_if_hung}},
+    {"179", {"an error on the link to the CPU was contained", Culprit::hardware, Action::reset}},
+    {"180", {"an error of the run-time self-test", Culprit::hardware, Action::ask_support}},
+    {"181", {"the link to the CPU could not be trained", Culprit::hardware, Action::reboot}},
     {"182", {"a PCIe reset failed", Culprit::hardware, Action::reboot}},
+    {"183", {"the GSP firmware ran out of memory", Culprit::driver, Action::reset_if_hung}},
+    {"185", {"a spare part was put to use", Culprit::hardware, Action::watch}},
     {"186", {"a coherency error", Culprit::unclear, Action::ask_support}},
-    {"1-7 9 10 12 15 17-24 26-30 33-36 42 49-53 55 87 91 111-118 138",
-     {"an error that current drivers no longer raise", Culprit::unclear, Action::ask_support}},
+    {"1-7 9 10 12 15 17-24 26-30 33-36 42 49-53 55 87 91 111-118 138 174 184",
+     {"an error that current drivers do not raise", Culprit::unclear, Action::ask_support}},
 }};
 
 struct ActionEntry {
@@ -111,7 +119,7 @@ struct ActionEntry {
 };
 
 // In the order of Action.
-constexpr std::array<ActionEntry, 13> action_entries{{
+constexpr std::array<ActionEntry, 14> action_entries{{
     {"none", CheckStatus::pass, ""},
     {"restart_program", CheckStatus::pass, ""},
     {"watch", CheckStatus::warn, "If the error keeps recurring, reset the GPU and run gpuinfo check --level full.",
@@ -135,6 +143,7 @@ constexpr std::array<ActionEntry, 13> action_entries{{
     {"ask_support", CheckStatus::warn,
      "If the error returns, send the output of nvidia-bug-report.sh (run as root) to NVIDIA.",
      remedies::or_tell_provider},
+    {"configure_host", CheckStatus::fail, ""},  // each failure to start has a remedy of its own
 }};
 
 bool covers(std::string_view numbers, unsigned number) {

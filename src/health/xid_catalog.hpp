@@ -25,6 +25,7 @@ enum class Action : std::uint8_t {
   update_software,
   install_driver,
   ask_support,
+  configure_host,
 };
 
 struct XidMeaning {

@@ -1,48 +1,22 @@
 #include <fmt/format.h>
 
-#include "cli/simulated.hpp"
+#include "cli/kernel_logs.hpp"
 
 namespace testing {
 namespace {
 
-using Lines = std::vector<std::string>;
-
-constexpr const char* fell_off = "NVRM: Xid (PCI:0000:18:00): 79, GPU has fallen off the bus.";
-constexpr const char* driver_loads = "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.178.04";
-
-std::string xid_line(int number, const std::string& rest = "pid=7, name=job", const std::string& gpu = "0000:18:00") {
-  return fmt::format("NVRM: Xid (PCI:{}): {}, {}", gpu, number, rest);
-}
-
 std::string recovery_line(int from, int to) {
   return xid_line(154, fmt::format("GPU recovery action changed from {:#x} (A) to {:#x} (B)", from, to));
-}
-
-// A machine that has been up for a day, whose log has these lines from so many seconds ago.
-Simulated with_log(const Lines& lines, int age = 60, const std::string& card = "",
-                   const std::string& start = "6,1,0,-;start\n") {
-  auto log = start;
-  for (const auto& line : lines) log += fmt::format("4,2,{}000000,-;{}\n", 86400 - age, line);
-  return Simulated{one_gpu(card, R"("host_files": )" + Json{{"/dev/kmsg", log}}.dump())};
-}
-
-Outcome passive_check(const Simulated& node, const std::string& options = "") {
-  return node.json("check --level passive " + options);
 }
 
 std::string xid_status(const Lines& lines, const std::string& card = "") {
   return passive_check(with_log(lines, 60, card)).status("health.xid");
 }
 
-Outcome check_saved(const std::string& text, const std::string& options = "") {
-  const Folder folder;
-  return passive_check(Simulated{"healthy"}, "--kernel-log " + folder.write("saved.log", text) + ' ' + options);
-}
-
 }  // namespace
 
 TEST_CASE("an Xid counts by its kind, its GPU and its age", "[kernel_log]") {
-  for (const int number : {46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 140, 143, 158})
+  for (const int number : {46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 140, 143, 158, 175})
     CHECK(xid_status({xid_line(number)}) == "fail");
   for (const int number : {63, 92, 94, 109, 777}) CHECK(xid_status({xid_line(number)}) == "warn");
   for (const int number : {13, 31, 43, 45, 68}) CHECK(xid_status({xid_line(number)}) == "pass");
@@ -122,54 +96,6 @@ TEST_CASE("a process cannot fake the driver's lines", "[kernel_log]") {
   CHECK(xid_status({in_a_name}) == "pass");
   const auto written = fmt::format("12,1,86300000000,-;{}\n", fell_off);
   CHECK(passive_check(with_log({}, 0, "", written)).status("health.xid") == "pass");
-}
-
-TEST_CASE("a saved log is read in each usual time format", "[kernel_log]") {
-  // The second stamp is two hours after the first.
-  const std::vector<std::pair<std::string, std::string>> stamps{
-      {"[  100.123456] ", "[ 7300.123456] "},
-      {"<4>[  100.123456] ", "<6>[ 7300.123456] "},
-      {"kern  :warn  : [  100.123456] ", "kern  :info  : [ 7300.123456] "},
-      {"[Tue Mar  3 10:00:00 2026] ", "[Tue Mar  3 12:00:00 2026] "},
-      {"2026-03-03T10:00:00,123456+00:00 ", "2026-03-03T14:00:00,123456+02:00 "},
-      {"2026-03-03T10:00:00+0000 node7 kernel: ", "2026-03-03T12:00:00+0000 node7 kernel: "},
-      {"Tue 2026-03-03 10:00:00 UTC node7 kernel: ", "Tue 2026-03-03 12:00:00 UTC node7 kernel: "},
-      {"Mar 03 10:00:00 node7 kernel: ", "Mar 03 12:00:00 node7 kernel: "},
-      {"Mar  3 10:00:00 node7 kernel: [  100.123456] ", "Mar  3 12:00:00 node7 kernel: [ 7300.123456] "},
-      {"1772532000.123456 node7 kernel: ", "1772539200.123456 node7 kernel: "},
-      {"4,7,100123456,-;", "6,8,7300123456,-;"}};
-  for (const auto& [earlier, later] : stamps) {
-    INFO(earlier);
-    const auto text = fmt::format("{}{}\r\n{}eth0: link is up\r\n", earlier, fell_off, later);
-    const auto run = check_saved(text);
-    CHECK(run.status("health.xid") == "fail");
-    CHECK(run.json().at("kernel_log").at("events").at(0).at("age_seconds") == 7200);
-    CHECK(check_saved(text, "--since 1h").status("health.xid") == "pass");
-  }
-  CHECK(check_saved(fell_off).status("health.xid") == "fail");
-  CHECK(check_saved("\x1b[32m[ 1.000000] \x1b[0m\x1b[33mNVRM: \x1b[0m\x1b[1mXid (PCI:0000:18:00): 48, x\x1b[0m\n")
-            .status("health.xid") == "fail");
-}
-
-TEST_CASE("a log that was copied from a web page keeps its Xids", "[kernel_log]") {
-  std::string copied;
-  for (const char each : fmt::format("[  100.123456] {}\n", fell_off))
-    copied += each == ' ' ? "\u00a0" : std::string{each};
-  CHECK(check_saved("[   10.000001] eth0: link is up\n" + copied).status("health.xid") == "fail");
-}
-
-TEST_CASE("a saved log's earlier boots do not count, and other text is refused", "[kernel_log]") {
-  const auto run = check_saved(
-      fmt::format("Mar 03 10:00:00 n kernel: {}\n-- Boot 0f3a --\nMar 03 10:09:00 n kernel: x\n", fell_off));
-  CHECK(run.status("health.xid") == "pass");
-  CHECK_THAT(run.message("health.xid"), has("rebooted since"));
-  for (const auto* no_reboot : {"Mar 03 09:00:00 n kernel: Linux version 6.8.0",
-                                "Mar 03 10:01:00 n agent[12]: Found Linux version 6.8.0", "Linux version 6.8.0"})
-    CHECK(check_saved(fmt::format("Mar 03 10:00:00 n kernel: {}\n{}\n", fell_off, no_reboot)).status("health.xid") ==
-          "fail");
-  for (const auto* text : {"", "2026-12-26T10:00:00 INFO step 1\n",
-                           "dmesg: read kernel buffer failed: Operation not permitted\n", "-- No entries --\n"})
-    CHECK(check_saved(text).exit_code == 2);
 }
 
 TEST_CASE("doctor quotes the line that explains a missing GPU", "[kernel_log]") {

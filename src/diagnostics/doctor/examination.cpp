@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "core/checks/doctor.hpp"
 #include "core/remedies.hpp"
@@ -33,6 +34,16 @@ load::GpuRun<std::vector<Check>> judge_gpu(const load::GpuRun<Check>& run, const
   return {gpu, checks, run.watch};
 }
 
+// These layers see only that the driver has no GPU. The kernel log says why.
+void prefer_remedy_of(const Check& explanation, std::vector<Check>& layers, Problem& error) {
+  const std::array symptoms{checks::doctor_pci, checks::doctor_kernel_module, checks::doctor_device_files,
+                            checks::doctor_cuda};
+  for (auto& layer : layers) {
+    if (layer.status == CheckStatus::incomplete && std::ranges::count(symptoms, layer.id) > 0)
+      layer.remedy = error.remedy = explanation.remedy;
+  }
+}
+
 }  // namespace
 
 Examination examine(const node::Scope& scope, const std::optional<std::string>& kernel_log_file) {
@@ -60,8 +71,12 @@ Examination examine(const node::Scope& scope, const std::optional<std::string>& 
     const auto count = health::check_gpu_count(health::count_gpus(node, scope.host, {}));
     if (count.status > CheckStatus::pass) checks.push_back(count);
   }
-  if (log)
-    append(checks, health::explain_missing_gpus(*log, {.gpus = node.gpus, .all_selected = scope.selection.is_all()}));
+  if (log) {
+    const auto explanations =
+        health::explain_missing_gpus(*log, {.gpus = node.gpus, .all_selected = scope.selection.is_all()});
+    if (error && node.gpus.empty() && !explanations.empty()) prefer_remedy_of(explanations.front(), checks, *error);
+    append(checks, explanations);
+  }
   Examination examination{node.versions, std::move(facts), error, std::move(checks), {}};
   for (const auto& each : run.gpus) examination.gpus.push_back(judge_gpu(each, node, error.has_value()));
   return examination;

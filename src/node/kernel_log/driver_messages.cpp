@@ -33,34 +33,42 @@ std::optional<PciAddress> leading_address(std::string_view text) {
   return address;
 }
 
-// Parses what follows "Xid (" or "SXid (", such as "PCI:0000:3b:00 GPU-I:05): 79, …".
-std::optional<LogEvent> parse_numbered(LogEventKind kind, std::string_view text) {
-  const auto address = leading_address(text);
-  const auto number = leading_number(after(text, "): "));
-  if (!address || !number) return std::nullopt;
-  return LogEvent{kind, address, *number};
+// A line that was wrapped and joined again may have gained or lost a space anywhere, so spaces are ignored.
+std::string squeezed(std::string_view text) {
+  std::string result{text};
+  std::erase(result, ' ');
+  return result;
 }
 
-std::optional<LogEvent> parse_xid(std::string_view text) {
+// Parses what follows "Xid" or "SXid", without its spaces, such as "(PCI:0000:3b:00GPU-I:05):79,…".
+LogEvent parse_numbered(LogEventKind kind, std::string_view text) {
+  const auto rest = after(text, "):");
+  const auto number = leading_number(rest);
+  return {.kind = kind,
+          .address = contains(text, ")") ? leading_address(after(text, "(")) : std::nullopt,
+          .number = number.value_or(0),
+          .is_cut = !number || rest.find_first_not_of("0123456789") != rest.find(',') || !contains(rest, ",")};
+}
+
+LogEvent parse_xid(std::string_view text) {
   auto event = parse_numbered(LogEventKind::xid, text);
-  if (!event) return std::nullopt;
-  if (contains(text, " Nonfatal ")) event->fatal = false;
-  if (contains(text, " Fatal ")) event->fatal = true;
-  event->caused_by_xid = leading_number(after(text, "caused by previous Xid "));
+  const bool is_of_nvlink = event.number >= 144 && event.number <= 150;
+  if (is_of_nvlink && contains(text, "Nonfatal")) event.fatal = false;
+  if (is_of_nvlink && contains(text, "Fatal")) event.fatal = true;
+  event.caused_by_xid = leading_number(after(text, "causedbypreviousXid"));
   // Recovery actions are read by number, because their names differ between driver versions.
-  event->recovery_action = leading_number(after(after(text, "recovery action changed"), " to 0x"), 16);
-  event->earlier_recovery_action = leading_number(after(text, "recovery action changed from 0x"), 16);
-  event->asks_for_reset = contains(text, "RST: Yes");
+  event.recovery_action = leading_number(after(after(text, "recoveryactionchanged"), "to0x"), 16);
+  event.earlier_recovery_action = leading_number(after(text, "recoveryactionchangedfrom0x"), 16);
+  event.asks_for_reset = contains(text, "RST:Yes");
   return event;
 }
 
 std::optional<LogEvent> parse_sxid(std::string_view text) {
   auto event = parse_numbered(LogEventKind::sxid, text);
-  const auto detail = after(text, ", ");
+  const auto detail = after(text, ",");
   // These lines only add register values to an error that has a line of its own.
-  if (!event || detail.starts_with("Severity") || detail.starts_with("Data") || detail.starts_with("Time"))
-    return std::nullopt;
-  if (detail.starts_with("Fatal") || detail.starts_with("Non-fatal")) event->fatal = detail.starts_with("Fatal");
+  if (detail.starts_with("Severity") || detail.starts_with("Data") || detail.starts_with("Time")) return std::nullopt;
+  if (detail.starts_with("Fatal") || detail.starts_with("Non-fatal")) event.fatal = detail.starts_with("Fatal");
   return event;
 }
 
@@ -71,47 +79,135 @@ std::optional<PciAddress> gpu_named_in(std::string_view text) {
   return std::nullopt;
 }
 
+struct CauseLine {
+  std::string_view words;  // without their spaces
+  StartFailure cause;
+  bool awaits_address = false;  // the line names no GPU, and a later one does
+};
+
+// From nv-pci.c, nv.c, osapi.c, osinit.c and the firmware's boot code. The first is the proprietary module's.
+constexpr std::array<CauseLine, 21> cause_lines{{
+    {"requiresuseoftheNVIDIAopenkernelmodule", StartFailure::needs_open_module},
+    {"isnotsupportedbyopen", StartFailure::needs_proprietary_module},
+    {"isnotsupportedbythe", StartFailure::unsupported_by_release},
+    {"Legacydrivers", StartFailure::needs_legacy_driver, true},
+    {"ignoringthelegacyGPU", StartFailure::needs_legacy_driver},
+    {"deviceisinvalid:BAR", StartFailure::no_address_space},
+    {"Failedtore-allocateBAR", StartFailure::no_address_space, true},
+    {"request_mem_regionfailed", StartFailure::registers_claimed, true},
+    {"Can'tfindanIRQ", StartFailure::no_interrupt, true},
+    {"Nointerruptsofanytype", StartFailure::no_interrupt},
+    {"request_irq()failed", StartFailure::no_interrupt},
+    {"TriedtogetIRQ", StartFailure::no_interrupt},
+    {"necessarypowercables", StartFailure::no_auxiliary_power},
+    {"Nofirmwareimagefound", StartFailure::no_firmware, true},
+    {"WPR2alreadyup", StartFailure::firmware_stuck, true},
+    {"failedtowaitforGFW", StartFailure::firmware_stuck, true},
+    {"FSPbootcmdsfailed", StartFailure::firmware_stuck, true},
+    {"CPUdoesnotsupportconfidential", StartFailure::confidential_mode, true},
+    {"alreadyboundtono", StartFailure::held_by_other_driver},
+    {"proberoutinewasnotcalled", StartFailure::held_by_other_driver},
+    {"APImismatch", StartFailure::version_mismatch},
+}};
+
+// In "RmInitAdapter failed! (0x24:0x1c:1211)", the numbers are the stage, the NV_STATUS and a source line.
+StartFailure cause_in_codes(std::string_view codes) {
+  constexpr unsigned fetching_firmware = 0x61;
+  if (leading_number(codes, 16) == fetching_firmware) return StartFailure::no_firmware;
+  switch (leading_number(after(codes, ":0x"), 16).value_or(0)) {
+    case 0x0b:                                           // ECC_ERROR
+    case 0x47: return StartFailure::bad_memory;          // MEMORY_TRAINING_FAILED
+    case 0x1c: return StartFailure::no_auxiliary_power;  // INSUFFICIENT_POWER
+    case 0x45: return StartFailure::no_interrupt;        // IRQ_NOT_FIRING
+    case 0x51: return StartFailure::no_host_memory;      // NO_MEMORY
+    case 0x62: return StartFailure::firmware_stuck;      // RESET_REQUIRED
+    default: return StartFailure::unexplained;
+  }
+}
+
+LogEventKind kind_of(StartFailure cause) {
+  const bool is_unsupported = cause == StartFailure::needs_proprietary_module ||
+                              cause == StartFailure::needs_legacy_driver ||
+                              cause == StartFailure::unsupported_by_release;
+  return is_unsupported ? LogEventKind::unsupported_gpu : LogEventKind::init_failed;
+}
+
+bool is_excuse(const LogEvent& event) {
+  return event.kind >= LogEventKind::driver_loaded || event.recovery_action == 0U;
+}
+
 }  // namespace
 
 std::size_t find_driver_message(std::string_view line) {
-  constexpr std::array starts{"NVRM: ",         "nvidia-nvswitch", "nvidia: probe of ",
-                              "Linux version ", "-- Boot ",        "-- Reboot --"};
+  constexpr std::array starts{
+      "NVRM: ",         "NVRM ",    "Xid (PCI:",   "SXid (PCI:", "nvidia-nvswitch", "nvidia: probe of ",
+      "Linux version ", "-- Boot ", "-- Reboot --"};
   auto first = contains(line, ": probe with driver nvidia failed") ? line.find("nvidia ") : std::string_view::npos;
   for (const auto* start : starts) first = std::min(first, line.find(start));
   return first;
 }
 
-std::optional<LogEvent> DriverMessageParser::parse(std::string_view line) {
+std::optional<LogEvent> DriverMessageParser::parse(std::string_view line, Author author) {
   line = trim(line.substr(0, longest_line));
   if (find_driver_message(line) != 0) return std::nullopt;
-  auto event = line.starts_with("NVRM: Xid (") ? parse_xid(after(line, "("))
-               : contains(line, ": SXid (")    ? parse_sxid(after(line, "SXid ("))
-                                               : parse_plain(line.starts_with("NVRM: ") ? line.substr(6) : line, line);
-  if (event && event->line.empty()) event->line = line;
+  const auto text =
+      line.starts_with("NVRM") ? line.substr(std::min(line.find_first_not_of(": ", 4), line.size())) : line;
+  const auto dense = squeezed(text);
+  auto event = dense.starts_with("Xid(") || dense == "Xid" ? parse_xid(dense)
+               : contains(dense, "SXid(")                  ? parse_sxid(after(dense, "SXid"))
+                                                           : parse_plain(text, line);
+  if (!event || (author != Author::kernel && (is_excuse(*event) || (event->number == 0 && event->is_cut))))
+    return std::nullopt;
+  if (event->kind == LogEventKind::boot || event->kind == LogEventKind::driver_loaded) *this = {};
+  if (event->line.empty()) event->line = line;
   return event;
 }
 
 std::optional<LogEvent> DriverMessageParser::parse_plain(std::string_view text, std::string_view line) {
   using enum LogEventKind;
-  if (text.starts_with("Linux version ") || text.starts_with("-- ")) return LogEvent{boot};
+  if (line.starts_with("Linux version ") || line.starts_with("-- ")) return LogEvent{boot};
   if (text.starts_with("loading NVIDIA")) return LogEvent{driver_loaded};
   if (text.starts_with("GPU at PCI:") && contains(text, ": GPU-")) return LogEvent{gpu_initialized, gpu_named_in(text)};
+  if (contains(squeezed(text), "[NV_ERR_RESET_REQUIRED]")) return LogEvent{reset_required};
 
-  if (text.starts_with("The NVIDIA GPU ") || text.starts_with("This PCI I/O region")) opening_lines_.clear();
-  const bool goes_on = !opening_lines_.empty() && opening_lines_.size() < longest_line && !text.starts_with("GPU ");
+  const bool opens = text.starts_with("The NVIDIA GPU ") || text.starts_with("This PCI I/O region");
+  const bool goes_on =
+      !opens && !opening_lines_.empty() && opening_lines_.size() < longest_line && !text.starts_with("GPU ");
   const auto whole = goes_on ? opening_lines_ + ' ' + std::string{text} : std::string{line};
   opening_lines_.clear();
-  const auto event_of = [&](LogEventKind kind) { return LogEvent{kind, gpu_named_in(whole), 0, whole}; };
-  if (contains(whole, "fallen off the bus")) return event_of(fell_off_bus);
-  if (contains(whole, "is not supported by")) return event_of(unsupported_gpu);
-  if (contains(whole, "RmInitAdapter failed") || contains(whole, "necessary power cables") ||
-      (contains(whole, "I/O region") && contains(whole, "(PCI:")))
-    return event_of(init_failed);
-  if (contains(text, "probe") && contains(text, "failed with error"))
-    return LogEvent{std::exchange(named_legacy_gpu_, false) ? unsupported_gpu : init_failed, gpu_named_in(text)};
-  if (contains(text, "Legacy drivers")) named_legacy_gpu_ = true;
-  if (goes_on || text.starts_with("The NVIDIA GPU ") || text.starts_with("This PCI I/O region")) opening_lines_ = whole;
-  return std::nullopt;
+  if (contains(squeezed(whole), "fallenoffthebus")) return LogEvent{fell_off_bus, gpu_named_in(whole), 0, whole};
+  auto event = parse_start_failure(whole);
+  if (!event && (opens || goes_on) && pending_cause_ == StartFailure::unexplained) opening_lines_ = whole;
+  return event;
+}
+
+std::optional<LogEvent> DriverMessageParser::parse_start_failure(const std::string& message) {
+  using enum StartFailure;
+  const auto dense = squeezed(message);
+  const auto* named =
+      std::ranges::find_if(cause_lines, [&](const CauseLine& each) { return contains(dense, each.words); });
+  const auto codes = after(dense, "RmInitAdapterfailed!(0x");
+  const auto address = gpu_named_in(message);
+  auto cause = unexplained;
+  if (named != cause_lines.end()) {
+    cause = named->cause;
+    if (named->awaits_address && !address) {
+      pending_cause_ = cause;
+      return std::nullopt;
+    }
+  } else if (contains(dense, "RmInitAdapterfailed") ||
+             (contains(dense, "probe") && contains(dense, "failedwitherror"))) {
+    cause = pending_cause_ != unexplained ? pending_cause_ : cause_in_codes(codes);
+  } else {
+    return std::nullopt;
+  }
+  pending_cause_ = unexplained;
+  // A GPU's later failures mostly follow from its first, as when the firmware is left half started.
+  constexpr std::size_t most_gpus = 1024;
+  if (address && cause != unexplained && causes_.size() < most_gpus) causes_.try_emplace(*address, cause);
+  if (address && causes_.contains(*address) && (cause == unexplained || cause == firmware_stuck))
+    cause = causes_.at(*address);
+  return LogEvent{.kind = kind_of(cause), .address = address, .line = message, .start_failure = cause};
 }
 
 }  // namespace gpuinfo::node

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,17 +9,23 @@
 
 namespace gpuinfo::node {
 
+// An error counts whoever logged it, since a monitor may have copied it. Only the kernel's own line can excuse one.
+enum class Author : std::uint8_t { kernel, unknown };
+
 // Recognises the driver's messages. Feed it every line in order, since some messages span several lines.
 class DriverMessageParser {
  public:
   // Takes a line without its time stamp. The caller fills in the event's time.
-  std::optional<LogEvent> parse(std::string_view line);
+  std::optional<LogEvent> parse(std::string_view line, Author author);
 
  private:
   std::optional<LogEvent> parse_plain(std::string_view text, std::string_view line);
+  std::optional<LogEvent> parse_start_failure(const std::string& message);
 
-  std::string opening_lines_;      // the lines so far of a multi-line message
-  bool named_legacy_gpu_ = false;  // the "Legacy drivers" line has no address; the next failed probe does
+  std::string opening_lines_;  // the lines so far of a multi-line message
+  // Many lines give a cause and no address. The next failure's line has the address.
+  StartFailure pending_cause_ = StartFailure::unexplained;
+  std::map<PciAddress, StartFailure> causes_;  // since the driver was loaded
 };
 
 // Where a driver message or a boot marker starts in a line that may have any prefix; npos if there is none.

@@ -48,13 +48,17 @@ std::optional<std::time_t> leading_time_of_day(const std::string& text) {
 
 }  // namespace
 
-std::optional<LogStamp> parse_log_stamp(std::string_view line) {
-  // dmesg -r and -x put the level first.
-  line = trim(line.substr(0, 96));
+std::string_view without_level(std::string_view line) {
+  line = trim(line);
   if (line.starts_with('<')) line.remove_prefix(line.find('>') + 1);
   if (const auto level_end = line.find(": ", 7); line.size() > 6 && line[6] == ':' && level_end < 16)
     line.remove_prefix(level_end + 2);
+  return line;
+}
 
+std::optional<LogStamp> parse_log_stamp(std::string_view line) {
+  line = without_level(line.substr(0, 96));
+  if (line.find_first_of("0123456789") == std::string_view::npos) return std::nullopt;
   if (line.starts_with('[')) {
     if (const auto since_boot = leading_seconds(trim(line.substr(1)))) return LogStamp{*since_boot};
   } else if (const auto fields = split(line.substr(0, line.find(';')), ',');

@@ -13,6 +13,9 @@ struct LogStamp {
   bool is_of_dmesg = true;      // only dmesg uses this format, so the file is a kernel log
 };
 
+// The trimmed line without the level that dmesg -r or -x puts first.
+std::string_view without_level(std::string_view line);
+
 // Parses the time stamp that starts a line of dmesg or journalctl, in any of their formats. A stamp without a zone is
 // taken as local time, and a stamp without a year as within the last twelve months.
 std::optional<LogStamp> parse_log_stamp(std::string_view line);

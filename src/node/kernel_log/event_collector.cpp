@@ -1,0 +1,93 @@
+#include "node/kernel_log/event_collector.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace gpuinfo::node {
+namespace {
+
+// Lines from different CPUs may be a little out of order, but never by this much.
+constexpr Seconds most_disorder{10};
+
+// All that the rules look at, apart from the time.
+std::string likeness_of(const LogEvent& event, std::uint64_t boot) {
+  const auto detail = [](const auto& value) { return value ? static_cast<std::int64_t>(*value) : -1; };
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", boot, static_cast<int>(event.kind),
+                     event.address ? event.address->text() : "", event.number, detail(event.fatal),
+                     detail(event.caused_by_xid), detail(event.recovery_action), detail(event.earlier_recovery_action),
+                     event.asks_for_reset, event.is_cut, static_cast<int>(event.start_failure));
+}
+
+}  // namespace
+
+void EventCollector::note_time(const LogStamp& stamp) {
+  if (first_ && first_->is_time_of_day != stamp.is_time_of_day) return;
+  if (!first_) first_ = stamp;
+  if (!stamp.is_time_of_day && latest_ && stamp.time + most_disorder < *latest_) restart_clock(stamp.time);
+  latest_ = stamp.time;
+  first_->time = std::min(first_->time, stamp.time);
+  if (stamp.is_time_of_day) newest_time_of_day_ = std::max(newest_time_of_day_.value_or(stamp.time), stamp.time);
+}
+
+// These time stamps count from boot, so the age of an event from an earlier boot is unknown.
+void EventCollector::restart_clock(Seconds now) {
+  earlier_boots_ += *latest_ - first_->time;
+  first_->time = now;
+  ++clock_;
+}
+
+// /dev/kmsg spells the line feeds within one message as \x0a.
+void EventCollector::add_message(std::string_view message, Author author) {
+  constexpr std::string_view line_feed = "\\x0a";
+  while (!message.empty()) {
+    const auto line = message.substr(0, message.find(line_feed));
+    message.remove_prefix(std::min(line.size() + line_feed.size(), message.size()));
+    if (auto event = parser_.parse(line, author)) add(*std::move(event));
+  }
+}
+
+void EventCollector::add(LogEvent event) {
+  if (event.kind == LogEventKind::boot) {
+    ++boots_;
+    if (first_ && !first_->is_time_of_day) restart_clock(*latest_);
+  }
+  Entry entry{std::move(event), latest_, event_count_++, clock_};
+  if (entries_.size() >= most_unfolded_events && !has_overflowed_) {
+    const auto [known, is_new] = folded_.try_emplace(likeness_of(entry.event, boots_), entries_.size());
+    if (!is_new) {
+      auto& kept = entries_[known->second];
+      const auto count = kept.event.count + 1;
+      if (!newest_time_of_day_ || entry.time >= kept.time) kept = std::move(entry);
+      kept.event.count = count;
+      return;
+    }
+  }
+  has_overflowed_ = entries_.size() == most_events;
+  if (!has_overflowed_) entries_.push_back(std::move(entry));
+}
+
+KernelLog EventCollector::finish(std::optional<Seconds> now) && {
+  KernelLog log{.reach = LogEvent{}.age};
+  const auto end = now.value_or(newest_time_of_day_.value_or(latest_.value_or(Seconds{})));
+  const auto age_of = [&](Seconds time) { return std::max(end - time, Seconds{}); };
+  if (first_) log.reach = earlier_boots_ + age_of(first_->time);
+
+  // journalctl -r runs backwards, and rotated files may have been joined in any order.
+  const bool runs_backwards = newest_time_of_day_ && *latest_ == first_->time && *latest_ < end;
+  std::map<std::pair<Seconds, std::uint64_t>, Entry*> in_order;
+  for (auto& entry : entries_) {
+    in_order[{newest_time_of_day_ ? entry.time.value_or(Seconds{}) : Seconds{},
+              runs_backwards ? ~entry.position : entry.position}] = &entry;
+  }
+  for (const auto& [order, entry] : in_order) {
+    auto& event = log.events.emplace_back(std::move(entry->event));
+    if (!entry->time || entry->clock != clock_) continue;
+    event.age = age_of(*entry->time);
+    if (first_->is_time_of_day) event.unix_time = *entry->time;
+    if (now) event.unix_time = Seconds{std::chrono::system_clock::now().time_since_epoch()} - *event.age;
+  }
+  return log;
+}
+
+}  // namespace gpuinfo::node

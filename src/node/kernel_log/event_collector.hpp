@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+
+#include "node/kernel_log/driver_messages.hpp"
+#include "node/kernel_log/stamps.hpp"
+
+namespace gpuinfo::node {
+
+// Makes a KernelLog from a log's lines, in bounded memory.
+class EventCollector {
+ public:
+  // Beyond the first of these, like events of one boot are folded into the latest, which is the one that decides.
+  static constexpr std::size_t most_unfolded_events = 2000;
+  static constexpr std::size_t most_events = 10'000;
+
+  // A line without a time stamp inherits that of the line before.
+  void note_time(const LogStamp& stamp);
+  void add_message(std::string_view message, Author author);
+
+  // Whether events were dropped, so that the log must not be judged.
+  [[nodiscard]] bool has_overflowed() const { return has_overflowed_; }
+
+  // For the live log, `now` is the present time on the log's clock. A saved log has none, and ends at its newest line.
+  KernelLog finish(std::optional<Seconds> now) &&;
+
+ private:
+  struct Entry {
+    LogEvent event;
+    std::optional<Seconds> time;
+    std::uint64_t position;  // among the log's events
+    std::uint64_t clock;     // how often a clock that counts from boot had started again
+  };
+
+  void add(LogEvent event);
+  void restart_clock(Seconds now);
+
+  DriverMessageParser parser_;
+  std::optional<LogStamp> first_;
+  std::optional<Seconds> latest_;
+  std::optional<Seconds> newest_time_of_day_;
+  Seconds earlier_boots_{};
+  std::uint64_t clock_ = 0;
+  std::uint64_t boots_ = 0;
+  std::uint64_t event_count_ = 0;
+  std::vector<Entry> entries_;
+  std::map<std::string, std::size_t> folded_;  // indices into entries_
+  bool has_overflowed_ = false;
+};
+
+}  // namespace gpuinfo::node

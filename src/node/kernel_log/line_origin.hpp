@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+// What a saved log's line has before its message: which host it is from, and whether the kernel wrote it.
+namespace gpuinfo::node {
+
+// Removes and returns the name that pdsh, clush, srun -l or grep -H puts before a log's line. Empty if there is none.
+std::string_view take_label(std::string_view& line);
+
+// The host that ansible, or head and tail of several files, names in a line above its output. Empty if there is none.
+std::string_view host_in_heading(std::string_view line);
+
+// Whether syslog or journalctl attributes the line to the kernel, and not to a program that quotes such a line.
+bool has_kernel_tag(std::string_view line);
+
+// The host of a line that has the kernel's tag, without its domain. Empty if the line does not name the machine.
+std::string_view syslog_host_of(std::string_view line);
+
+// Whether this text before a message is only what dmesg, syslog or journalctl puts before the kernel's own.
+bool is_kernels_prefix(std::string_view prefix);
+
+}  // namespace gpuinfo::node
