@@ -10,11 +10,12 @@ target_link_libraries(gpuinfo_headers INTERFACE fmt::fmt-header-only)
 set(library_core core/error.cpp core/text.cpp core/units.cpp)
 
 # The hardware's files in which the host's own speed shows: they are timed, or make or read much data.
-set(host_loops diagnostics/alloc_test/churn.cpp diagnostics/alloc_test/timing.cpp diagnostics/bench/transfer.cpp
+set(host_loops diagnostics/alloc_test/churn.cpp diagnostics/alloc_test/timing.cpp diagnostics/bench/compute.cpp diagnostics/bench/transfer.cpp
     diagnostics/burn/burner.cpp diagnostics/burn/vote.cpp diagnostics/kernel/arguments.cpp
     diagnostics/kernel/inspection.cpp)
 
-# gpuinfo_part(NAME LEVEL FOLDER...) compiles the folders. A release has this level, where -O3 would take twice as long.
+# gpuinfo_part(NAME LEVEL FOLDER...) compiles the folders into NAME_files. A release has this level, where -O3 would
+# take twice as long.
 function(gpuinfo_part name level)
   list(TRANSFORM ARGN APPEND /*.cpp)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${ARGN})
@@ -22,6 +23,8 @@ function(gpuinfo_part name level)
   add_library(gpuinfo_${name} OBJECT ${sources})
   target_link_libraries(gpuinfo_${name} PRIVATE gpuinfo_headers)
   target_compile_options(gpuinfo_${name} PRIVATE $<$<CONFIG:Release>:${level}>)
+  # Without the precompiled header, which CMake lists among the objects.
+  set(${name}_files "$<FILTER:$<TARGET_OBJECTS:gpuinfo_${name}>,INCLUDE,[.]o$>" PARENT_SCOPE)
   if(NOT CMAKE_UNITY_BUILD)
     target_precompile_headers(gpuinfo_${name} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
                               <optional> <set> <thread> <variant> <vector> <fmt/format.h>)
@@ -35,7 +38,7 @@ if(GPUINFO_FOR_LINT)
   # bugprone-exception-escape would walk through the loading of the whole driver at each call of cuda().
   set_source_files_properties(driver/cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
-add_library(gpuinfo_library STATIC $<TARGET_OBJECTS:gpuinfo_library_objects>)
+add_library(gpuinfo_library STATIC ${library_objects_files})
 add_library(gpuinfo::gpuinfo ALIAS gpuinfo_library)
 set_target_properties(gpuinfo_library PROPERTIES OUTPUT_NAME gpuinfo EXPORT_NAME gpuinfo)
 target_include_directories(gpuinfo_library INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
@@ -89,13 +92,14 @@ add_library(gpuinfo_carried_files STATIC)
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_page_script "${page_script}")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/html/page/page.css")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/sitecustomize.py")
+gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_python_hook "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/gpuinfo_hook.py")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_tracer "${CMAKE_CURRENT_BINARY_DIR}/job/inject/libgpuinfo-tracer.so")
 add_dependencies(gpuinfo_carried_files gpuinfo-tracer)
 
 # All but main(). Of a template's copies the linker keeps the first, so the most optimised parts lead.
 add_library(gpuinfo_program INTERFACE)
 foreach(part library_objects analysis hardware commands)
-  target_link_libraries(gpuinfo_program INTERFACE $<TARGET_OBJECTS:gpuinfo_${part}>)
+  target_link_libraries(gpuinfo_program INTERFACE ${${part}_files})
 endforeach()
 target_link_libraries(gpuinfo_program INTERFACE gpuinfo_headers gpuinfo_messages gpuinfo_kernels gpuinfo_carried_files
                       "${GPUINFO_LIBDW}" "${GPUINFO_LIBELF}" ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})

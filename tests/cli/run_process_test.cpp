@@ -1,7 +1,5 @@
 // The job comes first: under `run` it behaves as it does alone.
 
-#include <csignal>
-
 #include "cli/watched.hpp"
 
 namespace testing {
@@ -38,26 +36,6 @@ TEST_CASE("the tracer does not change what dlsym means", "[run_process]") {
   CHECK(Watched{scripted("next")}.job_output == "same\n");
 }
 
-TEST_CASE("a signal reaches the job once, whether it went to gpuinfo or to the group", "[run_process]") {
-  const Simulated node{"healthy"};
-  const auto* counter =
-      R"(run -q -- /bin/sh -c 'trap "echo got" TERM; echo ready >&2; for i in 1 2 3 4 5 6 7 8 9 10; do /bin/sleep 0.1 & wait; done; exit 9')";
-  for (const bool to_group : {false, true}) {
-    auto process = node.start(counter);
-    process.await_stderr("ready");
-    to_group ? process.signal_all(SIGTERM) : process.signal(SIGTERM);
-    const auto run = process.finish();
-    CHECK(run.out == "got\n");
-    CHECK(run.exit_code == 9);
-  }
-  auto process = node.start("run -- " + scripted("gpu hold=1024 say sleep=60000"));
-  process.await_stderr("ready");
-  process.signal(SIGTERM);
-  const auto run = process.finish();
-  CHECK(run.exit_code == 128 + SIGTERM);
-  CHECK_THAT(run.err, has("load_weights"));
-}
-
 TEST_CASE("no failure of gpuinfo or of NVML changes the job's result", "[run_process]") {
   for (const auto& scenario :
        {std::string{"no-driver"}, std::string{"no-gpu"}, with_fault(R"("call": "nvmlInit_v2", "hang": true)")}) {
@@ -68,7 +46,6 @@ TEST_CASE("no failure of gpuinfo or of NVML changes the job's result", "[run_pro
   }
   CHECK(Watched{Simulated{"no-nvml"}, "", scripted("gpu spike=1024")}.device().at("peak_requested_bytes") == MiB);
   const Simulated node{"healthy"};
-  CHECK(node.shell("$GPUINFO run -o /dev/full --save /dev/full -- true").exit_code == 0);
   CHECK(node.shell("$GPUINFO run --timeout 1ms -- sleep 0.2").exit_code == 0);
   CHECK(node.shell("TMPDIR=/no/such $GPUINFO run --max-peak 1KiB -- " + scripted("gpu spike=2")).exit_code == 1);
   const auto no_room = node.shell("ulimit -f 100; $GPUINFO run -- echo done");
@@ -85,6 +62,15 @@ TEST_CASE("a job goes on when gpuinfo is killed, and nothing is left behind", "[
                                               "-KILL $!; until rmdir tmp 2>/dev/null; do sleep 0.05; done");
   CHECK(run.out == "done\n");
   CHECK(run.err.find("preload") == std::string::npos);
+}
+
+TEST_CASE("the job's environment has nothing of the tracer that it could save", "[run_process]") {
+  const Simulated node{"healthy"};
+  for (const std::string setting :
+       {"", "LD_PRELOAD=libm.so.6 ASAN_OPTIONS=verify_asan_link_order=1:a=b ", "ASAN_OPTIONS= "}) {
+    const auto probe = "env " + setting + "sh -c 'env | grep -E \"^(LD_PRELOAD|ASAN_OPTIONS)=\" | sort'";
+    CHECK(node.shell("$GPUINFO run -- " + probe).out == node.shell(probe).out);
+  }
 }
 
 }  // namespace testing

@@ -1,8 +1,32 @@
 #include "job/inject/driver.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
+
+#include <string_view>
+
+#pragma weak dlvsym
 
 namespace gpuinfo::job::inject {
+namespace {
+
+// musl has no dlvsym, so its dlsym is found in its symbol table. It does not relocate the dynamic section.
+// NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as integers
+Dlsym* dlsym_of_musl() {
+  const auto* libc = static_cast<const link_map*>(dlopen("libc.so", RTLD_LAZY));
+  const auto table = [&](ElfW(Sxword) tag) {
+    const auto* entry = libc->l_ld;
+    while (entry->d_tag != tag) ++entry;
+    return libc->l_addr + entry->d_un.d_ptr;
+  };
+  const auto* names = reinterpret_cast<const char*>(table(DT_STRTAB));
+  const auto* symbol = reinterpret_cast<const ElfW(Sym)*>(table(DT_SYMTAB));
+  while (std::string_view{names + symbol->st_name} != "dlsym") ++symbol;
+  return reinterpret_cast<Dlsym*>(libc->l_addr + symbol->st_value);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+}  // namespace
 
 // A sanitizer calls dlsym before any constructor has run, so nothing here may depend on a constructor.
 Dlsym* next_dlsym() {
@@ -15,8 +39,9 @@ Dlsym* next_dlsym() {
 #endif
   // A plain call of dlsym would reach our own hook, so get glibc's by its oldest symbol version, which every glibc has.
   // Then ask that for the next dlsym in search order, which may be another tool's wrapper.
-  auto* glibc_dlsym = reinterpret_cast<Dlsym*>(dlvsym(RTLD_NEXT, "dlsym", first_version));
-  next = reinterpret_cast<Dlsym*>(glibc_dlsym(RTLD_NEXT, "dlsym"));
+  auto* libc_dlsym =
+      &dlvsym != nullptr ? reinterpret_cast<Dlsym*>(dlvsym(RTLD_NEXT, "dlsym", first_version)) : dlsym_of_musl();
+  next = reinterpret_cast<Dlsym*>(libc_dlsym(RTLD_NEXT, "dlsym"));
   return next;
 }
 

@@ -1,4 +1,4 @@
-// How the tracer works. `gpuinfo run` puts this library first in LD_PRELOAD, so it is loaded into the job and its
+// How the tracer works. `gpuinfo run` preloads this library into the job, and programs.cpp into the job's
 // children. A program gets a driver function in one of three ways, and the tracer interposes on each: it exports the
 // cu* symbols, for a program linked to libcuda; it replaces dlsym; and it wraps cuGetProcAddress, which the CUDA
 // runtime and NVIDIA's libraries use. Kernel launches are not hooked. A hook makes the real call, and then appends an
@@ -6,7 +6,7 @@
 // gpuinfo's main loop drains the ring about every 10 ms (job/record/driver_view.cpp). If the ring stays full or locked
 // for a second or two, writers drop events and count them as lost, so a stopped or killed gpuinfo cannot hang the job.
 //
-// What would break it: a program that the loader does not preload into (static, setuid, or with LD_PRELOAD cleared); an
+// What would break it: a program that the loader does not preload into (static, setuid or 32-bit); an
 // allocation function that GPUINFO_HOOKS lacks; calling the driver or the loader while holding a tracer lock, which can
 // deadlock; allocating in the exec hooks, which may run after vfork; and a dlsym hook that needs a constructor or does
 // not end in a tail call. A hook must also keep the call's result and errno, and leave no error for dlerror().

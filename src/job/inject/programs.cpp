@@ -1,41 +1,60 @@
-// Notices when the job starts a program that the tracer will not be loaded into, so that the report can say that this
-// program's memory was not seen. The program is still started exactly as the job asked.
+// Follows the job into each program that it starts. Where the tracer cannot go, the program is started exactly as the
+// job asked, and the report says that its memory was not seen.
 
+#include <alloca.h>
 #include <dlfcn.h>
 #include <spawn.h>
-#include <unistd.h>
 
 #include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <string>
 
 #include "job/inject/driver.hpp"
+#include "job/inject/environment.hpp"
+#include "job/inject/executables.hpp"
 #include "job/inject/writer.hpp"
 
 namespace gpuinfo::job::inject {
 namespace {
 
-bool preloads_tracer(char* const* environment) {
-  for (; environment != nullptr && *environment != nullptr; ++environment) {
-    const std::string_view variable = *environment;
-    if (variable.starts_with("LD_PRELOAD=")) return variable.find(library_path()) != std::string_view::npos;
-  }
-  return false;
+// The job may have removed the tracer's folder, changed its root, or become another user.
+bool can_read_tracer() {
+  const int file = open(library_path(), O_RDONLY | O_CLOEXEC);
+  const bool is_readable = file >= 0 || errno == EMFILE || errno == ENFILE;
+  if (file >= 0) close(file);
+  // Until exec, a process that has given up root may still have root's capabilities, which access() leaves out.
+  return is_readable && access(library_path(), R_OK) == 0 && getuid() == geteuid();
 }
 
 // This may run between vfork and exec, so it must not allocate.
-void note_if_untraced(std::string_view program, char* const* environment, bool searches_path) {
-  if (ring() == nullptr) return;
+[[gnu::noinline]] bool follows_into(const char* program, Search search) {
+  if (ring() == nullptr || program == nullptr || is_system_helper(program)) return false;
   const int errno_before = errno;
-  struct stat file{};
-  const bool is_searched_for = searches_path && program.find('/') == std::string_view::npos;
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is a whole C string
-  const bool exists = !is_searched_for && stat(program.data(), &file) == 0;
-  const bool changes_user = exists && (((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) ||
-                                       ((file.st_mode & S_ISGID) != 0 && file.st_gid != getgid()));
-  // Python runs ldconfig, with a bare environment, whenever it looks for a library.
-  if ((exists || is_searched_for) && (changes_user || !preloads_tracer(environment) || delegates_work(program)) &&
-      !program.ends_with("/ldconfig"))
+  const Executable executable{program, search};
+  const bool follows = can_read_tracer() && (!executable.exists() || executable.can_take_tracer());
+  if (executable.exists() && (!follows || delegates_work(program)))
     write_event({.kind = EventKind::untraced_program}, program);
   errno = errno_before;
+  return follows;
+}
+
+// Calls `start` with the environment that the program is to get.
+int start_traced(const char* program, Search search, Strings environment, const auto& start) {
+  if (!follows_into(program, search)) return start(environment);
+  void* room = alloca(room_for_tracer(environment));
+  return start(with_tracer(environment, room));
+}
+
+// system() and popen() start a shell with the visible environment, so that shell is told to start a traced one.
+std::string in_traced_shell(std::string_view command) {
+  const auto quoted = [](std::string_view text) {
+    std::string result = "'";
+    for (const char c : text) result += c == '\'' ? std::string_view{R"('\'')"} : std::string_view{&c, 1};
+    return result + '\'';
+  };
+  return "export LD_PRELOAD=" + quoted(library_path()) + "${LD_PRELOAD+\":$LD_PRELOAD\"}; exec /bin/sh -c " +
+         quoted(command) + " sh";
 }
 
 template <class Function>
@@ -53,65 +72,125 @@ class Next {
   std::atomic<Function*> function_{nullptr};
 };
 
-using Strings = char* const*;
-using Spawn = int(pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, Strings, Strings);
+using Exec = int(const char*, Strings, Strings);
+using Spawn = int(int*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*, Strings, Strings);
 
-constinit Next<int(const char*, Strings, Strings)> next_execve{"execve"};
-constinit Next<int(const char*, Strings, Strings)> next_execvpe{"execvpe"};
-constinit Next<int(const char*, Strings)> next_execv{"execv"};
-constinit Next<int(const char*, Strings)> next_execvp{"execvp"};
+constinit Next<Exec> next_execve{"execve"};
+constinit Next<Exec> next_execvpe{"execvpe"};
+constinit Next<int(int, Strings, Strings)> next_fexecve{"fexecve"};
 constinit Next<Spawn> next_spawn{"posix_spawn"};
 constinit Next<Spawn> next_spawnp{"posix_spawnp"};
+constinit Next<int(const char*)> next_system{"system"};
+constinit Next<FILE*(const char*, const char*)> next_popen{"popen"};
 
 // Resolve these at load time. In a child of fork, dlsym could deadlock on a loader lock that another thread held.
 [[gnu::constructor]] void find_next_functions() {
   next_execve.get();
   next_execvpe.get();
-  next_execv.get();
-  next_execvp.get();
+  next_fexecve.get();
   next_spawn.get();
   next_spawnp.get();
+  next_system.get();
+  next_popen.get();
+}
+
+int execute(const char* program, Search search, Strings arguments, Strings environment) {
+  return start_traced(program, search, environment, [&](Strings given) {
+    return (search == Search::in_path ? next_execvpe : next_execve).get()(program, arguments, given);
+  });
+}
+
+// For execl and its kin, whose arguments end with a null pointer. For execle, the environment follows that.
+int execute_list(const char* program, Search search, const char* first, va_list rest, bool has_environment) {
+  va_list counted;
+  va_copy(counted, rest);
+  std::size_t count = 0;
+  for (const char* each = first; each != nullptr; each = va_arg(counted, const char*)) ++count;
+  va_end(counted);
+  auto** arguments = static_cast<char**>(alloca((count + 1) * sizeof(char*)));
+  arguments[0] = const_cast<char*>(first);
+  for (std::size_t i = 1; i <= count; ++i) arguments[i] = va_arg(rest, char*);
+  return execute(program, search, arguments, has_environment ? va_arg(rest, Strings) : environ);
 }
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved ones
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, modernize-avoid-variadic-functions): as glibc
+// declares them
 #pragma GCC visibility push(default)
 extern "C" {
 
 int execve(const char* path, Strings arguments, Strings environment) noexcept {
-  note_if_untraced(path, environment, false);
-  return next_execve.get()(path, arguments, environment);
+  return execute(path, Search::no, arguments, environment);
 }
 
 int execvpe(const char* file, Strings arguments, Strings environment) noexcept {
-  note_if_untraced(file, environment, true);
-  return next_execvpe.get()(file, arguments, environment);
+  return execute(file, Search::in_path, arguments, environment);
 }
 
 int execv(const char* path, Strings arguments) noexcept {
-  note_if_untraced(path, environ, false);
-  return next_execv.get()(path, arguments);
+  return execute(path, Search::no, arguments, environ);
 }
 
 int execvp(const char* file, Strings arguments) noexcept {
-  note_if_untraced(file, environ, true);
-  return next_execvp.get()(file, arguments);
+  return execute(file, Search::in_path, arguments, environ);
+}
+
+int execl(const char* program, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = execute_list(program, Search::no, first, rest, false);
+  va_end(rest);
+  return result;
+}
+
+int execle(const char* program, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = execute_list(program, Search::no, first, rest, true);
+  va_end(rest);
+  return result;
+}
+
+int execlp(const char* program, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = execute_list(program, Search::in_path, first, rest, false);
+  va_end(rest);
+  return result;
+}
+
+int fexecve(int file, Strings arguments, Strings environment) noexcept {
+  std::array<char, 32> path{};
+  std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", file);
+  return start_traced(path.data(), Search::no, environment,
+                      [&](Strings given) { return next_fexecve.get()(file, arguments, given); });
 }
 
 int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  note_if_untraced(path, environment, false);
-  return next_spawn.get()(child, path, actions, attributes, arguments, environment);
+  return start_traced(path, Search::no, environment, [&](Strings given) {
+    return next_spawn.get()(child, path, actions, attributes, arguments, given);
+  });
 }
 
 int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_t* actions,
                  const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-  note_if_untraced(file, environment, true);
-  return next_spawnp.get()(child, file, actions, attributes, arguments, environment);
+  return start_traced(file, Search::in_path, environment, [&](Strings given) {
+    return next_spawnp.get()(child, file, actions, attributes, arguments, given);
+  });
+}
+
+int system(const char* command) {
+  const bool follows = command != nullptr && follows_into("/bin/sh", Search::no);
+  return next_system.get()(follows ? in_traced_shell(command).c_str() : command);
+}
+
+FILE* popen(const char* command, const char* mode) {
+  return next_popen.get()(follows_into("/bin/sh", Search::no) ? in_traced_shell(command).c_str() : command, mode);
 }
 }
 #pragma GCC visibility pop
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, modernize-avoid-variadic-functions)
 
 }  // namespace gpuinfo::job::inject

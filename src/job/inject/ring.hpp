@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -69,14 +68,6 @@ struct Ring {
 inline ino_t own_pid_namespace() {
   struct stat link{};
   return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;
-}
-
-// These programs have a daemon or another machine run their command, out of the tracer's reach.
-constexpr bool delegates_work(std::string_view program) {
-  program.remove_prefix(program.rfind('/') + 1);
-  constexpr std::array<std::string_view, 8> launchers{"docker", "podman", "nerdctl", "kubectl",
-                                                      "srun",   "sbatch", "ssh",     "systemd-run"};
-  return std::ranges::count(launchers, program) > 0;
 }
 
 }  // namespace gpuinfo::job::inject

@@ -166,7 +166,7 @@ std::string describe(std::span<const CodeAddress> returns) {
 
 }  // namespace gpuinfo::job::inject
 
-// sitecustomize.py calls this with the Python frames for this thread's next allocations, or with null. The tracer
+// gpuinfo_hook.py calls this with the Python frames for this thread's next allocations, or with null. The tracer
 // cannot read them itself: that needs the GIL, and waiting for the GIL under an allocator's lock can deadlock.
 extern "C" [[gnu::visibility("default")]] void gpuinfo_set_python_frames(const char* frames) {
   gpuinfo::job::inject::python_frames = frames;

@@ -1,5 +1,6 @@
 #include "job/inject/writer.hpp"
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -103,8 +104,8 @@ Ring* map_ring() {
   if (identify(shared) == shared.job) shared.loaded_in_job = true;
   tell_of_own_end(shared);  // after an exec, the previous program's memory is gone
   pthread_atfork(nullptr, nullptr, [] { own_id = 0; });
-  // Unlike atexit, this runs after the destructors of all libraries, which may still free memory.
-  on_exit([](int /*status*/, void* mapped) { tell_of_own_end(*static_cast<Ring*>(mapped)); }, memory);
+  // Registered for no library, this runs after the destructors of them all, which may still free memory.
+  abi::__cxa_atexit([](void* mapped) { tell_of_own_end(*static_cast<Ring*>(mapped)); }, memory, nullptr);
   return &shared;
 }
 

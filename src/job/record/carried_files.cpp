@@ -4,6 +4,7 @@
 
 GPUINFO_EMBEDDED(gpuinfo_tracer)
 GPUINFO_EMBEDDED(gpuinfo_sitecustomize)
+GPUINFO_EMBEDDED(gpuinfo_python_hook)
 
 namespace gpuinfo::job::record {
 
@@ -13,6 +14,10 @@ std::string_view tracer_library() {
 
 std::string_view sitecustomize_script() {
   return gpuinfo_sitecustomize_bytes();
+}
+
+std::string_view python_hook() {
+  return gpuinfo_python_hook_bytes();
 }
 
 }  // namespace gpuinfo::job::record

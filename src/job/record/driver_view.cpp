@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "core/text.hpp"
+#include "job/inject/executables.hpp"
 #include "job/model/frames.hpp"
 #include "job/model/thinning.hpp"
 #include "node/host/host.hpp"
@@ -213,12 +214,14 @@ model::Recording DriverView::finish(std::vector<model::ViewGap>& gaps) {
   };
   if (!ring_.loaded_in_job)
     add_gap(
-        "The tracer could not be loaded into the command, probably because that is static or setuid. The command's own "
+        "The tracer could not be loaded into the command, probably because that is static, setuid or 32-bit. The "
+        "command's own "
         "allocations were not recorded.");
   if (!untraced_programs_.empty()) {
-    add_gap(fmt::format("The job started {} without the tracer, as a setuid program or with LD_PRELOAD cleared.",
+    add_gap(fmt::format("The job started {} without the tracer, which cannot enter a setuid or 32-bit program, nor one "
+                        "that cannot read its temporary folder.",
                         fmt::join(untraced_programs_, ", ")),
-            "If that program uses the GPU, pass LD_PRELOAD on to it, or put gpuinfo run directly in front of it.");
+            "If that program uses the GPU, put gpuinfo run directly in front of it.");
   }
   if (!launchers_.empty()) {
     add_gap(fmt::format("The job used {}, whose command runs outside the job's own processes and was not recorded.",

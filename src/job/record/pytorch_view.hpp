@@ -6,7 +6,7 @@
 
 namespace gpuinfo::job::record {
 
-// Gathers the histories that src/job/inject/sitecustomize.py saves in the workspace.
+// Gathers the histories that src/job/inject/gpuinfo_hook.py saves in the workspace.
 class PytorchView {
  public:
   PytorchView(std::filesystem::path folder, DriverView& driver, GpuList& gpus)

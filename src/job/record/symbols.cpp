@@ -10,10 +10,12 @@
 #include <memory>
 #include <set>
 #include <span>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "core/cancellation.hpp"
+#include "core/file_descriptor.hpp"
 #include "core/text.hpp"
 #include "job/model/frames.hpp"
 

@@ -7,6 +7,7 @@
 #include "core/file_descriptor.hpp"
 #include "core/text.hpp"
 #include "gpuinfo/error.hpp"
+#include "job/inject/executables.hpp"
 #include "job/record/carried_files.hpp"
 
 namespace gpuinfo::job::record {
@@ -37,9 +38,11 @@ std::shared_ptr<inject::Ring> create_ring(const std::filesystem::path& path) {
   return pthread_mutex_init(&ring->writer_lock, &attributes) == 0 ? ring : nullptr;
 }
 
-void prepend_to_variable(const char* name, const std::string& first) {
-  const auto rest = environment_variable(name).value_or("");
-  setenv(name, (rest.empty() ? first : first + ':' + rest).c_str(), 1);
+// The tracer takes its items out again, and leaves a variable empty or unset as it was.
+void prepend_to_variable(std::string_view name, std::string first) {
+  const std::string variable{name};
+  if (const auto rest = environment_variable(variable.c_str())) first += ':' + *rest;
+  setenv(variable.c_str(), first.c_str(), 1);
 }
 
 }  // namespace
@@ -64,17 +67,20 @@ bool Workspace::set_up_in(const std::filesystem::path& parent) {
   ring_ = create_ring(folder_ / inject::ring_name);
   if (ring_ && write_file(folder_ / inject::library_name, tracer_library()) &&
       mkdir((folder_ / "python").c_str(), 0700) == 0 &&
-      write_file(folder_ / "python/sitecustomize.py", sitecustomize_script()))
+      write_file(folder_ / "python/sitecustomize.py", sitecustomize_script()) &&
+      write_file(folder_ / "python/gpuinfo_hook.py", python_hook()))
     return true;
   remove();
   return false;
 }
 
-void Workspace::enter_job(bool with_pytorch_view) const {
+void Workspace::enter_job(const std::string& program, bool with_pytorch_view) const {
   ring_->job = getpid();
-  prepend_to_variable("LD_PRELOAD", folder_ / inject::library_name);
-  // AddressSanitizer refuses to start behind another preloaded library, in case that one replaces malloc.
-  prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+  if (inject::Executable{program, inject::Search::in_path}.can_take_tracer()) {
+    prepend_to_variable(inject::preload_variable, folder_ / inject::library_name);
+    prepend_to_variable(inject::asan_variable, std::string{inject::asan_option});
+  }
+  if (environment_variable("PYTHONPATH") == "" && with_pytorch_view) unsetenv("PYTHONPATH");  // an empty item means "."
   if (with_pytorch_view) prepend_to_variable("PYTHONPATH", folder_ / "python");
 }
 

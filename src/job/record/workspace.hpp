@@ -7,7 +7,7 @@
 
 namespace gpuinfo::job::record {
 
-// A temporary folder that only this user can open. It holds the tracer, sitecustomize.py, the ring and PyTorch's
+// A temporary folder that only this user can open. It holds the tracer, the Python hook, the ring and PyTorch's
 // snapshots. The destructor does not remove it, since a process of the job may outlive gpuinfo and still have to load
 // the tracer.
 class Workspace {
@@ -19,7 +19,7 @@ class Workspace {
   [[nodiscard]] inject::Ring& ring() const { return *ring_; }
 
   // Call in the job's process, just before exec. It prepends to the environment variables, keeping the user's values.
-  void enter_job(bool with_pytorch_view) const;
+  void enter_job(const std::string& program, bool with_pytorch_view) const;
 
   void remove() const;
 
