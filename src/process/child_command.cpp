@@ -6,8 +6,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
+#include <utility>
 
 #include "core/text.hpp"
 #include "gpuinfo/error.hpp"
@@ -32,7 +34,7 @@ void send_news(int socket, News news) {
 sigset_t signals_to_pass_on() {
   sigset_t set;
   sigemptyset(&set);
-  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) sigaddset(&set, number);
+  for (const int number : signals_for_a_job()) sigaddset(&set, number);
   return set;
 }
 
@@ -62,12 +64,28 @@ void close_all_but(int kept) {
   }
 }
 
+// In the keeper: stops gpuinfo for as long as the command is stopped.
+class StopMirror {
+ public:
+  void follow(int wait_status) {
+    const bool was_stopped = std::exchange(is_stopped_, WIFSTOPPED(wait_status));
+    if (getppid() == gpuinfo_ && (is_stopped_ || was_stopped))
+      kill(gpuinfo_, is_stopped_ ? WSTOPSIG(wait_status) : SIGCONT);
+  }
+
+ private:
+  pid_t gpuinfo_ = getppid();
+  bool is_stopped_ = false;
+};
+
 // Returns whether any process of the job is left.
-bool reap(pid_t command, int socket) {
+bool reap(pid_t command, StopMirror& mirror, int socket) {
   std::optional<int> command_status;
   pid_t ended = 0;
-  for (int status = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (ended == command) command_status = status;
+  for (int status = 0; (ended = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    if (ended != command) continue;
+    mirror.follow(status);
+    if (WIFEXITED(status) || WIFSIGNALED(status)) command_status = status;
   }
   // all_ended goes first, so that gpuinfo knows whether any process is left when it learns of the command's
   // end.
@@ -81,18 +99,22 @@ bool reap(pid_t command, int socket) {
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  StopMirror mirror;
   const pid_t command = fork();
   if (command == 0) become_command(plan, mask, socket);
   if (command < 0) _exit(1);
-  prctl(PR_SET_NAME, "job-keeper");  // or `pkill gpuinfo` would look like a signal to the whole group
+  prctl(PR_SET_NAME, "job-keeper");  // so that `pkill -9 gpuinfo` leaves it to clean up
   close_all_but(socket);
 
   auto awaited = signals_to_pass_on();
   sigaddset(&awaited, SIGCHLD);
   for (bool any_left = true; any_left;) {
-    const int signal_number = sigwaitinfo(&awaited, nullptr);
-    if (signal_number == SIGCHLD) any_left = reap(command, socket);
-    if (signal_number != SIGCHLD && signal_number > 0) send_news(socket, {News::Kind::signalled, signal_number});
+    siginfo_t info{};
+    const int signal_number = sigwaitinfo(&awaited, &info);
+    if (signal_number == SIGCHLD) any_left = reap(command, mirror, socket);
+    // What the command sends to its parent is not echoed.
+    if (signal_number != SIGCHLD && signal_number > 0 && info.si_code <= SI_USER && info.si_pid != command)
+      send_news(socket, {News::Kind::signalled, signal_number});
   }
   for (char byte = 0; read(socket, &byte, 1) > 0;) {
   }
@@ -114,6 +136,7 @@ ChildCommand::ChildCommand(Plan plan) : plan_{std::move(plan)} {
   if (socket_ && signals_) keeper_ = fork();
   if (keeper_ == 0) become_keeper(plan_, mask_before_, keepers_end.number());
   keepers_end.close();
+  witness_ = std::make_unique<SignalWitness>();
   while (pid_ < 0 && socket_) read_news(0);
   if (pid_ > 0) return;
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
@@ -140,6 +163,7 @@ void ChildCommand::attend(Seconds longest, const std::vector<int>& also_watched)
   if (!ending_) return;
   // From here on, an interrupt is meant for gpuinfo.
   signals_.close();
+  witness_.reset();
   sigset_t interrupts;
   sigemptyset(&interrupts);
   sigaddset(&interrupts, SIGINT);
@@ -155,7 +179,7 @@ void ChildCommand::read_news(int flags) {
     switch (news.kind) {
       case News::Kind::started: pid_ = news.value; break;
       case News::Kind::cannot_start: start_errno_ = news.value; break;
-      case News::Kind::signalled: deliveries_[news.value].to_keeper = true; break;
+      case News::Kind::signalled: deliveries_.try_emplace(news.value); break;
       case News::Kind::ended: note_end(news.value); break;
       case News::Kind::all_ended: all_have_ended_ = true; break;
     }
@@ -167,16 +191,35 @@ void ChildCommand::note_end(int wait_status) {
                                      : Ending{WEXITSTATUS(wait_status), std::nullopt, start_errno_};
 }
 
+void ChildCommand::read_signals() {
+  for (signalfd_siginfo info{}; read(signals_.number(), &info, sizeof info) > 0;) {
+    // The kernel sends SIGXCPU for gpuinfo's own CPU time, and the keeper sends SIGCONT because the command goes on.
+    const bool is_for_gpuinfo =
+        (info.ssi_signo == SIGXCPU && info.ssi_code == SI_KERNEL) || std::cmp_equal(info.ssi_pid, keeper_);
+    if (!is_for_gpuinfo) deliveries_[static_cast<int>(info.ssi_signo)].to_gpuinfo = true;
+  }
+}
+
 void ChildCommand::pass_signals_on() {
-  for (signalfd_siginfo info{}; read(signals_.number(), &info, sizeof info) > 0;)
-    deliveries_[static_cast<int>(info.ssi_signo)].to_gpuinfo = true;
+  read_signals();
+  const auto is_due = [](const auto& each) { return each.second.since.elapsed() >= time_for_a_group_signal; };
+  if (std::ranges::none_of(deliveries_, is_due)) return;
+  ask_witness();
   std::erase_if(deliveries_, [&](const auto& each) {
     const auto& [signal_number, delivery] = each;
-    if (delivery.since.elapsed() < time_for_a_group_signal) return false;
-    const bool has_had_it = delivery.to_gpuinfo && delivery.to_keeper && getpgid(pid_) == getpgrp();
+    if (!is_due(each)) return false;
+    const bool has_had_it = delivery.to_gpuinfo && delivery.to_group && getpgid(pid_) == getpgrp();
     if (!has_had_it && !ending_) kill(pid_, signal_number);
     return true;
   });
+}
+
+// A witness cannot forget a signal, so a new one takes over. It starts first, so that no signal finds none.
+void ChildCommand::ask_witness() {
+  const auto earlier = std::exchange(witness_, std::make_unique<SignalWitness>());
+  read_signals();
+  for (auto& [signal_number, delivery] : deliveries_)
+    delivery.to_group = delivery.to_group || earlier->has_received(signal_number);
 }
 
 }  // namespace gpuinfo::process

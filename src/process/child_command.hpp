@@ -5,20 +5,22 @@
 #include <csignal>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/file_descriptor.hpp"
 #include "core/units.hpp"
+#include "process/signal_witness.hpp"
 
 namespace gpuinfo::process {
 
 // The user's command, which runs as it would without gpuinfo: with its streams, its terminal and its process group.
 // gpuinfo forks a keeper process, and the keeper forks the command. The keeper adopts the command's orphans, so every
-// process of the job descends from it. It cleans up after the last of them, even if gpuinfo has been killed. It also
-// reports the signals that it receives. A signal that reached both gpuinfo and the keeper went to the whole process
-// group, so the command already has it. gpuinfo forwards any other signal.
+// process of the job descends from it. It cleans up after the last of them, even if gpuinfo has been killed. When the
+// command stops or goes on, the keeper makes gpuinfo do the same, so that the shell sees it. A signal to gpuinfo or to
+// the keeper is forwarded, unless it went to the whole process group, in which case the command already has it.
 class ChildCommand {
  public:
   struct Plan {
@@ -52,16 +54,19 @@ class ChildCommand {
   struct Delivery {
     Stopwatch since{};
     bool to_gpuinfo = false;
-    bool to_keeper = false;
+    bool to_group = false;
   };
 
   void read_news(int flags);
   void note_end(int wait_status);
+  void read_signals();
   void pass_signals_on();
+  void ask_witness();
 
   Plan plan_;
   sigset_t mask_before_{};
   FileDescriptor signals_;
+  std::unique_ptr<SignalWitness> witness_;
   FileDescriptor socket_;
   pid_t keeper_ = -1;
   pid_t pid_ = -1;

@@ -41,6 +41,7 @@ void on_interrupt(int signal_number) {
     first_at = now;
   } else if (now - first_at.load() > std::chrono::milliseconds{100}) {
     // A repeat within 100 ms does not count as a second signal: timeout(1) signals the process and then its group.
+    if (signal_number == SIGINT) die_of_interrupt();
     _exit(128 + signal_number);
   }
 }
@@ -61,14 +62,31 @@ void catch_interrupts() {
   set_action(SIGCHLD, SIG_DFL);  // if inherited as ignored, it would hide how a worker died
 }
 
+void die_of_interrupt() {
+  set_action(SIGINT, SIG_DFL);
+  sigset_t interrupt;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
+  sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
+  raise(SIGINT);
+  _exit(128 + SIGINT);  // a container's first process cannot be ended by its own signal
+}
+
+std::vector<int> signals_for_a_job() {
+  std::vector numbers{SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGABRT,   SIGUSR1, SIGUSR2,  SIGALRM, SIGVTALRM,
+                      SIGPROF, SIGXCPU, SIGPWR,  SIGIO,   SIGSTKFLT, SIGURG,  SIGWINCH, SIGCONT};
+  for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) numbers.push_back(number);
+  return numbers;
+}
+
 void restore_inherited_signals() {
   for (const auto& [signal_number, was_ignored] : changed_signals)
     set_action(signal_number, was_ignored ? SIG_IGN : SIG_DFL);
 }
 
 void catch_stop_requests() {
-  set_action(SIGINT, SIG_IGN);  // the terminal signals the whole group, but the parent decides
-  set_action(SIGHUP, SIG_IGN);
+  // A terminal or a scheduler signals the whole group, but the parent decides. abort() ends a worker all the same.
+  for (const int number : signals_for_a_job()) set_action(number, SIG_IGN);
   set_action(SIGPIPE, SIG_IGN);
   set_action(SIGALRM, SIG_DFL);
   set_action(SIGTERM, on_stop_request);

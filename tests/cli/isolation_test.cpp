@@ -84,7 +84,7 @@ TEST_CASE("a signal gives a partial report, after the worker has let go in good 
     process.await_stderr("gpuinfo_test_shared_memory");
     process.signal(signal_number);
     const auto run = process.finish();
-    CHECK(run.exit_code == 128 + signal_number);
+    CHECK(run.exit_code == (signal_number == SIGINT ? -SIGINT : 128 + signal_number));
     CHECK(run.json().at("status") == "incomplete");
     CHECK(run.device().at("memtest").at("error_count") == 2);
     CHECK_THAT(run.err, has("cuDevicePrimaryCtxRelease(0) = 0"));
@@ -103,7 +103,7 @@ TEST_CASE("a second signal ends it at once, and a killed parent takes even a hun
   std::this_thread::sleep_for(std::chrono::milliseconds{400});
   impatient.signal(SIGINT);
   const auto run = impatient.finish();
-  CHECK(run.exit_code == 130);
+  CHECK(run.exit_code == -SIGINT);
   CHECK(run.out.empty());
   CHECK_FALSE(killed.finish().left_processes);
 }

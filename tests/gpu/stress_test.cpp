@@ -35,7 +35,7 @@ TEST_CASE("a signal gives a partial report, and even a kill gives the memory bac
     CHECK_FALSE(run.left_processes);
     CHECK(free_bytes() > before - (gibibyte / 16));
     if (signal_number == SIGKILL) continue;
-    CHECK(run.exit_code == 128 + signal_number);
+    CHECK(run.exit_code == (signal_number == SIGINT ? -SIGINT : 128 + signal_number));
     CHECK(run.json().at("status") == "incomplete");
     CHECK(run.device().at("memtest").at("sweeps") >= 10);
   }

@@ -84,7 +84,10 @@ unsigned Process::signal_workers(int signal_number) const {
   std::ifstream children{"/proc/" + pid + "/task/" + pid + "/children"};
   unsigned reached = 0;
   for (pid_t child = 0; children >> child;) {
-    if (kill(child, signal_number) == 0) ++reached;
+    std::error_code ignored;
+    const bool is_fork =
+        std::filesystem::equivalent("/proc/" + pid + "/exe", "/proc/" + std::to_string(child) + "/exe", ignored);
+    if (is_fork && kill(child, signal_number) == 0) ++reached;
   }
   return reached;
 }

@@ -45,7 +45,7 @@ class Process {
 
   void signal(int signal_number) const;
   void signal_all(int signal_number) const;
-  // Signals its children alone, and returns how many it reached.
+  // Signals only its children that run the same program, and returns how many it reached.
   [[nodiscard]] unsigned signal_workers(int signal_number) const;
 
   // These give up after a minute or two.
