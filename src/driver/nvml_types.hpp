@@ -37,7 +37,7 @@ enum class Result : int {
 
 enum class Clock : int { multiprocessor = 1, memory = 2 };
 enum class Sensor : int { gpu = 0 };
-enum class Threshold : int { shutdown = 0, slowdown = 1 };
+enum class Threshold : int { shutdown = 0, slowdown = 1, target = 5 };
 enum class ComputeMode : int { shared = 0, prohibited = 2, exclusive_process = 3 };
 enum class Virtualization : int { none = 0, passthrough = 1, vgpu = 2 };
 enum class EccError : int { corrected = 0, uncorrected = 1 };
@@ -86,11 +86,17 @@ struct Process {
 };
 
 enum class Field : unsigned {
-  nvlink_recoveries = 59,  // of all links
+  // These four are of all links.
+  nvlink_flit_crc_errors = 38,
+  nvlink_data_crc_errors = 45,
+  nvlink_replays = 52,
+  nvlink_recoveries = 59,
   memory_temperature = 82,
   nvlink_megabytes_per_second = 90,
-  // The next two, and Blackwell's counters, are per link: FieldValue::scope has the link's number.
+  // The next four, and Blackwell's counters, are per link: FieldValue::scope has the link's number.
+  link_replays = 161,
   link_recoveries = 162,
+  link_crc_errors = 163,
   link_state = 165,
   instant_power = 186,
   // Degrees below the card's reference temperature, so mostly negative.

@@ -88,9 +88,11 @@ Finding judge_inforom(bool valid) {
 
 // A single sample cannot tell lasting throttling from a momentary flag, so this rule only warns.
 // load.slowdown has many samples, and can fail.
-Finding judge_slowdowns(const node::Slowdowns& now) {
+Finding judge_slowdowns(const node::Slowdowns& now, const node::Gpu& gpu) {
   if (now.power_brake) return {warn, "The power supply is throttling the GPU (HW power brake).", check_power_supply};
   if (now.hardware) return {warn, "The GPU is throttled by its hardware (HW slowdown).", cool};
+  if (now.software_thermal && holds_thermal_target(gpu, gpu.health.temperature_celsius))
+    return {pass, "The GPU is holding its target temperature, which is normal for this card under load."};
   if (now.software_thermal) return {warn, "The GPU is throttled because of heat (SW thermal slowdown).", cool};
   return {pass, "Neither heat nor the power supply is throttling the GPU."};
 }
@@ -151,8 +153,9 @@ std::vector<Check> check_counters(const node::Gpu& gpu, const Thresholds& thresh
 
   append(checks, {apply(checks::health_sram, health.sram_threshold_exceeded, judge_sram),
                   apply(checks::health_recovery, health.recovery, judge_recovery),
-                  apply(checks::health_slowdown, health.slowdowns, judge_slowdowns), check_temperature(gpu, thresholds),
-                  check_power_limit(gpu.details.power), check_repairs(health),
+                  apply(checks::health_slowdown, health.slowdowns,
+                        [&](const node::Slowdowns& now) { return judge_slowdowns(now, gpu); }),
+                  check_temperature(gpu, thresholds), check_power_limit(gpu.details.power), check_repairs(health),
                   apply(checks::health_inforom, health.inforom_valid, judge_inforom)});
   return checks;
 }

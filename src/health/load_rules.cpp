@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "core/checks/load.hpp"
-#include "core/checks/memtest.hpp"
 #include "core/text.hpp"
 #include "health/finding.hpp"
 #include "health/rules.hpp"
@@ -57,17 +56,20 @@ Check check_retirement_under_load(const Reading<node::RetiredPages>& before, con
           or_tell_provider("Reset the GPU, so that the retirement takes effect, and test again.")};
 }
 
-// A recovery action that the driver already asked for before the load is not this run's finding.
 std::optional<Check> check_recovery_under_load(const Reading<node::Recovery>& before,
                                                const Reading<node::Recovery>& after) {
   const auto id = checks::load_recovery;
+  if (before && needs_reset_or_reboot(*before))
+    return Check{id, fail, fmt::format("Before the run, the driver was already asking for {}.", describe(*before)),
+                 see_passive_check, true};
   if (after.failed()) return not_checked(id, after.unknown());
-  if (!after || !needs_reset_or_reboot(*after) || before.is(*after)) return std::nullopt;
+  if (!after || !needs_reset_or_reboot(*after)) return std::nullopt;
   return Check{id, fail, fmt::format("During the run, the driver began to ask for {}.", describe(*after)),
                see_passive_check};
 }
 
-Finding judge_slowdown_counts(const node::SlowdownCounts& counts, const std::vector<std::string>& names) {
+Finding judge_slowdown_counts(const node::SlowdownCounts& counts, const std::vector<std::string>& names,
+                              bool holds_target) {
   const auto seen = fmt::format("The GPU was throttled in {} of {} (throttle reasons: {}).",
                                 std::max(counts.hardware, counts.software_thermal),
                                 format_count(counts.samples, "sample"), join(names, ", "));
@@ -77,13 +79,17 @@ Finding judge_slowdown_counts(const node::SlowdownCounts& counts, const std::vec
   const bool lasted =
       counts.hardware >= 2 && (2 * counts.hardware > counts.samples || counts.hardware >= samples_of_lasting_slowdown);
   if (counts.hardware_thermal > 0 || counts.power_brake > 0 || lasted) return {fail, seen, remedy};
-  if (counts.hardware >= 2 || counts.software_thermal > 0) return {warn, seen, remedy};
+  if (counts.hardware >= 2 || (counts.software_thermal > 0 && !holds_target)) return {warn, seen, remedy};
+  if (counts.software_thermal > 0)
+    return {pass, "The GPU lowered its clocks to hold its target temperature, which is normal for this card."};
   return {pass, counts.power_cap > 0 ? "Only the power cap lowered the clocks, which is normal under load."
                                      : "No lasting throttling was seen under load."};
 }
 
-Check check_slowdown_under_load(const node::SlowdownCounts& counts) {
-  const auto rule = [&](const std::vector<std::string>& names) { return judge_slowdown_counts(counts, names); };
+Check check_slowdown_under_load(const node::SlowdownCounts& counts, bool holds_target) {
+  const auto rule = [&](const std::vector<std::string>& names) {
+    return judge_slowdown_counts(counts, names, holds_target);
+  };
   return unless_gap(apply(checks::load_slowdown, counts.names(), rule), counts.gap);
 }
 
@@ -116,7 +122,8 @@ std::vector<Check> check_conditions(const node::Conditions& conditions, const Lo
     checks.push_back(std::move(pages));
   if (auto recovery = check_recovery_under_load(before.health.recovery, after.health.recovery))
     checks.push_back(*std::move(recovery));
-  checks.push_back(check_slowdown_under_load(telemetry.whole().slowdowns));
+  checks.push_back(check_slowdown_under_load(telemetry.whole().slowdowns,
+                                             holds_thermal_target(before, telemetry.whole().celsius.peak())));
   checks.push_back(
       check_heat_under_load(telemetry.whole().celsius, before.details.power.slowdown_celsius, limits.stop_celsius));
   checks.push_back(check_xids_under_load(conditions, limits));
@@ -124,14 +131,14 @@ std::vector<Check> check_conditions(const node::Conditions& conditions, const Lo
   return checks;
 }
 
-std::optional<Check> check_earlier_faults(const node::Gpu& before) {
+std::optional<Check> check_earlier_faults(CheckId id, const node::Gpu& before) {
   const auto& uncorrected = before.details.ecc.uncorrected;
   const auto& rows = before.health.rows;
   const auto& pages = before.health.retired_pages;
   const bool had_errors = uncorrected && *uncorrected > 0;
   if (!had_errors && !(rows && (rows->pending || rows->failed)) && !(pages && pages->pending)) return std::nullopt;
   return Check{
-      checks::memtest_earlier_faults, warn,
+      id, warn,
       fmt::format("Before this test, the driver had already recorded {}.",
                   had_errors ? format_count(*uncorrected, "uncorrectable ECC error") : "a bad memory row or page"),
       see_passive_check};

@@ -100,6 +100,37 @@ std::optional<Finding> judge_recoveries(const node::NvLinks& links, const Readin
                  remedy};
 }
 
+// The link corrects these errors by sending again. The limits are DCGM's, which looks at a minute at a time.
+std::optional<Finding> judge_corrected_errors(const node::NvLinks& links, const LinkContext& context) {
+  constexpr double most_crc_errors_per_second = 100;
+  const auto remedy =
+      or_change_machine("Reset all the GPUs or reboot. If the errors go on, have the bridge or the board inspected.");
+  const auto judge = [&](std::uint64_t crc_errors, std::uint64_t replays, Seconds time,
+                         bool under_load) -> std::optional<Finding> {
+    const double seconds = std::max(time.count(), 1.0);
+    const bool fails =
+        static_cast<double>(crc_errors) >= most_crc_errors_per_second * seconds || (under_load && replays > 0);
+    if (!fails && static_cast<double>(crc_errors + replays) < (under_load ? 1 : std::max(seconds / 60, 1.0)))
+      return std::nullopt;
+    return Finding{
+        fails ? fail : warn,
+        fmt::format("NVLinks had {} and {} {}.", format_count(crc_errors, "CRC error"), format_count(replays, "replay"),
+                    under_load ? "during the run" : "in the " + format_duration(time) + " since boot"),
+        remedy};
+  };
+  const auto rise = [&](Reading<std::uint64_t> node::NvLinks::* counter) -> std::uint64_t {
+    const auto before = context.before_load.and_then(counter);
+    return before && links.*counter ? saturating_subtract(*(links.*counter), *before) : 0;
+  };
+  auto now = context.load_time
+                 ? judge(rise(&node::NvLinks::crc_errors), rise(&node::NvLinks::replays), *context.load_time, true)
+                 : std::nullopt;
+  auto earlier = context.uptime ? judge(links.crc_errors ? *links.crc_errors : 0, links.replays ? *links.replays : 0,
+                                        *context.uptime, false)
+                                : std::nullopt;
+  return now && (!earlier || now->status >= earlier->status) ? now : earlier;
+}
+
 Finding judge_links(const node::Gpu& gpu, const LinkContext& context, const Thresholds& thresholds) {
   const auto& links = *gpu.health.nvlinks;
   const auto state = fmt::format("The GPU has {} active", format_count(links.active, "NVLink"));
@@ -108,9 +139,12 @@ Finding judge_links(const node::Gpu& gpu, const LinkContext& context, const Thre
 
   // --expect-nvlinks replaces the built-in rules for how many links must be up.
   const auto down = thresholds.nvlinks ? std::nullopt : judge_links_that_are_down(gpu, context);
-  const auto recovered = judge_recoveries(links, context.recoveries_before_load);
-  if (down && (!recovered || (down->status != skip && down->status >= recovered->status))) return *down;
-  if (recovered) return *recovered;
+  auto errors = judge_recoveries(links, context.before_load.and_then(&node::NvLinks::recoveries));
+  if (auto corrected = judge_corrected_errors(links, context);
+      corrected && (!errors || corrected->status > errors->status))
+    errors = std::move(corrected);
+  if (down && (!errors || (down->status != skip && down->status >= errors->status))) return *down;
+  if (errors) return *errors;
   if (links.active > 0 || thresholds.nvlinks) return {pass, state + "."};
   return {skip,
           "No NVLink is active, which is normal for a card without links or without a bridge. To require links, give "
@@ -156,7 +190,9 @@ Check check_nvlinks(const node::Gpu& gpu, const LinkContext& context, const Thre
       failure && links->active < links->present)
     return not_checked(id, *failure);
   const auto check = apply(id, links, [&](const node::NvLinks&) { return judge_links(gpu, context, thresholds); });
-  return links->present == 0 ? check : unless_gap(check, first_failure(links->recoveries, links->failed_recoveries));
+  return links->present == 0 ? check
+                             : unless_gap(check, first_failure(links->recoveries, links->failed_recoveries,
+                                                               links->crc_errors, links->replays));
 }
 
 Check check_fabric(const node::Gpu& gpu, const LinkContext& context) {

@@ -32,6 +32,10 @@ std::vector<Check> check_counters(const node::Gpu& gpu, const Thresholds& thresh
 
 // info.fault: a warning that repeats the first failure of check_counters, for a command that gives no verdict.
 std::optional<Check> check_at_a_glance(const node::Gpu& gpu);
+// Whether SW thermal slowdown at this temperature is only a card holding its target, as consumer cards do by design.
+bool holds_thermal_target(const node::Gpu& gpu, const Reading<double>& celsius);
+// For an SM clock that stays low with no throttle reason.
+std::string remedy_for_stuck_clock(const node::Identity& gpu);
 // Completes "The driver asks for …".
 std::string_view describe(node::Recovery action);
 bool needs_reset_or_reboot(node::Recovery action);
@@ -43,12 +47,17 @@ Check check_idle(const node::Gpu& gpu);
 // after a job has ended.
 bool is_settling(const node::Gpu& gpu);
 
+// By this time, a working fabric manager has long registered every GPU.
+inline constexpr Seconds fabric_start_up{600};
+
 // What the rules for links and fabric need to know of the rest of the node.
 struct LinkContext {
   std::vector<const node::Gpu*> others{};  // the other selected GPUs
   std::size_t gpu_count = 1;               // all GPUs of the node, selected or not
   bool driver_is_new = false;              // loaded so recently that the fabric may still be coming up
-  Reading<std::uint64_t> recoveries_before_load{};
+  Reading<node::NvLinks> before_load{};
+  std::optional<Seconds> load_time{};  // none if the counters were read only once
+  Reading<Seconds> uptime{};
 };
 
 Check check_nvlinks(const node::Gpu& gpu, const LinkContext& context, const Thresholds& thresholds);
@@ -65,8 +74,8 @@ std::vector<Check> check_conditions(const node::Conditions& conditions, const Lo
 Check check_xids_under_load(const node::Conditions& conditions, const LoadLimits& limits);
 // The lowest of these Xids that the catalogue blames on the hardware, if any.
 std::optional<unsigned> hardware_xid_among(const node::HeardXids& xids);
-// Warns of faults recorded before a memory test, since the test cannot reach remapped rows or retired pages.
-std::optional<Check> check_earlier_faults(const node::Gpu& before);
+// Warns of faults recorded before a memory test or a burn, which may not meet them again.
+std::optional<Check> check_earlier_faults(CheckId id, const node::Gpu& before);
 
 // The check for what cut a GPU's readings or its load short, if anything did.
 std::optional<Check> check_problem(const node::Gpu& gpu);

@@ -34,6 +34,13 @@ Problem explain_refused_context(Problem problem, const node::Gpu& now) {
     return {ErrorKind::device_fault, "The GPU awaits its reset, and refuses new CUDA contexts until then.", "",
             remedies::reset_gpu};
   }
+  if (now.modes.virtualization.is("vgpu") && !mode.is(node::ComputeMode::exclusive)) {
+    return {ErrorKind::unavailable, "The virtual GPU refuses a CUDA context.",
+            "Most often that is because it has no licence.",
+            remedies::or_tell_provider(
+                "First see the licence state with nvidia-smi -q, and check nvidia-gridd and the licence server. With a "
+                "valid licence, check that the vGPU's profile allows CUDA (C or Q), and restart the virtual machine.")};
+  }
   if (!mode) return problem;
   if (*mode == node::ComputeMode::exclusive) {
     // examples/slurm/health-check matches the words "in exclusive mode".

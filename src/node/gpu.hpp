@@ -74,6 +74,7 @@ struct PowerAndCooling {
   Reading<double> slowdown_celsius{};
   Reading<double> shutdown_celsius{};
   Reading<double> fan_ratio{};
+  Reading<double> target_celsius{};  // that a card with its own fan holds by lowering its clock
 };
 
 // The counts are since the driver was loaded.
@@ -112,6 +113,8 @@ struct NvLinks {
   unsigned active = 0;
   Reading<std::uint64_t> recoveries{};
   Reading<std::uint64_t> failed_recoveries{};
+  Reading<std::uint64_t> crc_errors{};
+  Reading<std::uint64_t> replays{};
 };
 
 enum class Recovery : std::uint8_t {

@@ -1,6 +1,7 @@
 #include "node/ledger.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 
@@ -28,6 +29,17 @@ std::uint64_t known_page_cache_bytes(const Gpu& gpu) {
 bool is_idle_mps_server(const GpuProcess& process) {
   return process.host.name && process.host.name->starts_with("nvidia-cuda-mps") && process.used_bytes &&
          *process.used_bytes < 128 * MiB;
+}
+
+// Compositors and browsers are listed for compute too, since Vulkan or a video decoder opens such a channel.
+bool is_part_of_desktop(const GpuProcess& process) {
+  constexpr std::uint64_t least_cuda_context_bytes = 64 * MiB;
+  constexpr std::array programs{"Xorg",      "Xwayland", "kwin",     "plasmashell", "gnome-", "mutter",
+                                "cinnamon",  "cosmic-",  "Hyprland", "sway",        "niri",   "weston",
+                                "gamescope", "firefox",  "chrome",   "chromium"};
+  const auto is_it = [&](const char* program) { return process.host.name && process.host.name->starts_with(program); };
+  return process.graphics && ((process.used_bytes && *process.used_bytes < least_cuda_context_bytes) ||
+                              std::ranges::any_of(programs, is_it));
 }
 
 Check explain_unattributed(const Gpu& gpu, std::uint64_t bytes, bool in_own_pid_namespace) {
@@ -92,7 +104,7 @@ Ledger ledger_of(const Gpu& gpu) {
 
 bool runs_a_job(const Gpu& gpu) {
   return std::ranges::any_of(gpu.processes.value_or({}), [](const GpuProcess& each) {
-    return (each.compute || each.mps) && !is_idle_mps_server(each);
+    return (each.compute || each.mps) && !is_idle_mps_server(each) && !is_part_of_desktop(each);
   });
 }
 

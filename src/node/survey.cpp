@@ -5,6 +5,7 @@
 
 #include "core/remedies.hpp"
 #include "driver/cuda.hpp"
+#include "node/host/pci_bus.hpp"
 #include "node/join.hpp"
 #include "node/nvml/device.hpp"
 #include "node/visibility.hpp"
@@ -35,6 +36,12 @@ void list_cuda_devices(const process::Channel& channel) {
     listing.devices.push_back({ordinal, map.rank_of(ordinal), device});
   }
   channel.send(listing);
+}
+
+// Jetson's and WSL's GPUs are not on the PCI bus.
+bool shows_a_gpu(const Host& host) {
+  return !read_pci_gpus(host).value_or({}).empty() || host.exists("/proc/driver/nvidia") ||
+         host.exists("/dev/nvidiactl") || host.exists("/dev/nvgpu") || host.exists("/dev/dxg");
 }
 
 class Surveyor {
@@ -185,6 +192,9 @@ class Surveyor {
         problem.remedy = "Check " + std::string{visibility_variable} + ", which is \"" + *mask + "\".";
       }
     }
+    if (problem.cause == Cause::library_absent && !shows_a_gpu(scope_.host))
+      problem.remedy =
+          "This machine shows no NVIDIA GPU, so a driver would not help. Attach a GPU, or use another machine.";
     return problem;
   }
 

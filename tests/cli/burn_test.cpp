@@ -126,7 +126,7 @@ TEST_CASE("Ctrl-C ends a burn with the report so far", "[burn]") {
   std::this_thread::sleep_for(std::chrono::seconds{1});
   burn.signal(SIGINT);
   const auto run = burn.finish();
-  CHECK(run.exit_code == 130);
+  CHECK(run.exit_code == -SIGINT);
   CHECK(run.device().at("burn").at("units").at(0).at("sm_count") == 132);
   CHECK(run.status("burn.results") == "absent");
 }
@@ -138,6 +138,12 @@ TEST_CASE("check finds wrong arithmetic, a bad register and a bad L2", "[burn]")
     CHECK(run.exit_code == 1);
     CHECK(run.status(id) == "fail");
   }
+}
+
+TEST_CASE("a burn does not pass a GPU that was already in trouble", "[burn]") {
+  const auto burn = [](const char* card) { return Simulated{one_gpu(card)}.json("burn --duration 50ms --units fp32"); };
+  CHECK(burn(R"("recovery_action": 1)").status("load.recovery") == "fail");
+  CHECK(burn(R"("remap_pending": true)").status("burn.earlier_faults") == "warn");
 }
 
 }  // namespace testing

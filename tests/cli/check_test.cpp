@@ -35,6 +35,9 @@ TEST_CASE("each counter rule trips, and just does not", "[check]") {
        R"("nvlinks": 4, "active_nvlinks": 4)"},
       {"health.idle", "fail", R"("processes": [{"pid": 9}])", R"("processes": [{"pid": 9, "lists": ["graphics"]}])",
        "--require-idle"},
+      {"health.idle", "fail", R"("processes": [{"pid": 9, "bytes": 500000000, "lists": ["graphics", "compute"]}])",
+       R"("processes": [{"pid": 9, "bytes": 500000000, "name": "kwin_wayland", "lists": ["graphics", "compute"]}])",
+       "--require-idle"},
       {"health.idle", "fail", R"("unattributed_bytes": 268435457)", R"("unattributed_bytes": 268435456)",
        "--require-idle"},
       {"health.idle", "fail", R"("utilization_percent": 11)", R"("utilization_percent": 10)", "--require-idle"},
@@ -63,7 +66,8 @@ TEST_CASE("no healthy kind of card raises an alarm", "[check]") {
     const auto run = Simulated{scenario}.json("check --require-idle");
     INFO(scenario << run.json().at("verdict"));
     CHECK(run.json().at("status") == "pass");
-    for (const auto* id : {"doctor.launch", "memtest.data", "stream.order", "bench.memory", "bench.transfer"})
+    for (const auto* id :
+         {"doctor.launch", "memtest.data", "stream.order", "bench.memory", "bench.transfer", "bench.compute"})
       CHECK(run.status(id) == "pass");
   }
 }

@@ -127,4 +127,29 @@ TEST_CASE("a virtual GPU works without virtual memory management, and is told of
                has("has no licence"));
 }
 
+TEST_CASE("a fabric that is still starting is not a broken one", "[doctor]") {
+  const auto check_at = [](const std::string& uptime) {
+    return Simulated{cuda_fails(802, R"("gpus": [{"nvlinks": 18, "active_nvlinks": 18, "fabric_state": 2}], )"
+                                     R"("host_files": {"/proc/uptime": ")" +
+                                         uptime + R"( 1.0\n"})")}
+        .json("check");
+  };
+  CHECK(check_at("45.0").exit_code == 4);
+  CHECK_THAT(check_at("45.0").message("doctor.fabric"), has("still starting"));
+  CHECK(check_at("4500.0").exit_code == 1);
+}
+
+TEST_CASE("a vGPU that refuses contexts is sent to its licence", "[doctor]") {
+  const auto doctor = [](const char* card) {
+    return Simulated{with_fault(R"("call": "cuDevicePrimaryCtxRetain", "result": 46)", card)}.json("doctor").out;
+  };
+  CHECK_THAT(doctor(R"("virtualization": 2)"), has("licence"));
+  CHECK_THAT(doctor(""), !has("licence"));
+}
+
+TEST_CASE("a machine with no GPU is not told to install a driver", "[doctor]") {
+  CHECK_THAT(Simulated{"no-gpu"}.shell("$GPUINFO run -- true").err, !has("nstall"));
+  CHECK_THAT(Simulated{"no-driver"}.shell("$GPUINFO run -- true").err, has("nstall"));
+}
+
 }  // namespace testing

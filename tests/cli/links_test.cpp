@@ -166,4 +166,23 @@ TEST_CASE("a GPU without the links of its like is not excused", "[links]") {
   CHECK(beside_mig.json("check --level passive -d 0").status("health.nvlink", 0) == "skip");
 }
 
+TEST_CASE("a link's CRC errors and replays count by their rate", "[links]") {
+  for (const std::string generation : {R"("major": 8, )", R"("major": 9, )"}) {
+    const auto status = [&](const std::string& errors) {
+      return check_switched(generation + errors).status("health.nvlink");
+    };
+    // The machine has been up for 1,440 minutes.
+    CHECK(status(R"("nvlink_crc_errors": 1000, "nvlink_replays": 439)") == "pass");
+    CHECK(status(R"("nvlink_crc_errors": 1000, "nvlink_replays": 440)") == "warn");
+    CHECK(status(R"("nvlink_crc_errors": 8640000)") == "fail");
+  }
+  const auto under_load = [](const std::string& errors) {
+    return Simulated{one_gpu(fmt::format(R"({}, "offered_bytes": 16777216, "under_load": {{{}}})", on_switch, errors))}
+        .json("check")
+        .status("health.nvlink");
+  };
+  CHECK(under_load(R"("nvlink_crc_errors": 1)") == "warn");
+  CHECK(under_load(R"("nvlink_replays": 1)") == "fail");
+}
+
 }  // namespace testing

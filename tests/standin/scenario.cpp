@@ -60,7 +60,8 @@ void take_sensors(Keys& keys, Sensors& value) {
            link_generation, max_link_generation, link_width, max_link_width, pcie_replays, nvlinks, active_nvlinks,
            nvlink_recoveries, fabric_state, compute_mode, virtualization, xid_events)
   TAKE_ALL(sleeping_nvlinks, failed_nvlink_recoveries, fabric_status, fabric_health_mask, fabric_health_summary,
-           unrepairable_memory, channel_repair_pending, tpc_repair_pending, inforom_corrupt)
+           unrepairable_memory, channel_repair_pending, tpc_repair_pending, inforom_corrupt, nvlink_crc_errors,
+           nvlink_replays)
 }
 
 void take_card(Keys& keys, Card& value) {
@@ -69,7 +70,7 @@ void take_card(Keys& keys, Card& value) {
            memory_clock_megahertz, memory_bus_bits, l2_bytes, copy_engines, features, total_bytes, reserved_bytes,
            unattributed_bytes, spilled_bytes, offered_bytes, withheld_bytes, processes, stuck_bits, mig, instances,
            memory_efficiency, link_efficiency, compute_efficiency, defects, refuses, lost)
-  TAKE_ALL(nvlink_peers, nvlink_megabytes_per_second, pcie_switch, memory_numa_node)
+  TAKE_ALL(nvlink_peers, nvlink_megabytes_per_second, pcie_switch, memory_numa_node, target_celsius)
 }
 
 // Xid 154 and NVML's recovery action report the same state. Unless the scenario sets recovery_action, NVML therefore

@@ -54,7 +54,8 @@ struct Card {
   int multiprocessors = 132;
   unsigned clock_megahertz = 1980;
   unsigned max_clock_megahertz = 0;     // if NVML's is above CUDA's
-  unsigned locked_clock_megahertz = 0;  // what NVML reads, if root has set it
+  unsigned locked_clock_megahertz = 0;  // the clock that the SMs really run at, if it is locked or stuck
+  unsigned target_celsius = 0;          // if the card reports a thermal target
   unsigned memory_clock_megahertz = 2619;
   unsigned memory_bus_bits = 5120;
   int l2_bytes = 128 * 1024;
@@ -87,6 +88,10 @@ struct Card {
   // By NVML function, without "nvmlDevice" and "Get": the code that it returns in place of an answer.
   std::map<std::string, int> refuses{{"FanSpeed", 3}, {"RetiredPages", 3}};
   bool lost = false;
+
+  [[nodiscard]] unsigned running_megahertz() const {
+    return locked_clock_megahertz > 0 ? locked_clock_megahertz : clock_megahertz;
+  }
 };
 
 // The readings that may change once a kernel has run, through the card's "under_load".
@@ -117,6 +122,8 @@ struct Sensors {
   unsigned nvlinks = 0;
   unsigned active_nvlinks = 0;
   unsigned nvlink_recoveries = 0;
+  unsigned nvlink_crc_errors = 0;
+  unsigned nvlink_replays = 0;
   unsigned sleeping_nvlinks = 0;  // after the active ones
   unsigned failed_nvlink_recoveries = 0;
   unsigned fabric_state = 0;  // with no fabric manager it stays at 2, in progress

@@ -89,7 +89,7 @@ void run_bench(const BenchSettings& settings, const Invocation& invocation, Repo
   add_runs(report, run, {}, [&](DeviceReport& device, const load::GpuRun<bench::Result>& each) {
     const auto result = each.result.value_or(bench::Result{});
     device.body = benchmark_fields(result);
-    append(device.checks, bench::judge(result, settings.requirements));
+    append(device.checks, bench::judge(result, settings.requirements, each.gpu.id));
     measured = measured || !result.figures.empty() || !result.left_out.empty() || !result.lacking.empty();
     judged = judged || std::ranges::any_of(result.figures, &bench::Figure::has_norm);
   });

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/views/node.hpp"
+#include "core/checks/burn.hpp"
 #include "health/rules.hpp"
 
 namespace gpuinfo::cli {
@@ -93,6 +94,8 @@ void run_burn(const BurnSettings& settings, const Invocation& invocation, Report
     device.body.add("burn", untitled, burn_fields(result))
         .shown_at(summary_if(!in_brief || result.findings.error_count > 0));
     append(device.checks, burn::judge(result, each.gpu.id));
+    if (auto earlier = health::check_earlier_faults(checks::burn_earlier_faults, each.watch.conditions->before))
+      device.checks.push_back(*std::move(earlier));
     if (auto outlier =
             burn::check_against_siblings(result, burns_of_twins(each, run), health::Thresholds{}.sibling_gap))
       device.checks.push_back(*std::move(outlier));

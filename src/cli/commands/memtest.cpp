@@ -9,6 +9,7 @@
 #include "cli/views/memtest.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/readings.hpp"
+#include "core/checks/memtest.hpp"
 #include "core/text.hpp"
 #include "diagnostics/memtest/self_test.hpp"
 #include "health/rules.hpp"
@@ -102,7 +103,7 @@ void run_memtest(const MemtestSettings& settings, const Invocation& invocation, 
     device.body.add("memtest", untitled, memtest_fields(*result, options, gpu))
         .hidden_if(result->outcome.tests.empty());
     append(device.checks, memtest::judge(*result, gpu.id));
-    if (auto earlier = health::check_earlier_faults(watch.conditions->before))
+    if (auto earlier = health::check_earlier_faults(checks::memtest_earlier_faults, watch.conditions->before))
       device.checks.push_back(*std::move(earlier));
     tested_bytes += result->coverage.tested_bytes;
   });

@@ -25,6 +25,8 @@ Record counter_fields(const node::Gpu& gpu) {
                               .add_data("pcie_replay_count", health.pcie_replays)
                               .add_data("nvlink_count", health.nvlinks.map(&node::NvLinks::present))
                               .add_data("nvlink_recovery_count", health.nvlinks.and_then(&node::NvLinks::recoveries))
+                              .add_data("nvlink_crc_error_count", health.nvlinks.and_then(&node::NvLinks::crc_errors))
+                              .add_data("nvlink_replay_count", health.nvlinks.and_then(&node::NvLinks::replays))
                               .add_data("active_nvlink_count", health.nvlinks.map(&node::NvLinks::active)));
 }
 

@@ -10,7 +10,8 @@ inline const CheckId bench_memory{{
     .section = Section::bench,
     .subject = "The rate of bench.memory",
     .rule = "Fail on wrong data. Warn below a share of the card's physical limit: 60% for memory, 35% for pinned "
-            "one-way transfers and 40% for compute. Incomplete if a figure is above the limit.",
+            "one-way transfers and 40% for compute. Incomplete if a figure is above the limit. A low compute figure is "
+            "not judged beside another process, on a vGPU or at a lowered power limit.",
     .remedy = "See the message",
     .skippable = true,
 }};
@@ -30,7 +31,8 @@ inline const CheckId bench_outlier{{
     .id = "bench.outlier",
     .section = Section::bench,
     .subject = "The rate of bench.outlier",
-    .rule = "Warns if a memory or compute figure is 10% behind the median of the node's identical GPUs",
+    .rule = "Warns if a memory or compute figure is 10% behind the median of the node's identical GPUs, or a compute "
+            "figure of a throttled GPU 20%",
     .remedy = "Compare the clocks in `gpuinfo info -v`",
     .skippable = true,
 }};

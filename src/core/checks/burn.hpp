@@ -23,6 +23,13 @@ inline const CheckId burn_coverage{{
     .remedy = "Run `gpuinfo burn --self-test`",
 }};
 
+inline const CheckId burn_earlier_faults{{
+    .id = "burn.earlier_faults",
+    .section = Section::burn,
+    .rule = "In `burn`: the rule of `memtest.earlier_faults`",
+    .remedy = "Run `gpuinfo check`",
+}};
+
 inline const CheckId burn_rate{{
     .id = "burn.rate",
     .section = Section::burn,
@@ -49,7 +56,7 @@ inline const CheckId burn_clock{{
     .subject = "The SM clock",
     .rule = "Warns if, under a light load with no throttling, the SM clock stays below both 80% of the maximum clock "
             "and 95% of the rated clock",
-    .remedy = "Unlock the clocks",
+    .remedy = "Unlock the clocks; then cut the machine's power",
     .remedy_needs_owner = true,
     .skippable = true,
 }};

@@ -31,6 +31,12 @@ inline const CheckId compare_outliers{{
 }};
 inline const CheckId compare_versions = declare_like(compare_outliers, "compare.versions");
 
+inline const CheckId compare_skipped_files{{
+    .id = "compare.skipped_files",
+    .section = Section::compare,
+    .rule = "Names the files of a folder that were not read",
+}};
+
 inline const CheckId compare_stray_text{{
     .id = "compare.stray_text",
     .section = Section::compare,

@@ -98,7 +98,8 @@ inline const CheckId health_slowdown{{
     .id = "health.slowdown",
     .section = Section::health,
     .subject = "Clock throttling",
-    .rule = "Warns if a thermal or hardware throttle reason is active now. The power cap does not count.",
+    .rule = "Warns if a thermal or hardware throttle reason is active now. The power cap does not count, nor does a "
+            "card that holds its target temperature.",
     .remedy = "Check the cooling and the power supply",
     .remedy_needs_owner = true,
     .skippable = true,
@@ -141,9 +142,10 @@ inline const CheckId health_nvlink{{
     .section = Section::health,
     .subject = "NVLink",
     .rule =
-        "Fails if fewer links are up than `--expect-nvlinks`, if all the links of a GPU on a baseboard are down, or if "
-        "a link failed to recover or had to recover during the run. Warns if some links of a GPU on a baseboard are "
-        "down, if a bridged card has fewer links than identical cards, or if a link had to recover earlier.",
+        "Fails if fewer links are up than `--expect-nvlinks`, if all the links of a GPU on a baseboard are down, if a "
+        "link failed to recover, on a recovery or a replay during the run, or on 100 CRC errors a second. Warns if "
+        "some links of a GPU on a baseboard are down, if a bridged card has fewer links than identical cards, if a "
+        "link had to recover earlier, or on a CRC error during the run or one error a minute since boot.",
     .remedy = "Reset the GPUs; then inspect the board or bridge",
     .remedy_needs_owner = true,
     .skippable = true,
@@ -155,8 +157,8 @@ inline const CheckId health_idle{{
     .subject = "Whether a job uses the GPU",
     .rule = "With `--require-idle`: fails on a compute process, on over 256 MiB in use by no listed process (1.5 GiB "
             "beside a display), or on utilisation that stays above 10%. With a display, utilisation is ignored, and so "
-            "is a quarter of the memory if the display's own use is not known. An MPS server without clients does not "
-            "count as a job, nor does the host's page cache in a Grace Hopper's memory.",
+            "is a quarter of the memory if the display's own use is not known. A desktop's compositor and an MPS "
+            "server without clients do not count as jobs, nor does the host's page cache in a Grace Hopper's memory.",
     .remedy = "Run `gpuinfo memstat`",
     .skippable = true,
 }};

@@ -28,7 +28,7 @@ inline const CheckId run_peak{{
     .id = "run.peak",
     .section = Section::job,
     .rule = "Fails if the job's peak is above `--max-peak`; a refused request counts towards the peak. Incomplete if "
-            "the driver's view missed a part of the job.",
+            "no GPU work was seen, or if the driver's view missed a part of the job.",
 }};
 
 inline const CheckId run_jax_preallocation{{

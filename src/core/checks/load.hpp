@@ -32,7 +32,7 @@ inline const CheckId load_recovery{{
     .id = "load.recovery",
     .section = Section::load,
     .subject = "Whether the GPU needs a reset after the load",
-    .rule = "Fails if the driver starts to ask for a reset or a reboot during the run",
+    .rule = "Fails if the driver asks for a reset or a reboot, before or after the load",
     .remedy = "Do what the driver asks",
     .remedy_needs_owner = true,
     .skippable = true,
@@ -43,7 +43,8 @@ inline const CheckId load_slowdown{{
     .section = Section::load,
     .subject = "Clock throttling under load",
     .rule = "Fails on any hardware thermal slowdown or power brake, or on another hardware slowdown that shows in most "
-            "samples or in 30 of them. Warns if that shows in two or more, or on a software thermal slowdown.",
+            "samples or in 30 of them. Warns if that shows in two or more, or on a software thermal slowdown of a card "
+            "that is not just holding its target temperature.",
     .remedy = "Check the cooling and the power supply",
     .remedy_needs_owner = true,
     .skippable = true,

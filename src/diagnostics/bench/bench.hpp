@@ -59,6 +59,9 @@ struct Figure {
   load::DataVerdict data{};
   std::vector<std::string> disturbances{};
   std::vector<CurvePoint> curve{};
+  // These two are for compute figures. The first says what holds a healthy GPU back, if anything does.
+  std::string handicap{};
+  Reading<double> sm_hertz{};
 
   [[nodiscard]] Reading<double> peak_ratio() const;
 
@@ -99,7 +102,7 @@ struct Requirement {
 };
 
 // A check for each group that ran, for the link, and for each requirement.
-std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements);
+std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements, const node::Identity& gpu);
 
 // Compares the figures with those of the node's other GPUs of the same model. Empty if no figure can be compared.
 std::optional<Check> check_against_siblings(const Result& own, const std::vector<const Result*>& identical,

@@ -34,14 +34,22 @@ Figure multiply_add(Session& session, int slower_by) {
   // Whole waves, so that no SM idles at the end.
   const auto threads = static_cast<std::uint64_t>(device.processors.count) *
                        static_cast<std::uint64_t>(device.processors.max_threads) * 4;
-  const auto measurement = session.time_on_gpu([&] {
+  const auto launch = [&] {
     session.kernels.launch(
         session.stream, {threads / kernels::bench_threads, kernels::bench_threads},
         kernels::MultiplyAdd<Real>{steps, factor, addend, expected_on_device.data(), session.tasks.tally_for(threads)});
-  });
-  auto figure = rate_of(2.0 * kernels::fma_chains * steps * static_cast<double>(threads), measurement);
-  figure.peak = Unknown{"the driver gives no clock or rate for this precision"};
-  if (device.peak_fp32_flops() > 0 && slower_by > 0) figure.peak = device.peak_fp32_flops() / slower_by;
+  };
+  const auto measure = [&] {
+    return rate_of(2.0 * kernels::fma_chains * steps * static_cast<double>(threads), session.time_on_gpu(launch));
+  };
+  const double peak = slower_by > 0 ? device.peak_fp32_flops() / slower_by : 0;
+  auto figure = measure();
+  // A card that was idle takes a moment to raise its clock, so a low rate has to last.
+  constexpr Seconds time_to_wake{0.3};
+  for (const Stopwatch awake; figure.value < peak / 2 && awake.elapsed() < time_to_wake;) figure = measure();
+  figure.sm_hertz = session.target.nvml().and_then(
+      [](const node::NvmlDevice& card) { return card.clock_hertz(nvml::Clock::multiprocessor); });
+  figure.peak = peak > 0 ? Reading{peak} : Unknown{"the driver gives no clock or rate for this precision"};
   figure.highest_possible_share = highest_boost(session.target);
   return figure;
 }

@@ -54,6 +54,18 @@ std::vector<std::string> Session::disturbances_now() const {
   return names;
 }
 
+std::string Session::handicap_of(const Figure& figure) const {
+  if (std::ranges::count(figure.disturbances, another_process) > 0) return "another process shares the GPU";
+  const auto& device = target.nvml();
+  if (!device) return {};
+  if (device->virtualization().is("vgpu")) return "this virtual GPU has only a share of the card's time";
+  const auto power = device->power_and_cooling();
+  const bool is_capped =
+      power.limit_watts && power.default_limit_watts && *power.limit_watts < *power.default_limit_watts;
+  const auto slowdowns = device->slowdowns();
+  return is_capped && slowdowns && slowdowns->power_cap ? "a lowered power limit holds the GPU back" : "";
+}
+
 void Session::run(std::string_view name, std::uint64_t size_bytes,
                   const std::function<Figure(std::uint64_t)>& measure_at) {
   if (!options.wants(name)) return;
@@ -65,6 +77,7 @@ void Session::run(std::string_view name, std::uint64_t size_bytes,
   for (auto size = size_step; sweeps && size < size_bytes; size *= 2) curve.push_back({size, measure_at(size).value});
   auto figure = measure_at(size_bytes);
   figure.disturbances = disturbances_now();
+  if (benchmark_named(name).group == "compute") figure.handicap = handicap_of(figure);
   if (sweeps) curve.push_back({size_bytes, figure.value});
 
   figure.name = name;

@@ -12,7 +12,7 @@ namespace {
 // Only memory and compute figures are compared, because transfers depend on the slot and latencies on the host.
 bool is_comparable(const Figure& figure) {
   const auto group = benchmark_named(figure.name).group;
-  return (group == "memory" || group == "compute") && figure.valid() &&
+  return (group == "memory" || group == "compute") && figure.valid() && figure.handicap.empty() &&
          std::ranges::count(figure.disturbances, another_process) == 0;
 }
 
@@ -33,7 +33,9 @@ std::optional<Check> check_against_siblings(const Result& own, const std::vector
     if (!verdict)
       verdict = {checks::bench_outlier, CheckStatus::pass, "This GPU keeps up with the identical GPUs of this node."};
     const double gap = 1 - (figure.value / median(others));
-    if (gap < widest_gap) continue;
+    // At the power cap, healthy chips of one model run at clocks that are further apart.
+    const bool is_throttled = benchmark_named(figure.name).group == "compute" && !figure.disturbances.empty();
+    if (gap < widest_gap || (is_throttled && gap < 2 * allowed_gap)) continue;
     widest_gap = gap;
     verdict = {checks::bench_outlier, CheckStatus::warn,
                fmt::format("{} is {} behind the identical GPUs of this node.", figure.name, format_percent(gap)),

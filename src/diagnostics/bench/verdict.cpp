@@ -9,6 +9,7 @@
 #include "core/remedies.hpp"
 #include "core/text.hpp"
 #include "diagnostics/bench/bench.hpp"
+#include "health/rules.hpp"
 
 namespace gpuinfo::bench {
 namespace {
@@ -26,9 +27,11 @@ std::string text_of(const Figure& figure) {
   return format_figure(figure.value, figure.name);
 }
 
-Check explain_low(CheckId id, const Figure& figure) {
+Check explain_low(CheckId id, const Figure& figure, const node::Identity& gpu) {
   const auto finding = fmt::format("{} is {}, only {} of its limit.", figure.name, text_of(figure),
                                    format_percent(*figure.peak_ratio()));
+  if (!figure.handicap.empty())
+    return {id, CheckStatus::skip, fmt::format("{} That was not judged, since {}.", finding, figure.handicap)};
   if (!figure.disturbances.empty()) {
     return {id, CheckStatus::warn, fmt::format("{} The likely cause: {}.", finding, join(figure.disturbances, " and ")),
             "Measure again when the GPU is idle and cool."};
@@ -38,11 +41,16 @@ Check explain_low(CheckId id, const Figure& figure) {
             finding + " The likely cause: a slower PCIe link further up, a remote NUMA node, or an IOMMU.",
             remedies::or_tell_provider("Follow the GPU's PCIe path to the CPU with lspci -tv.")};
   }
+  if (figure.sm_hertz) {
+    return {id, CheckStatus::warn,
+            fmt::format("{} The SM clock was {:.0f} MHz, with no throttle reason.", finding, *figure.sm_hertz / 1e6),
+            health::remedy_for_stuck_clock(gpu)};
+  }
   return {id, CheckStatus::warn, finding + " The likely cause: locked or lowered clocks.",
           remedies::or_tell_provider("Compare the clocks with their maxima in gpuinfo info -v.")};
 }
 
-Check check_figure(CheckId id, const Figure& figure) {
+Check check_figure(CheckId id, const Figure& figure, const node::Identity& gpu) {
   if (!figure.data.intact()) {
     auto check = figure.data.as_check(id, "");
     check.message = fmt::format("{}: {}", figure.name, check.message);
@@ -56,18 +64,22 @@ Check check_figure(CheckId id, const Figure& figure) {
             remedies::or_tell_provider("Measure again, and see the clocks and the link with gpuinfo info -v.")};
   }
   if (figure.peak.failed()) return not_checked(id, figure.peak.unknown());
-  if (figure.peak && *figure.peak_ratio() < lowest_normal_share(figure)) return explain_low(id, figure);
+  if (figure.peak && *figure.peak_ratio() < lowest_normal_share(figure)) return explain_low(id, figure, gpu);
   return {id, CheckStatus::pass, ""};
 }
 
-std::optional<Check> check_group(std::string_view group, CheckId id, const Result& result) {
+std::optional<Check> check_group(std::string_view group, CheckId id, const Result& result, const node::Identity& gpu) {
+  // A figure that could not be judged forbids a pass of its group.
+  const auto weight = [](const Check& check) {
+    return std::pair{std::max(check.status, CheckStatus::pass), check.status == CheckStatus::skip};
+  };
   std::optional<Check> worst;
   std::vector<double> shares;
   bool disturbed = false;
   std::string why_no_norm;
   for (const auto& figure : result.figures) {
     if (benchmark_named(figure.name).group != group) continue;
-    if (auto check = check_figure(id, figure); !worst || check.status > worst->status) worst = std::move(check);
+    if (auto check = check_figure(id, figure, gpu); !worst || weight(check) > weight(*worst)) worst = std::move(check);
     if (figure.has_norm()) shares.push_back(*figure.peak_ratio());
     if (!figure.peak) why_no_norm = figure.peak.reason();
     disturbed = disturbed || !figure.disturbances.empty();
@@ -144,13 +156,14 @@ std::string format_figure(double value, const std::string& benchmark) {
   return quantity == Quantity::flops ? format_compute_rate(value, benchmark) : format_rate(value);
 }
 
-std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements) {
+std::vector<Check> judge(const Result& result, const std::vector<Requirement>& requirements,
+                         const node::Identity& gpu) {
   std::vector<Check> checks;
   for (const auto& [group, id] : {std::pair{"memory", checks::bench_memory},
                                   {"transfer", checks::bench_transfer},
                                   {"latency", checks::bench_latency},
                                   {"compute", checks::bench_compute}}) {
-    if (auto check = check_group(group, id, result)) checks.push_back(*std::move(check));
+    if (auto check = check_group(group, id, result, gpu)) checks.push_back(*std::move(check));
   }
   if (result.link) checks.push_back(check_link(*result.link));
   for (const auto& requirement : requirements) {

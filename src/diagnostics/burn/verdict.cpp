@@ -9,6 +9,7 @@
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "diagnostics/burn/burn.hpp"
+#include "health/rules.hpp"
 
 namespace gpuinfo::burn {
 namespace {
@@ -127,7 +128,7 @@ Check check_sag(const Result& result) {
 
 // GeForce cards never reach NVML's maximum clock, but do exceed their rated clock. So the lower of the two bounds
 // counts.
-Check check_clock(const Power& power) {
+Check check_clock(const Power& power, const node::Identity& gpu) {
   const auto id = checks::burn_clock;
   const auto reached = power.light_load_hertz.peak();
   if (!reached) return not_checked(id, {"no light load ran without throttling"});
@@ -137,9 +138,8 @@ Check check_clock(const Power& power) {
   const auto figures = fmt::format("Under a light load the SMs reached {:.0f} MHz of a possible {:.0f} MHz",
                                    *reached / 1e6, *power.highest_sm_hertz / 1e6);
   if (*reached >= due) return {id, CheckStatus::pass, figures + "."};
-  return {id, CheckStatus::warn, figures + ", with no throttle reason to explain it. The clock is probably locked.",
-          remedies::or_tell_provider(
-              "As root, run nvidia-smi --reset-gpu-clocks and nvidia-smi --reset-applications-clocks.")};
+  return {id, CheckStatus::warn, figures + ", with no throttle reason to explain it. The clock is locked or stuck.",
+          health::remedy_for_stuck_clock(gpu)};
 }
 
 Check check_sm_speeds(const Result& result) {
@@ -177,7 +177,7 @@ std::vector<Check> judge(const Result& result, const node::Identity& gpu) {
   checks.push_back(doubt ? *doubt : check_coverage(result));
   if (result.options.duration <= Seconds{} || !result.is_finished) return checks;
   if (has_own_rates(result)) {
-    append(checks, {check_sag(result), check_sm_speeds(result), check_clock(result.power)});
+    append(checks, {check_sag(result), check_sm_speeds(result), check_clock(result.power, gpu)});
   } else {
     checks.push_back(not_checked(checks::burn_rate, {result.shares_gpu ? "another process also used the GPU"
                                                                        : "that needs a burn of at least 5 s"}));

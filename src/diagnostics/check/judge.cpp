@@ -59,13 +59,14 @@ Reading<health::Rise> replays_of(const GpuEvidence& record, const Evidence& evid
 }
 
 health::LinkContext link_context_of(const GpuEvidence& record, const Evidence& evidence) {
-  // By this time, a working fabric manager has long registered every GPU.
-  constexpr Seconds start_up{600};
+  constexpr Seconds start_up = health::fabric_start_up;
   health::LinkContext context{
       .gpu_count = std::max(evidence.listed_count, evidence.gpus.size()),
       .driver_is_new = !evidence.uptime || *evidence.uptime < start_up ||
                        (evidence.kernel_log && health::driver_started_within(*evidence.kernel_log, start_up)),
-      .recoveries_before_load = record.before.health.nvlinks.and_then(&node::NvLinks::recoveries)};
+      .before_load = record.before.health.nvlinks,
+      .load_time = record.after && !record.after->problem ? std::optional{evidence.load_time} : std::nullopt,
+      .uptime = evidence.uptime};
   for (const auto& other : evidence.gpus) {
     if (&other != &record) context.others.push_back(&other.before);
   }
@@ -128,7 +129,7 @@ std::vector<Check> judge_load(const load::GpuRun<LoadResult>& run, const Evidenc
     }
     if (result->streams) append(checks, result->streams->checks);
     if (result->benchmarks) {
-      append(checks, bench::judge(*result->benchmarks, {}));
+      append(checks, bench::judge(*result->benchmarks, {}, run.gpu.id));
       if (auto outlier =
               bench::check_against_siblings(*result->benchmarks, parts_of_twins(&LoadResult::benchmarks, run, evidence),
                                             options.thresholds.sibling_gap))

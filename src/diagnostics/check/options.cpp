@@ -42,7 +42,7 @@ burn::Options Options::burn() const {
 bench::Options Options::benchmarks() const {
   if (level == Level::full) return {};
   auto names = bench::expand_name("memory");
-  names.insert(names.end(), {"host_to_device.pinned", "device_to_host.pinned"});
+  names.insert(names.end(), {"compute.fp32", "host_to_device.pinned", "device_to_host.pinned"});
   return {names};
 }
 

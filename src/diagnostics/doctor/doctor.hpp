@@ -30,6 +30,7 @@ struct Facts {
   bool in_container = false;
   bool in_wsl = false;
   std::vector<std::string> variables{};  // NAME=value for each set variable that affects CUDA
+  std::optional<Seconds> uptime{};
 };
 
 // Starts a worker, because opening a device file or a library can hang. Facts that the worker did not reach stay

@@ -69,7 +69,8 @@ Facts gather_facts(const node::Scope& scope) {
       .module_version = read_module_version(host),
       .in_container = host.exists("/.dockerenv") || host.exists("/run/.containerenv") || host.in_own_pid_namespace(),
       .in_wsl = lower_case(host.read("/proc/sys/kernel/osrelease").value_or("")).find("microsoft") != std::string::npos,
-      .variables = steering_variables()};
+      .variables = steering_variables(),
+      .uptime = host.uptime()};
   if (facts.in_wsl) facts.device_files.push_back({"/dev/dxg", host.exists("/dev/dxg") ? 0 : ENOENT});
 
   const auto work = [&](const process::Channel& channel) {

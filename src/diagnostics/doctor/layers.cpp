@@ -198,6 +198,15 @@ Look look_at_cuda(const Facts& /*facts*/, const Trial& trial) {
   return look;
 }
 
+// Just after boot, CUDA is not ready until the fabric manager has trained the links. Nothing is broken yet.
+bool is_fabric_starting(const Facts& facts, const Trial& trial) {
+  const auto has_failed = [](const node::Gpu& gpu) {
+    return gpu.health.fabric && gpu.health.fabric->state == node::FabricState::failed;
+  };
+  return trial.problem && trial.problem->cause == Cause::system_not_ready && facts.uptime &&
+         *facts.uptime < health::fabric_start_up && std::ranges::none_of(trial.gpus, has_failed);
+}
+
 }  // namespace
 
 Diagnosis diagnose(const Facts& facts, Trial trial) {
@@ -215,6 +224,16 @@ Diagnosis diagnose(const Facts& facts, Trial trial) {
   for (const auto& target : trial.targets) {
     if (!trial.problem && !trial.worked && target.problem && target.problem->blames_stack())
       trial.problem = target.problem;
+  }
+  if (is_fabric_starting(facts, trial)) {
+    const Problem starting{
+        ErrorKind::stopped,
+        fmt::format("CUDA is not ready yet, {} after boot: the NVSwitch fabric is probably still starting.",
+                    format_duration(*facts.uptime)),
+        "",
+        "Check again in a few minutes. If CUDA is still not ready then, make sure that nvidia-fabricmanager is "
+        "running."};
+    return {{check_for(checks::doctor_fabric, starting)}, starting};
   }
   const bool stack_failed = trial.problem && trial.problem->blames_stack();
   Diagnosis diagnosis{{}, trial.problem};

@@ -211,7 +211,7 @@ PcieLink NvmlDevice::link() const {
 
 Reading<double> NvmlDevice::threshold_celsius(nvml::Threshold threshold) const {
   auto absolute = ask<unsigned>(nvml_->temperature_threshold, handle_, threshold).map(scaled_by(1));
-  if (absolute.failed() || (absolute && *absolute > 0)) return absolute;
+  if (absolute.failed() || (absolute && *absolute > 0) || threshold == nvml::Threshold::target) return absolute;
 
   // From Ada on, NVML is moving to thresholds that are margins below a reference temperature. The reference is the
   // current temperature plus the current margin.
@@ -227,8 +227,10 @@ Reading<double> NvmlDevice::threshold_celsius(nvml::Threshold threshold) const {
 PowerAndCooling NvmlDevice::power_and_cooling() const {
   return {ask<unsigned>(nvml_->power_limit, handle_).map(divided_by(1000)),
           ask<unsigned>(nvml_->default_power_limit, handle_).map(divided_by(1000)),
-          threshold_celsius(nvml::Threshold::slowdown), threshold_celsius(nvml::Threshold::shutdown),
-          ask<unsigned>(nvml_->fan_percent, handle_).map(divided_by(100))};
+          threshold_celsius(nvml::Threshold::slowdown),
+          threshold_celsius(nvml::Threshold::shutdown),
+          ask<unsigned>(nvml_->fan_percent, handle_).map(divided_by(100)),
+          threshold_celsius(nvml::Threshold::target)};
 }
 
 Reading<std::uint64_t> NvmlDevice::ecc_errors(nvml::EccError kind) const {

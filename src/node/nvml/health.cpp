@@ -21,12 +21,10 @@ Reading<std::uint64_t> sum_over_links(const NvmlDevice& device, nvml::Field fiel
   return total;
 }
 
-// Which of the three counters a card has depends on its generation and its driver.
-Reading<std::uint64_t> read_recoveries(const NvmlDevice& device, const std::vector<NvLink>& links) {
+// Which of several counters a card has depends on its generation and its driver.
+Reading<std::uint64_t> largest_of(std::initializer_list<Reading<std::uint64_t>> counts) {
   Reading<std::uint64_t> most = unknown_for(nvml::Result::not_supported);
-  for (const auto& count : {device.field(nvml::Field::nvlink_recoveries).map(to_count),
-                            sum_over_links(device, nvml::Field::link_recoveries, links),
-                            sum_over_links(device, nvml::Field::blackwell_recoveries, links)}) {
+  for (const auto& count : counts) {
     if (count.failed()) return count;
     if (count && (!most || *count > *most)) most = count;
   }
@@ -34,10 +32,18 @@ Reading<std::uint64_t> read_recoveries(const NvmlDevice& device, const std::vect
 }
 
 Reading<NvLinks> read_nvlinks(const NvmlDevice& device) {
+  using enum nvml::Field;
   return device.nvlinks().map([&](const std::vector<NvLink>& links) {
+    const auto total = [&](nvml::Field field) -> Reading<std::uint64_t> {
+      return links.empty() ? unknown_for(nvml::Result::not_supported) : device.field(field).map(to_count);
+    };
+    const auto sum = [&](nvml::Field field) { return sum_over_links(device, field, links); };
     return NvLinks{static_cast<unsigned>(links.size()),
-                   static_cast<unsigned>(std::ranges::count_if(links, &NvLink::active)), read_recoveries(device, links),
-                   sum_over_links(device, nvml::Field::blackwell_failed_recoveries, links)};
+                   static_cast<unsigned>(std::ranges::count_if(links, &NvLink::active)),
+                   largest_of({total(nvlink_recoveries), sum(link_recoveries), sum(blackwell_recoveries)}),
+                   sum(blackwell_failed_recoveries),
+                   largest_of({total(nvlink_flit_crc_errors), total(nvlink_data_crc_errors), sum(link_crc_errors)}),
+                   largest_of({total(nvlink_replays), sum(link_replays)})};
   });
 }
 

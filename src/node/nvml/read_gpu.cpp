@@ -104,7 +104,9 @@ void read_gpu(const NvmlDevice& device, NvmlIndex index, const Topics& topics, c
     gpu.health.retired_pages = device.retired_pages();
     gpu.health.recovery = device.recovery();
     gpu.details.power.slowdown_celsius = device.threshold_celsius(nvml::Threshold::slowdown);
+    gpu.details.power.target_celsius = device.threshold_celsius(nvml::Threshold::target);
     gpu.modes.compute = device.compute_mode();
+    gpu.modes.virtualization = device.virtualization();
   });
   read(topics.faults, [&] {
     if (!topics.details) gpu.details.ecc.uncorrected = device.ecc_errors(nvml::EccError::uncorrected);

@@ -105,7 +105,7 @@ Work multiply_add(const MultiplyAdd<Real>& it, const Launch& launch) {
     if (multiply_add_chains(1, steps, it.factor, it.addend) != it.expected[1]) it.tally->bad += threads / fma_seeds;
   };
   const bool has_64_cores = card.major == 7 || (card.minor == 0 && (card.major == 6 || card.major == 8));
-  const double per_second = 1e6 * card.clock_megahertz * card.multiprocessors * (has_64_cores ? 64 : 128) * 4 /
+  const double per_second = 1e6 * card.running_megahertz() * card.multiprocessors * (has_64_cores ? 64 : 128) * 4 /
                             sizeof(Real) * card.compute_efficiency;
   return {run, Engine::kernel, static_cast<double>(threads * fma_chains * it.steps) / per_second};
 }

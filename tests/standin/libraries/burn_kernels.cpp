@@ -43,7 +43,7 @@ Work burn_round(const Arguments& given, const Launch& launch) {
   const double per_clock =
       (is_tensor(arguments.unit) ? 4096 : 64) * gpu.card.compute_efficiency * (has_sagged ? 0.5 : 1);
   const double seconds = arguments.steps * operations_per_step(path, arguments.unit) / per_clock /
-                         (1e6 * std::max(gpu.card.clock_megahertz, 1U));
+                         (1e6 * std::max(gpu.card.running_megahertz(), 1U));
   const auto traffic_bytes =
       launch.threads_per_block > burn_threads
           ? seconds / memory_seconds(gpu, 2.0 * static_cast<double>(launch.blocks)) + Traffic::tile_bytes

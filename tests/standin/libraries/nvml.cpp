@@ -164,7 +164,10 @@ EXPORTED nvmlDeviceGetTemperature(Device device, Sensor /*sensor*/, unsigned* ce
 }
 
 EXPORTED nvmlDeviceGetTemperatureThreshold(Device device, Threshold threshold, unsigned* celsius) {
-  return query(__func__, device, [&](const Subject&) { *celsius = threshold == Threshold::shutdown ? 95 : 89; });
+  return query(__func__, device, [&](const Subject& it) {
+    *celsius = threshold == Threshold::target ? it.card.target_celsius : threshold == Threshold::shutdown ? 95 : 89;
+    return *celsius > 0 ? Result::success : Result::not_supported;
+  });
 }
 
 EXPORTED nvmlDeviceGetClockInfo(Device device, Clock clock, unsigned* megahertz) {

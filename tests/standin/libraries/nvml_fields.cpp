@@ -29,6 +29,11 @@ std::optional<std::int64_t> field_of(const Subject& it, Field field, unsigned li
   const auto on_link = [link](unsigned count) { return link == 0 ? count : 0; };
   switch (field) {
     case Field::nvlink_recoveries: return given_if(now.nvlinks > 0 && !is_blackwell, now.nvlink_recoveries);
+    case Field::nvlink_flit_crc_errors: return given_if(now.nvlinks > 0 && it.card.major < 9, now.nvlink_crc_errors);
+    case Field::nvlink_data_crc_errors: return given_if(now.nvlinks > 0 && it.card.major < 9, 0);
+    case Field::nvlink_replays: return given_if(now.nvlinks > 0 && it.card.major < 9, now.nvlink_replays);
+    case Field::link_crc_errors: return given_if(has_link && it.card.major == 9, on_link(now.nvlink_crc_errors));
+    case Field::link_replays: return given_if(has_link && it.card.major == 9, on_link(now.nvlink_replays));
     case Field::link_recoveries: return given_if(has_link && !is_blackwell, on_link(now.nvlink_recoveries));
     case Field::blackwell_recoveries: return given_if(has_link && is_blackwell, on_link(now.nvlink_recoveries));
     case Field::blackwell_failed_recoveries:

@@ -108,6 +108,12 @@ TEST_CASE("our constants for links, the fabric and the topology have NVML's valu
   SAME_VALUE(TemperatureMargin{}.version, nvmlMarginTemperature_v1);
   SAME_VALUE(Field::nvlink_megabytes_per_second, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
   SAME_VALUE(Field::link_recoveries, NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY);
+  SAME_VALUE(Field::nvlink_flit_crc_errors, NVML_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL);
+  SAME_VALUE(Field::nvlink_data_crc_errors, NVML_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL);
+  SAME_VALUE(Field::nvlink_replays, NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL);
+  SAME_VALUE(Field::link_replays, NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY);
+  SAME_VALUE(Field::link_crc_errors, NVML_FI_DEV_NVLINK_ERROR_DL_CRC);
+  SAME_VALUE(Threshold::target, NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR);
   SAME_VALUE(Field::link_state, NVML_FI_DEV_NVLINK_GET_STATE);
   SAME_VALUE(link_asleep, NVML_NVLINK_STATE_SLEEP);
   SAME_VALUE(Field::shutdown_margin, NVML_FI_DEV_TEMPERATURE_SHUTDOWN_TLIMIT);
