@@ -37,7 +37,8 @@ endfunction()
 gpuinfo_test_program(unit gpuinfo_program)
 set_source_files_properties(unit/diagnostics/memtest/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON)
-foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history thinning vote process context)
+foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history thinning vote process context
+            secrets)
   gpuinfo_test(unit.${tag} unit_tests "[${tag}]")
 endforeach()
 if(GPUINFO_NVML_HEADER)
@@ -54,7 +55,7 @@ add_dependencies(cli_tests gpuinfo scripted_job linked_job static_job c10_cuda)
 target_compile_definitions(cli_tests PRIVATE GPUINFO_JOBS="$<TARGET_FILE_DIR:scripted_job>")
 foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot scale
             harness verdicts output kernel_log links peers jobs run run_process run_python burn burn_rates
-            endurance failures hangs)
+            run_files run_signals speed inflation endurance failures hangs)
   gpuinfo_test(cli.${tag} cli_tests "[${tag}]")
 endforeach()
 set_tests_properties(cli.hangs PROPERTIES RUN_SERIAL ON)

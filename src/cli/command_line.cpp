@@ -70,6 +70,10 @@ class Parser {
       note({ErrorKind::usage, fmt::format("{} is missing.", name), "",
             fmt::format("Usage: {}", synopsis_of(*result_.command))});
     }
+    if (const auto& given = parsed.results(); option.takes == Takes::file && !option.repeats &&
+                                              std::ranges::adjacent_find(given, std::not_equal_to{}) != given.end())
+      note({ErrorKind::usage, fmt::format("{} is given more than once, but takes only one file.", name), "",
+            where_to_look()});
     for (const auto& text : parsed.results()) {
       try {
         option.set(text);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
+#include "core/output_file.hpp"
 #include "node/survey.hpp"
 
 namespace gpuinfo::cli {
@@ -29,6 +30,8 @@ struct Invocation {
   // For --watch. A command shows every round but the last through show_round. The last round is its final report.
   std::function<void()> begin_rounds;
   std::function<void(const Report&)> show_round;
+
+  const OutputFile* opened_output = nullptr;  // null without --output FILE
 
   // The format from --format or --json, or else the one that the output file's extension suggests.
   [[nodiscard]] Format format() const;

@@ -32,10 +32,11 @@ report::TerminalStyle style_for(int descriptor, Color color) {
   return style;
 }
 
-void Output::open_file() {
+const OutputFile* Output::open_file() {
   if (invocation_.output_file == "-") stream_ = STDOUT_FILENO;
-  if (!invocation_.output_file || *invocation_.output_file == "-") return;
+  if (!invocation_.output_file || *invocation_.output_file == "-") return nullptr;
   file_.emplace(*invocation_.output_file).reserve_for_report();
+  return &*file_;
 }
 
 // Under --watch, each round is appended to a JSON or table file. The other formats hold one report, so are replaced.
@@ -90,8 +91,9 @@ void Output::show_round(const Report& report) {
 }
 
 int Output::show_final(Report report) {
-  // A usage error must not overwrite the report of an earlier run.
-  if (report.status() == report::Status::error && file_ && !file_has_rounds_ && file_->would_replace_a_file())
+  // A usage error, or a job that did not start, must not overwrite the report of an earlier run.
+  if ((report.status() == report::Status::error || report.keeps_earlier_files) && file_ && !file_has_rounds_ &&
+      file_->would_replace_a_file())
     file_.reset();
 
   const auto style = style_for(STDERR_FILENO, invocation_.color);
@@ -110,6 +112,7 @@ int Output::show_final(Report report) {
       complaints.clear();
       if (!report.error) report.error = closed.problem();
     } catch (const Error& error) {
+      if (report.job_exit_code == 0 && invocation_.output_file) report.job_exit_code = 4;
       complaints += report::render_verdict(report, style) + report::render_error(error.problem(), style);
       if (!report.error) report.error = error.problem();
     }

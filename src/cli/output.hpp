@@ -18,8 +18,8 @@ class Output {
   // `stream` is stdout, or stderr when `run` leaves stdout to the job.
   Output(const Invocation& invocation, int stream) : invocation_{invocation}, stream_{stream} {}
 
-  // Throws UsageError.
-  void open_file();
+  // Returns null if there is no --output file. Throws UsageError.
+  const OutputFile* open_file();
 
   void begin_rounds() { in_rounds_ = true; }
 

@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 
+#include <csignal>
+
 #include "cli/command_line.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "core/command_words.hpp"
 #include "driver/call_log.hpp"
 #include "process/signals.hpp"
 
@@ -36,7 +39,7 @@ int run_program(int argc, char** argv) {
   invocation.begin_rounds = [&] { output.begin_rounds(); };
   const auto completed = [&](Report report) {
     append(report.checks, line.warnings);
-    report.arguments = arguments;
+    report.arguments = without_secrets(arguments);
     report.detail = invocation.verbose ? Detail::verbose : Detail::summary;
     return report;
   };
@@ -47,7 +50,7 @@ int run_program(int argc, char** argv) {
   try {
     if (line.problem) throw_problem(*line.problem);
     invocation.scope.host.require_valid_root();
-    output.open_file();
+    invocation.opened_output = output.open_file();
     line.command->run(invocation, report);
   } catch (const std::exception& error) {
     report.error = problem_of(error);
@@ -55,8 +58,10 @@ int run_program(int argc, char** argv) {
   report.signal = interrupting_signal();
 
   if (invocation.log_calls) write_all(STDERR_FILENO, driver::call_totals());
+  const bool job_was_interrupted = report.job_signal == SIGINT;
   const int exit_code = output.show_final(completed(std::move(report)));
   process::reap_workers();
+  if (job_was_interrupted || interrupting_signal() == SIGINT) process::die_of_interrupt();
   return exit_code;
 }
 

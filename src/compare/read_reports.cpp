@@ -66,7 +66,7 @@ class Parsers {
   std::deque<std::future<std::vector<SavedReport>>> running_;
 };
 
-std::vector<std::string> files_of(const std::string& name) {
+std::vector<std::string> files_of(const std::string& name, std::vector<std::string>& skipped) {
   namespace fs = std::filesystem;
   std::error_code error;
   if (!fs::is_directory(name, error)) return {name};
@@ -79,6 +79,8 @@ std::vector<std::string> files_of(const std::string& name) {
       entry.disable_recursion_pending();
     } else if (extension == ".json" || extension == ".jsonl") {
       files.push_back(entry->path());
+    } else if (std::error_code ignored; !entry->is_directory(ignored) || entry->is_symlink(ignored)) {
+      skipped.push_back(entry->path());
     }
   }
   if (error) throw UsageError{fmt::format("The folder \"{}\" cannot be read.", name), error.message() + "."};
@@ -115,7 +117,7 @@ Collection read_reports(const std::vector<std::string>& names) {
   auto& reports = collection.reports;
   Parsers parsers{reports};
   for (const auto& given : names) {
-    for (const auto& name : files_of(given)) {
+    for (const auto& name : files_of(given, collection.skipped_files)) {
       if (is_own_output(name)) continue;
       InputFile file{name, largest_file_bytes};
       file.decompress_if_gzip();
@@ -124,10 +126,17 @@ Collection read_reports(const std::vector<std::string>& names) {
                          "Compare two snapshots with gpuinfo snapshot AFTER --baseline BEFORE.");
       }
       file.refuse_known_wrong_kinds("a JSON report");
-      split_reports(file, [&](Document document) { parsers.add(std::move(document)); }, collection.stray);
+      split_reports(
+          file,
+          [&](Document document) {
+            file.count_made(sizeof(SavedReport));
+            parsers.add(std::move(document));
+          },
+          collection.stray);
     }
   }
   parsers.finish();
+  std::ranges::sort(collection.skipped_files);
   if (reports.empty())
     throw UsageError{"There is no report to compare.", "The only input file is also the output file."};
   if (!std::ranges::all_of(reports, is_summary)) std::erase_if(reports, is_summary);

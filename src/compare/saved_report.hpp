@@ -70,6 +70,7 @@ struct StrayText {
 struct Collection {
   std::vector<SavedReport> reports;  // the earliest first; reports of equal time keep their input order
   StrayText stray;
+  std::vector<std::string> skipped_files;  // in a folder, and not named as reports are
 };
 
 // A folder stands for the .json and .jsonl files in it. A file may hold many reports, also behind the prefixes of srun,

@@ -1,9 +1,13 @@
 #include "core/output_file.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
+#include <algorithm>
+#include <array>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -76,19 +80,52 @@ bool write_to_stream(int stream, std::string_view bytes) {
   return true;
 }
 
+// The file that a name leads to, which need not exist. Nothing for an open descriptor, such as /dev/stdout or
+// /proc/self/fd/1, or for a loop of links.
+std::optional<std::filesystem::path> follow_links(const std::string& name) {
+  namespace fs = std::filesystem;
+  constexpr int most_links = 40;
+  std::error_code error;
+  auto path = fs::absolute(name, error);
+  for (int links = 0; links < most_links; ++links) {
+    const auto folder = fs::weakly_canonical(path.parent_path(), error);
+    if (error) return path;
+    if (struct statfs mount{}; statfs(folder.c_str(), &mount) == 0 && mount.f_type == PROC_SUPER_MAGIC)
+      return std::nullopt;
+    const auto next = fs::read_symlink(path, error);
+    if (error) return (folder / path.filename()).lexically_normal();
+    path = folder / next;
+  }
+  return std::nullopt;
+}
+
+bool is_open_as(int descriptor, const std::filesystem::path& path) {
+  struct stat named{};
+  struct stat open{};
+  return stat(path.c_str(), &named) == 0 && fstat(descriptor, &open) == 0 && is_same_file(named, open);
+}
+
+// As in `-o log >> log`.
+bool is_appended_to(const std::string& name) {
+  return std::ranges::any_of(std::array{STDOUT_FILENO, STDERR_FILENO}, [&](int descriptor) {
+    return is_open_as(descriptor, name) && (fcntl(descriptor, F_GETFL) & O_APPEND) != 0;
+  });
+}
+
 }  // namespace
 
 OutputFile::OutputFile(std::string name, Readers readers) : name_{std::move(name)}, readers_{readers} {
   std::error_code ignored;
   const auto status = std::filesystem::status(name_, ignored);
-  const bool is_stream =
-      exists(status) && (!is_regular_file(status) || name_.starts_with("/dev/std") || name_.starts_with("/dev/fd/"));
-  if (is_stream || name_.empty() || name_.ends_with('/')) {
+  const auto target = name_.empty() || name_.ends_with('/') ? std::nullopt : follow_links(name_);
+  if (!target || (exists(status) && !is_regular_file(status)) || is_appended_to(name_)) {
     stream_ = open_stream(name_);
     if (stream_) return;
   } else {
-    target_ = std::filesystem::weakly_canonical(std::filesystem::absolute(name_, ignored), ignored);
-    if (target_.empty()) target_ = name_;
+    target_ = *target;
+    if (const auto start = first_bytes(4); start.starts_with("\177ELF") || start.starts_with("#!"))
+      throw UsageError{fmt::format("\"{}\" is a program, and would be replaced.", name_), "",
+                       "Give the output another name."};
     if (target_ == report_path)
       throw UsageError{fmt::format("\"{}\" is also where --output writes the report.", name_), "",
                        "Give one of the two files another name."};
@@ -104,6 +141,23 @@ void OutputFile::reserve_for_report() const {
 bool OutputFile::would_replace_a_file() const {
   std::error_code ignored;
   return !stream_ && exists(target_, ignored);
+}
+
+bool OutputFile::is_named_by(const std::string& name) const {
+  std::error_code ignored;
+  return !stream_ && !name.empty() && (follow_links(name) == target_ || equivalent(target_, name, ignored));
+}
+
+bool OutputFile::is_a_standard_stream() const {
+  return !stream_ && (is_open_as(STDIN_FILENO, target_) || is_open_as(STDOUT_FILENO, target_) ||
+                      is_open_as(STDERR_FILENO, target_));
+}
+
+std::string OutputFile::first_bytes(std::size_t count) const {
+  const FileDescriptor file{stream_ ? -1 : open(target_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  std::string bytes(count, '\0');
+  if (file) bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.number(), bytes.data(), count), 0)));
+  return file || would_replace_a_file() ? bytes : "";
 }
 
 void OutputFile::fail() const {

@@ -16,14 +16,20 @@ class OutputFile {
  public:
   enum class Readers : std::uint8_t { as_usual, only_owner };
 
-  // Throws UsageError if the file could not be written, so that no work is done in vain. It waits for a FIFO's reader
-  // until the command is cancelled.
+  // Throws UsageError if the file is a program or could not be written, so that no work is done in vain. It waits for a
+  // FIFO's reader until the command is cancelled.
   explicit OutputFile(std::string name, Readers readers = Readers::as_usual);
 
   // From now on, opening this file as an input or as another output is refused, by whatever name.
   void reserve_for_report() const;
 
+  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool would_replace_a_file() const;
+
+  // These three are about the file that would be replaced, so for a device or a pipe they are false or empty.
+  [[nodiscard]] bool is_named_by(const std::string& name) const;
+  [[nodiscard]] bool is_a_standard_stream() const;
+  [[nodiscard]] std::string first_bytes(std::size_t count) const;  // zeros, if the file may not be read
 
   // Keeps the old file's owner and mode. Throws InternalError, and then leaves the old file alone.
   void replace(std::string_view contents) const;

@@ -80,6 +80,9 @@ struct Report {
   std::optional<int> signal;
   std::optional<int> job_exit_code;  // set by `run`; overrides the exit code that the status would give
 
+  std::optional<int> job_signal;
+  bool keeps_earlier_files = false;  // it says too little to replace an earlier report
+
   // For the terminal and the page only.
   Detail detail = Detail::summary;  // the terminal's
   std::string banner;

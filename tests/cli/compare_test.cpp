@@ -267,4 +267,14 @@ TEST_CASE("a third report does not hide what two of one GPU show", "[compare]") 
   CHECK_THAT(run_gpuinfo("compare tests/data/snapshots/leak.pickle", {}).err, has("--baseline"));
 }
 
+TEST_CASE("the files of a folder that were not read are named", "[compare]") {
+  const Folder folder;
+  folder.write("a.json", node_report(1).dump());
+  folder.write("b.json", node_report(2).dump());
+  const auto skipped = folder.write("c.txt", node_report(3).dump());
+  const auto run = run_gpuinfo("compare --json " + folder.path(), {});
+  CHECK(run.json().at("skipped_files") == Json::array({skipped}));
+  CHECK_THAT(run_gpuinfo("compare " + folder.path(), {}).out, has("c.txt"));
+}
+
 }  // namespace testing

@@ -2,9 +2,15 @@
 
 namespace testing {
 
-TEST_CASE("info fits 80 columns and needs only NVML", "[inspection]") {
+TEST_CASE("info gives a pipe a card's whole name", "[inspection]") {
+  const std::string name = "NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition";
+  CHECK_THAT(Simulated{one_gpu(R"("name": ")" + name + '"')}.table("info").out, has(name.substr(7)));
+}
+
+TEST_CASE("info fits a terminal of 80 columns, and needs only NVML", "[inspection]") {
   for (const auto* scenario : {"eight-gpus", "mixed-cards", "mig", "unified-memory", "lost-gpu"}) {
-    const auto lines = lines_of(Simulated{scenario}.table("").out);
+    const auto lines =
+        lines_of(Simulated{scenario}.shell("script -qc 'stty cols 80 -onlcr; $GPUINFO --color never' /dev/null").out);
     CHECK_THAT(lines.at(0), has("-simulated"));
     for (std::size_t i = 0; i < lines.size() && (i < 2 || !lines[i].empty()); ++i) CHECK(lines[i].size() <= 80);
   }

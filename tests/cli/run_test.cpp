@@ -149,14 +149,23 @@ TEST_CASE("--max-peak passes only what it has measured", "[run]") {
   CHECK(gate(scripted("gpu spike=4097")) == 1);
   CHECK(gate(scripted("gpu spike=99999")) == 1);
   CHECK(gate(scripted("gpu spike=4097 exit=7")) == 7);
-  CHECK(gate("true") == 0);
+  CHECK(gate(scripted("gpu")) == 0);
+  CHECK(gate("true") == 4);
   CHECK(gate(built_job("static_job")) == 4);
   const Folder folder;
-  std::filesystem::create_symlink("/bin/true", folder / "srun");
-  CHECK(gate(folder / "srun") == 4);
-  CHECK(gate("sh -c '" + (folder / "srun") + "; true'") == 4);
-  CHECK(gate("env -u LD_PRELOAD " + scripted("gpu spike=8192")) == 4);
-  CHECK(gate("env -u LD_PRELOAD " + scripted("gpu hold=8192 sleep=1500")) == 1);
+  const auto gate_after = [&](const std::string& step) {
+    return gate("sh -c '" + scripted("gpu spike=1; ") + step + "'");
+  };
+  for (const std::string program : {"srun", "qsub", "bsub", "ray", "nvidia-modprobe"}) {
+    std::filesystem::create_symlink("/bin/true", folder / program);
+    CHECK(gate_after("env -i " + folder / program) == (program == "nvidia-modprobe" ? 0 : 4));
+  }
+  const auto over_limit = scripted("gpu spike=8192");
+  CHECK(gate_after("env -u LD_PRELOAD " + over_limit) == 1);
+  CHECK(gate_after("LD_PRELOAD=libm.so.6 " + over_limit) == 1);
+  CHECK(gate_after(R"(awk "BEGIN { system(\")" + over_limit + R"(\") }")") == 1);
+  CHECK(gate_after("rm -r $TMPDIR/*; " + over_limit) == 4);
+  CHECK(gate_after("rm -r $TMPDIR/*; " + scripted("gpu hold=8192 sleep=1500")) == 1);
   CHECK(gate("sh -c '" + scripted("sleep=300 gpu spike=8192 &'")) == 1);
   CHECK(Watched{Simulated{"no-driver"}, "--max-peak 4MiB", "true"}.exit_code == 4);
 }
@@ -188,6 +197,7 @@ TEST_CASE("a recording of format 1 from a real job still opens, with all three v
   CHECK(run.json().at("job").at("exit_code") == 1);
   const auto gpu = run.device();
   CHECK(gpu.at("ledger").at("total_bytes") == 85001764864);
+  CHECK(run_gpuinfo("snapshot --device-memory 40GiB tests/data/recordings/1/leak.gpuinfo", {}).exit_code == 2);
   CHECK(gpu.at("out_of_memory").back().at("live_bytes") == 84358203392);
   CHECK(gpu.at("pytorch").at("peak_requested_bytes") == 79512019000);
   const auto failure = gpu.at("pytorch").at("out_of_memory").at(0);

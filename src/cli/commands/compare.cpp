@@ -1,5 +1,7 @@
 #include "compare/compare.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
@@ -7,6 +9,7 @@
 #include "cli/views/compare.hpp"
 #include "cli/views/compare_pictures.hpp"
 #include "core/checks/compare.hpp"
+#include "core/text.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -18,8 +21,18 @@ struct CompareSettings {
   double tolerance = 0.05;
 };
 
+Check check_skipped(const std::vector<std::string>& files) {
+  constexpr std::ptrdiff_t most_named = 10;
+  const auto named = std::min(std::ssize(files), most_named);
+  return {
+      checks::compare_skipped_files, CheckStatus::skip,
+      fmt::format("Left out {} whose name does not end in .json or .jsonl: {}{}.", format_count(files.size(), "file"),
+                  join({files.begin(), files.begin() + named}, ", "), named < std::ssize(files) ? " and others" : ""),
+      "To read such a file, name it on the command line."};
+}
+
 void run_compare(const CompareSettings& settings, const Invocation& invocation, Report& report) {
-  const auto [reports, stray] = compare::read_reports(settings.files);
+  const auto [reports, stray, skipped_files] = compare::read_reports(settings.files);
   const auto groups = compare::group_runs(reports);
   const bool is_for_page = invocation.format() == Format::html;
   Record pictures;
@@ -33,6 +46,8 @@ void run_compare(const CompareSettings& settings, const Invocation& invocation, 
     if (is_for_page) pictures = pictures_of(fleet);
   }
   if (is_for_page) report.body.append(sources_of(reports), Detail::page).append(pictures, Detail::page);
+  report.body.add_data("skipped_files", List{{skipped_files.begin(), skipped_files.end()}});
+  if (!skipped_files.empty()) report.checks.push_back(check_skipped(skipped_files));
   if (stray.lines > 0) {
     report.checks.push_back({checks::compare_stray_text, stray.weight,
                              fmt::format("The input has {} outside any JSON report, such as: {}",

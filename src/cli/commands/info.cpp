@@ -17,7 +17,6 @@ void run_info(const Invocation& invocation, Report& report) {
       {.memory = true, .load = true, .modes = verbose, .details = verbose, .faults = true, .cuda = verbose});
   add_node(report, node);
   report.banner = banner(node.versions);
-  report.overview.width_in_a_pipe = 80;
 
   for (const auto& gpu : node.gpus) {
     const auto fault = gpu.problem ? std::nullopt : health::check_at_a_glance(gpu);

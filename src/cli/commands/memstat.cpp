@@ -19,7 +19,18 @@ struct MemstatSettings {
   std::optional<SizeOrShare> required_free;
   std::optional<Seconds> watch_interval;
   std::optional<std::uint64_t> rounds;
+  bool full_commands = false;
 };
+
+node::Node with_commands_as_asked(node::Node node, const MemstatSettings& settings) {
+  if (!settings.full_commands) return node;
+  for (auto* gpu : all_with_instances(node.gpus)) {
+    for (auto& holder : gpu->holders) holder.command = holder.full_command;
+    if (!gpu->processes) continue;
+    for (auto& process : *gpu->processes) process.host.command = process.host.full_command;
+  }
+  return node;
+}
 
 void add_round(const MemstatSettings& settings, const node::Node& node, const Invocation& invocation,
                const node::ProcessHistory* history, Report& report) {
@@ -65,8 +76,9 @@ void add_round(const MemstatSettings& settings, const node::Node& node, const In
 void run_memstat(const MemstatSettings& settings, const Invocation& invocation, Report& report) {
   if (!settings.watch_interval) {
     if (settings.rounds) throw UsageError{"--count needs --watch."};
-    add_round(settings, node::survey(invocation.scope, {.memory = true, .processes = true}), invocation, nullptr,
-              report);
+    add_round(settings,
+              with_commands_as_asked(node::survey(invocation.scope, {.memory = true, .processes = true}), settings),
+              invocation, nullptr, report);
     return;
   }
   invocation.begin_rounds();
@@ -78,7 +90,7 @@ void run_memstat(const MemstatSettings& settings, const Invocation& invocation, 
     report = Report{report.command};
     report.banner =
         fmt::format("{} at {}, every {}", report.host, report.time, format_duration(*settings.watch_interval));
-    const auto& node = watch.next_round();
+    const auto node = with_commands_as_asked(watch.next_round(), settings);
     history.add_round(node, since_start.elapsed());
     add_round(settings, node, invocation, &history, report);
     if (round == settings.rounds || interrupting_signal()) break;
@@ -95,21 +107,24 @@ void run_memstat(const MemstatSettings& settings, const Invocation& invocation, 
 
 Command memstat_command() {
   auto settings = std::make_shared<MemstatSettings>();
-  return {"memstat",
-          "Account for each GPU's memory, process by process",
-          "Shows where each GPU's memory went: total = reserved + processes + unattributed + free. If much of the "
-          "memory belongs to no listed process, it names the likely cause. It creates no CUDA context, so it does not "
-          "change what it measures.",
-          {gpu_memory(value("--require-free", "SIZE",
-                            "Fail unless each GPU has this much memory free: a size, or a percentage of its total",
-                            settings->required_free, parse_size_or_share)),
-           value("--watch", "INTERVAL", "Repeat at this interval, and show each process's peak and growth",
-                 settings->watch_interval, parse_duration),
-           count("--count", "End the watch after N rounds", settings->rounds, 1,
-                 std::numeric_limits<std::uint64_t>::max())},
-          {{"memstat --watch 2s", "Watch for a leak"},
-           {"memstat -q --require-free 70GiB -d 0", "Gate a script on free memory"}},
-          with_settings(settings, run_memstat)};
+  return {
+      "memstat",
+      "Account for each GPU's memory, process by process",
+      "Shows where each GPU's memory went: total = reserved + processes + unattributed + free. If much of the "
+      "memory belongs to no listed process, it names the likely cause. It creates no CUDA context, so it does not "
+      "change what it measures.",
+      {gpu_memory(value("--require-free", "SIZE",
+                        "Fail unless each GPU has this much memory free: a size, or a percentage of its total",
+                        settings->required_free, parse_size_or_share)),
+       value("--watch", "INTERVAL", "Repeat at this interval, and show each process's peak and growth",
+             settings->watch_interval, parse_duration),
+       count("--count", "End the watch after N rounds", settings->rounds, 1, std::numeric_limits<std::uint64_t>::max()),
+       flag("--full-commands",
+            "Show whole command lines, not only each program and its script. Likely secrets are masked",
+            settings->full_commands)},
+      {{"memstat --watch 2s", "Watch for a leak"},
+       {"memstat -q --require-free 70GiB -d 0", "Gate a script on free memory"}},
+      with_settings(settings, run_memstat)};
 }
 
 }  // namespace gpuinfo::cli

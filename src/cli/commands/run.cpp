@@ -9,6 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
+#include "cli/job_files.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
@@ -71,13 +72,17 @@ void refuse_bad_selection(const node::Scope& scope) {
   }
 }
 
-job::record::Watched watch_command(const RunSettings& settings, const node::Scope& scope, Report& report) {
+job::record::Watched watch_command(const RunSettings& settings, const Invocation& invocation, Report& report) {
+  const auto& scope = invocation.scope;
+  report.keeps_earlier_files = true;
   refuse_bad_selection(scope);
   if (interrupting_signal()) throw StoppedError{"gpuinfo was interrupted before it started the job."};
   const auto on_end = [&](const job::model::JobOutcome& job, int start_errno) {
-    // With --max-peak, exit 4 until the peak has been checked, so that a crash before then is not a pass.
-    report.job_exit_code = job.exit_code == 0 && settings.max_peak ? 4 : job.exit_code.value_or(0);
-    exit_on_crash_with(*report.job_exit_code);
+    report.keeps_earlier_files = start_errno != 0;
+    report.job_signal = job.signal;
+    // Exit 4 until the peak has been checked and the files are written, so that a failure before then is not a pass.
+    report.job_exit_code = job.exit_code == 0 && (settings.max_peak || settings.save) ? 4 : job.exit_code.value_or(0);
+    exit_on_crash_with(job.exit_code == 0 && invocation.output_file ? 4 : *report.job_exit_code);
     report.body.add_data("job", job_fields(job));
     report.checks.push_back(check_job(job, start_errno));
     report.success = report.checks.back().message;
@@ -95,13 +100,13 @@ job::record::Watched watch_process(pid_t pid, const node::Scope& scope, Report& 
   return watched;
 }
 
-// --max-peak for a job that was seen on no GPU. It passes only if the whole job was traced, since an untraced process
-// may have used a GPU unseen.
-Check check_gate_without_gpus(const job::diagnose::RunProfile& profile, bool has_driver) {
-  if (has_driver && !profile.has_gap(job::model::View::driver) && !profile.run.job.was_attached_to)
-    return {checks::run_peak, CheckStatus::pass, "The job asked for no GPU memory."};
+// A job's GPU work can go on out of sight, as behind a scheduler or a daemon. So a gate that saw none has verified
+// nothing.
+Check check_gate_without_gpus() {
   return {checks::run_peak, CheckStatus::incomplete,
-          "The peak is not known, so --max-peak cannot be checked: the job could not be watched."};
+          "The job was not seen on any selected GPU, so --max-peak has checked nothing.",
+          "If a launcher, a container or a server does the GPU work, put gpuinfo run directly in front of the program "
+          "that uses the GPU."};
 }
 
 // What gpuinfo's own checks add to the job's outcome.
@@ -114,11 +119,12 @@ struct RunVerdict {
   }
 
   [[nodiscard]] int exit_code_after_success(FailOn fail_on) const {
-    if (gate == CheckStatus::incomplete) return 4;
+    if (gate == CheckStatus::incomplete || lost_recording) return 4;
     return gate == CheckStatus::fail || (warns && fail_on == FailOn::warn) ? 1 : 0;
   }
 
   bool warns = false;
+  bool lost_recording = false;
   CheckStatus gate = CheckStatus::pass;  // of --max-peak
   std::optional<std::string> first_gpu_to_run_out{};
 };
@@ -162,28 +168,41 @@ RunVerdict add_gpus(const job::diagnose::RunProfile& profile, const RunSettings&
   return verdict;
 }
 
+std::optional<Problem> try_to_save(const job::model::RunRecording& recording, const OutputFile& file) {
+  try {
+    refuse_all_but_a_recording(file);  // the job may have made the file meanwhile
+    file.replace(job::formats::serialize(recording));
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.problem();
+  }
+}
+
 void run_job(const RunSettings& settings, const Invocation& invocation, Report& report) {
   if (settings.command.empty() == !settings.pid) {
     throw UsageError{settings.pid ? "Give either --pid or a command." : "COMMAND is missing.", "",
                      "Usage: gpuinfo run [OPTIONS] -- COMMAND..., or gpuinfo run --pid PID"};
   }
   std::optional<OutputFile> saved;
-  if (settings.save) saved.emplace(*settings.save, OutputFile::Readers::only_owner);
+  if (settings.save) {
+    refuse_all_but_a_recording(saved.emplace(*settings.save, OutputFile::Readers::only_owner));
+    refuse_file_of_job(*saved, settings.command);
+  }
+  if (invocation.opened_output != nullptr && !settings.pid)
+    refuse_file_of_job(*invocation.opened_output, settings.command);
   report.only_findings = !invocation.verbose;
   auto [recording, versions] = settings.pid ? watch_process(static_cast<pid_t>(*settings.pid), invocation.scope, report)
-                                            : watch_command(settings, invocation.scope, report);
+                                            : watch_command(settings, invocation, report);
   if (versions) add_versions(report, *versions);
   append(report.checks, checks_of_views(recording));
-  try {
-    if (saved) saved->replace(job::formats::serialize(recording));
-  } catch (const Error& error) {
-    report.checks.push_back(check_for(checks::run_save, error.problem()));
-  }
+  const auto unsaved = saved && !report.keeps_earlier_files ? try_to_save(recording, *saved) : std::nullopt;
+  if (unsaved) report.checks.push_back(check_for(checks::run_save, *unsaved));
 
   const job::diagnose::RunProfile profile{std::move(recording)};
   auto verdict = add_gpus(profile, settings, invocation, report);
+  verdict.lost_recording = unsaved.has_value();
   if (settings.max_peak && profile.run.gpus.empty()) {
-    auto gate = check_gate_without_gpus(profile, versions.has_value());
+    auto gate = check_gate_without_gpus();
     verdict.gate = gate.status;
     report.checks.push_back(std::move(gate));
   }

@@ -67,6 +67,24 @@ Check check_empty(const std::string& file, const SnapshotSettings& settings) {
                       settings.files.size() > 1 ? file + ' ' : "")};
 }
 
+std::uint64_t held_at_peak(const job::diagnose::Analysis& analysis) {
+  return std::max({analysis.peak_reserved_bytes.value_or(0), analysis.peak_requested_bytes.value_or(0),
+                   analysis.at_end.reserved_bytes.value_or(0), analysis.at_end.requested_bytes});
+}
+
+std::uint64_t held_at_peak(const job::diagnose::GpuAnalysis& analysis) {
+  auto bytes = analysis.ledger ? analysis.ledger->total_bytes : analysis.gpu->outside.peak_used_bytes.value_or(0);
+  for (const auto& process : analysis.pytorch) bytes = std::max(bytes, held_at_peak(process.analysis));
+  return bytes;
+}
+
+void refuse_smaller_card(const SnapshotSettings& settings, std::uint64_t held_bytes) {
+  if (held_bytes <= settings.device_bytes.value_or(held_bytes)) return;
+  throw UsageError{
+      fmt::format("--device-memory is less than the {} that the job had reserved.", format_bytes(held_bytes)), "",
+      "Give the size of the card that the job ran on. To hold the job to a limit, use --max-peak."};
+}
+
 // Adds the file's devices to the report, and returns a footprint for each.
 std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::model::RunRecording run,
                                                const SnapshotSettings& settings,
@@ -92,6 +110,7 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   for (int place = 0; std::cmp_less(place, numbers.size()); ++place) {
     if (std::ranges::count(chosen, numbers[static_cast<std::size_t>(place)]) == 0) continue;
     const auto analysis = analyze(profile, place, resolution);
+    refuse_smaller_card(settings, held_at_peak(analysis));
     auto& device =
         report.devices.emplace_back(report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution}));
     device.checks = checks_of(judge_gpu(profile, analysis, settings.max_peak),
@@ -132,9 +151,7 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   std::vector<job::diagnose::Footprint> footprints;
   for (const int index : invocation.scope.selection.choose_numbers(present)) {
     const auto analysis = analyze(profile, index, settings.device_bytes, {}, resolution);
-    if (const auto peak = analysis.peak_reserved_bytes.value_or(0); peak > settings.device_bytes.value_or(peak))
-      throw UsageError{
-          fmt::format("--device-memory is less than the {} that the job had reserved.", format_bytes(peak))};
+    refuse_smaller_card(settings, held_at_peak(analysis));
     const Unknown unrecorded{"the file does not record it"};
     auto& device = report.devices.emplace_back(DeviceReport{index, unrecorded, unrecorded, unrecorded});
     if (is_rank) device.file = file;

@@ -24,7 +24,8 @@ Record error_row(const memtest::WordError& error) {
       .add("expected", "Expected", format_hex(error.mismatch.expected))
       .add("actual", "Actual", format_hex(error.mismatch.actual))
       .add_data("mask", format_hex(error.mismatch.expected ^ error.mismatch.actual))
-      .add_data("test", error.test)
+      .add("test", "Test", error.test)
+      .shown_at(Detail::verbose)
       .add("kind", "Kind", name_of(error.kind));
   if (error.reread) row.add_data("reread", format_hex(*error.reread));
   if (error.partner_word) row.add_data("partner_offset", offset_text(*error.partner_word));
@@ -95,8 +96,7 @@ Record diagnosis_fields(const memtest::Result& result) {
       .draw("Errors by bit", {by_bit})
       .draw(fmt::format("Errors by region of {}", format_bytes(region_words * word_bytes)), {by_address})
       .show("First bad words", bad_word_table(outcome.errors))
-      .add("errors", "First errors", error_table(outcome.errors))
-      .shown_at(Detail::verbose);
+      .add_data("errors", error_table(outcome.errors));
 }
 
 Record on_chip_fields(memtest::OnChip memory, const memtest::OnChipFindings& found) {

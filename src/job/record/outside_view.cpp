@@ -44,10 +44,10 @@ bool descends_from(pid_t pid, pid_t ancestor) {
   return pid == ancestor;
 }
 
-model::Holder holder_of(const node::GpuProcess& process) {
+model::Holder holder_of(const node::GpuProcess& process, bool is_of_job) {
   const auto& host = process.host;
   return {host.pid, process.used_bytes.value_or(0), host.name.value_or(""), host.user.value_or(""),
-          host.command.value_or("")};
+          (is_of_job ? host.full_command : host.command).value_or("")};
 }
 
 // Records each process's peak, and drops the smallest process when there are too many.
@@ -134,8 +134,9 @@ void OutsideView::add_sample(Seconds start, const node::Gpu& gpu, const node::Gp
   if (gpu.memory.free_bytes) now.free_bytes = *gpu.memory.free_bytes;
   std::optional<std::uint64_t> used;
   for (const auto& process : *gpu.processes) {
-    const auto holder = holder_of(process);
-    if (!is_of_job(process.host)) {
+    const bool is_own = is_of_job(process.host);
+    const auto holder = holder_of(process, is_own);
+    if (!is_own) {
       remember(sampled.neighbours, holder);
       now.others.push_back(holder);
       continue;

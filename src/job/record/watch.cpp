@@ -6,7 +6,9 @@
 #include <fmt/format.h>
 
 #include "core/cancellation.hpp"
+#include "core/command_words.hpp"
 #include "core/text.hpp"
+#include "job/inject/executables.hpp"
 #include "job/record/outside_view.hpp"
 #include "job/record/pytorch_view.hpp"
 #include "job/record/symbols.hpp"
@@ -59,7 +61,8 @@ class CommandWatch {
     const Stopwatch since_start;
     process::ChildCommand command{{plan_.words,
                                    [&] {
-                                     if (workspace_) workspace_->enter_job(plan_.with_pytorch_view);
+                                     if (workspace_)
+                                       workspace_->enter_job(plan_.words.front(), plan_.with_pytorch_view);
                                    },
                                    [&] {
                                      if (workspace_) workspace_->remove();
@@ -69,8 +72,9 @@ class CommandWatch {
     while (!command.ending()) attend(command);
 
     const auto ending = command.ending().value_or(process::ChildCommand::Ending{});
-    run_.job = {plan_.words,          static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
-                since_start.elapsed()};
+    run_.job = {
+        without_secrets(plan_.words), static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
+        since_start.elapsed()};
     plan_.on_end(run_.job, ending.start_errno);
     if (ending.start_errno != 0) return {{run_.job}};
     if (driver_) guarded(model::View::driver, [&] { driver_->end_dead_processes(); });
@@ -173,6 +177,7 @@ Watched watch_process(pid_t pid, const node::Scope& scope) {
   const auto words = node::Host{}.read(fmt::format("/proc/{}/cmdline", pid)).value_or("");
   for (const auto word : split(words, '\0')) run.job.command.emplace_back(word);
   if (run.job.command.back().empty()) run.job.command.pop_back();
+  run.job.command = without_secrets(run.job.command);
 
   GpuList gpus;
   OutsideView outside{scope, pid, gpus, nullptr};

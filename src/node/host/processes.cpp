@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "core/command_words.hpp"
 #include "core/heartbeat.hpp"
 #include "core/text.hpp"
 
@@ -46,17 +47,22 @@ Reading<std::string> read_user(const Host& host, std::uint32_t pid) {
 
 Reading<std::string> read_text(const Host& host, std::uint32_t pid, std::string_view name) {
   auto text = host.read(proc_file(pid, name)).value_or("").substr(0, longest_command);
-  std::ranges::replace(text, '\0', ' ');
-  if (trim(text).empty()) return Unknown{fmt::format("the process's {} file is empty or cannot be read", name)};
-  return std::string{trim(text)};
+  text.erase(text.find_last_not_of(std::string_view{"\0 \n", 3}) + 1);
+  if (text.empty()) return Unknown{fmt::format("the process's {} file is empty or cannot be read", name)};
+  return text;
 }
 
 HostProcess describe(const Host& host, std::uint32_t pid) {
-  return {pid, read_text(host, pid, "comm"), read_user(host, pid), read_text(host, pid, "cmdline")};
+  const auto words = read_text(host, pid, "cmdline").map([](const std::string& text) {
+    const auto parts = split(text, '\0');
+    return Words{parts.begin(), parts.end()};
+  });
+  return {pid, read_text(host, pid, "comm"), read_user(host, pid), words.map(program_and_script),
+          words.map([](const Words& all) { return join(without_secrets(all), " "); })};
 }
 
 HostProcess absent(std::uint32_t pid, const char* reason) {
-  return {pid, Unknown{reason}, Unknown{reason}, Unknown{reason}};
+  return {pid, Unknown{reason}, Unknown{reason}, Unknown{reason}, Unknown{reason}};
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ struct HostProcess {
   std::uint32_t pid = 0;
   Reading<std::string> name{};
   Reading<std::string> user{};
-  Reading<std::string> command{};
+  Reading<std::string> command{};       // only the program and its script
+  Reading<std::string> full_command{};  // with its secrets masked
 };
 
 // Looks up a PID that the driver reported. It never takes the name of an unrelated process with the same number.

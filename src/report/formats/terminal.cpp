@@ -52,9 +52,8 @@ class Page {
 
   void table(const Table& table, std::size_t indent) {
     if (table.rows.empty() && !table.when_empty.empty()) line(indent, printable(table.when_empty));
-    const bool in_a_pipe = style_.width == TerminalStyle{}.width;
     bool heading = true;
-    for (const auto& row : lay_out(table, in_a_pipe ? table.width_in_a_pipe : room_after(indent), detail_)) {
+    for (const auto& row : lay_out(table, room_after(indent), detail_)) {
       line(indent, std::exchange(heading, false) ? paint(Ink::bold, row) : row);
     }
   }

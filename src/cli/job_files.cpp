@@ -1,0 +1,49 @@
+#include "cli/job_files.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "job/formats/run_recording.hpp"
+
+namespace gpuinfo::cli {
+namespace {
+
+// The word itself, and what it may hold: --config=FILE, -oFILE, @FILE, FILE::test, -m MODULE, or a shell's script.
+Words possible_files_in(const std::string& word) {
+  Words names{word};
+  if (const auto equals = word.find('='); equals != std::string::npos) names.push_back(word.substr(equals + 1));
+  if (word.size() > 2 && word[0] == '-' && word[1] != '-') names.push_back(word.substr(2));
+  auto parts = word;
+  std::ranges::replace_if(parts, [](char c) { return contains("=,:;@<>|&()'\"\t\n", {&c, 1}); }, ' ');
+  for (auto& part : words_of(parts)) {
+    names.push_back(part);
+    std::ranges::replace(part, '.', '/');
+    names.push_back(part + ".py");
+  }
+  return names;
+}
+
+}  // namespace
+
+void refuse_file_of_job(const OutputFile& output, const Words& command) {
+  const auto refusal = [&](std::string_view what) {
+    return UsageError{fmt::format("\"{}\" is {}, and would be replaced.", output.name(), what), "",
+                      "Give gpuinfo's output another name."};
+  };
+  if (output.is_a_standard_stream()) throw refusal("the job's input or output");
+  for (const auto& word : command) {
+    if (std::ranges::any_of(possible_files_in(word), [&](const std::string& name) { return output.is_named_by(name); }))
+      throw refusal("a file that the job's command names");
+  }
+}
+
+void refuse_all_but_a_recording(const OutputFile& output) {
+  const auto start = output.first_bytes(job::formats::run_recording_start.size());
+  if (start.empty() || start == job::formats::run_recording_start) return;
+  throw UsageError{fmt::format("\"{}\" is not a recording, so --save does not replace it.", output.name()), "",
+                   "Name a new file, as in: gpuinfo run --save job.gpuinfo -- COMMAND"};
+}
+
+}  // namespace gpuinfo::cli

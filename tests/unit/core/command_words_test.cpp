@@ -1,0 +1,51 @@
+#include "core/command_words.hpp"
+
+#include "core/text.hpp"
+#include "support/catch.hpp"
+
+namespace gpuinfo {
+namespace {
+
+std::string masked(const std::string& command_line) {
+  return join(without_secrets(words_of(command_line)), " ");
+}
+
+}  // namespace
+
+TEST_CASE("a credential is masked wherever a command line has it", "[secrets]") {
+  CHECK(masked("serve --api-key=abc --port 80") == "serve --api-key=*** --port 80");
+  CHECK(masked("serve --api-key abc --port 80") == "serve --api-key *** --port 80");
+  CHECK(masked("train --hf_token abc db.password=abc --apiKey=abc") ==
+        "train --hf_token *** db.password=*** --apiKey=***");
+  CHECK(masked("env AWS_SECRET_ACCESS_KEY=abc WANDB_API_KEY=abc x") ==
+        "env AWS_SECRET_ACCESS_KEY=*** WANDB_API_KEY=*** x");
+  CHECK(masked("x --db=postgres://ann:a@c@db.example/jobs") == "x --db=postgres://***@db.example/jobs");
+  CHECK(masked("x https://a.example/f?v=1&sig=abc&b=2") == "x https://a.example/f?v=1&sig=***&b=2");
+  CHECK(masked("curl -u ann:abc") == "curl -u ***");
+  CHECK(masked("x hf_" + std::string(34, 'a')) == "x ***");
+  CHECK(without_secrets({"curl", "-H", "Authorization: Bearer abc"}).back() == "Authorization: ***");
+  CHECK(without_secrets({"--password=two words"}).back() == "--password=***");
+  CHECK(without_secrets({"sh", "-c", "TOKEN=abc x --password 'a b' --steps 3"}).back() ==
+        "TOKEN=*** x --password '***' --steps 3");
+  CHECK(without_secrets({R"({"api_key": "abc", "steps": 3})"}).back() == R"({"api_key": "***", "steps": 3})");
+}
+
+TEST_CASE("what only sounds like a credential is kept", "[secrets]") {
+  for (const auto* line :
+       {"x --max-tokens 512 --tokenizer gpt2", "x --eos-token </s>", "x --password-file /run/pw",
+        "x hf_cache_for_large_models", "python -u train.py", "x https://a.example/b@c", "x --use-token --fast"})
+    CHECK(masked(line) == line);
+}
+
+TEST_CASE("of another process, only the program and its script are shown", "[secrets]") {
+  const auto shown = [](const char* line) { return program_and_script(words_of(line)); };
+  CHECK(shown("python3 -u train.py --data /home/ann/private") == "python3 train.py");
+  CHECK(shown("/venv/bin/python -m vllm.api --api-key abc") == "/venv/bin/python -m vllm.api");
+  CHECK(shown("torchrun --nproc-per-node 8 train.py abc") == "torchrun train.py");
+  CHECK(shown("python -c print(1)") == "python");
+  CHECK(shown("./miner abc") == "./miner");
+  CHECK(program_and_script({"worker: --key abc"}) == "worker:");
+  CHECK(program_and_script({}).empty());
+}
+
+}  // namespace gpuinfo
