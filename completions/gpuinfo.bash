@@ -40,7 +40,7 @@ _gpuinfo() {
     _gpuinfo_offer -d --device --format --json -o --output --timeout --hang-timeout --fail-on --color -v --verbose -q --quiet --log-calls --host-root -V --version -h --help
     case $command in
         devices) _gpuinfo_offer --sort --pick --min-free --expect-gpus --topology --selectors ;;
-        memstat) _gpuinfo_offer --require-free --watch --count ;;
+        memstat) _gpuinfo_offer --require-free --watch --count --full-commands ;;
         memtest) _gpuinfo_offer --level --size --tests --passes --duration --stop-on-error --seed --max-temperature --inject --self-test --list ;;
         burn) _gpuinfo_offer --duration --units --seed --max-temperature --no-wgmma --inject --self-test --list ;;
         alloc-test) _gpuinfo_offer --size --trace --threads --streams --iterations --step-size --buffers --seed ;;

@@ -33,6 +33,7 @@ complete -c gpuinfo -n 'not __fish_seen_subcommand_from info devices memstat mem
 complete -c gpuinfo -n '__fish_seen_subcommand_from memstat' -l require-free -r -f -d 'Fail unless each GPU has this much memory free, a size, or a percentage of its total'
 complete -c gpuinfo -n '__fish_seen_subcommand_from memstat' -l watch -r -f -d 'Repeat at this interval, and show each process'\''s peak and growth'
 complete -c gpuinfo -n '__fish_seen_subcommand_from memstat' -l count -r -f -d 'End the watch after N rounds'
+complete -c gpuinfo -n '__fish_seen_subcommand_from memstat' -l full-commands -f -d 'Show whole command lines, not only each program and its script. Likely secrets are masked'
 complete -c gpuinfo -n 'not __fish_seen_subcommand_from info devices memstat memtest burn alloc-test stream-test bench kernel doctor check run snapshot compare' -a memtest -d 'Test GPU memory for faults, at full bandwidth'
 complete -c gpuinfo -n '__fish_seen_subcommand_from memtest' -l level -r -f -a 'quick standard thorough' -d 'How thoroughly to test (default quick)'
 complete -c gpuinfo -n '__fish_seen_subcommand_from memtest' -l size -r -f -d 'How much memory to test, a size, or a percentage of the free memory'

@@ -73,6 +73,7 @@ _gpuinfo() {
       '--require-free=[Fail unless each GPU has this much memory free, a size, or a percentage of its total]:SIZE: '
       '--watch=[Repeat at this interval, and show each process'\''s peak and growth]:INTERVAL: '
       '--count=[End the watch after N rounds]:N: '
+      '--full-commands[Show whole command lines, not only each program and its script. Likely secrets are masked]'
     ) ;;
     memtest) own=(
       '--level=[How thoroughly to test (default quick)]:LEVEL:(quick standard thorough)'
