@@ -1,6 +1,7 @@
 #include "cli/job_files.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 
@@ -25,7 +26,40 @@ Words possible_files_in(const std::string& word) {
   return names;
 }
 
+// Every format names gpuinfo near its start.
+std::string start_unless_report(const OutputFile& output) {
+  const auto start = output.would_replace_a_file() ? output.first_bytes(2048) : "";
+  return contains(start, "gpuinfo") && !start.starts_with(job::formats::run_recording_start) ? "" : start;
+}
+
+bool has_name_of_a_report(const OutputFile& output) {
+  constexpr std::array extensions{"", ".json", ".jsonl", ".html", ".htm", ".xml", ".prom", ".txt", ".log", ".out"};
+  return std::ranges::count(extensions, lower_case(std::filesystem::path{output.name()}.extension().string())) > 0;
+}
+
 }  // namespace
+
+ReportGuard::ReportGuard(const OutputFile& output, const Words& command)
+    : output_{output}, start_before_job_{start_unless_report(output)} {
+  refuse_file_of_job(output, command);
+  if (start_before_job_.empty()) return;
+  // The job may change its folder, or name its files in a script of its own.
+  const auto has_same_name = [&](const std::filesystem::path& name) {
+    return name.filename() == std::filesystem::path{output.name()}.filename();
+  };
+  const auto names_it = [&](const std::string& word) {
+    return std::ranges::any_of(possible_files_in(word), has_same_name);
+  };
+  if (!has_name_of_a_report(output) || start_before_job_.starts_with(job::formats::run_recording_start) ||
+      std::ranges::any_of(command, names_it))
+    throw UsageError{fmt::format("\"{}\" is not a report, and may be a file of the job.", output.name()), "",
+                     "Give gpuinfo's output another name, or remove that file."};
+}
+
+bool ReportGuard::job_wrote_file() const {
+  const auto start = start_unless_report(output_);
+  return !start.empty() && start != start_before_job_;
+}
 
 void refuse_file_of_job(const OutputFile& output, const Words& command) {
   const auto refusal = [&](std::string_view what) {

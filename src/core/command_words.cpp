@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "core/units.hpp"
 
 namespace gpuinfo {
 namespace {
 
-constexpr std::string_view mask = "***";
+constexpr std::string_view stars = "***";
 constexpr std::string_view blanks = " \t\n\r";
 constexpr auto nowhere = std::string_view::npos;
 
@@ -30,12 +31,17 @@ bool names_a_secret(std::string_view name) {
   if (ends_with_any(words,
                     {"bos-token", "eos-token", "pad-token", "unk-token", "sep-token", "cls-token", "mask-token"}))
     return false;
-  const bool is_in_camel_case = name.ends_with("Key");
-  return is_in_camel_case ||
-         ends_with_any(words, {"token",      "secret",      "secrets",       "password", "passwd",  "passphrase",
-                               "credential", "credentials", "authorization", "cookie",   "apikey",  "accesskey",
-                               "secretkey",  "privatekey",  "api-keys",      "-key",     "-key-id", "-pass",
-                               "-pwd",       "-pw",         "-pat",          "-auth",    "-jwt",    "-bearer"});
+  if (words.starts_with("---no-")) return false;
+  // A variable's name often goes on, as in HF_TOKEN_READ.
+  const bool is_variable = std::ranges::none_of(name, [](unsigned char c) { return std::islower(c) != 0; }) &&
+                           !ends_with_any(words, {"-file", "-path", "-dir"});
+  const auto has_word = [&](const char* word) { return contains(words, word); };
+  if (is_variable && std::ranges::any_of(std::array{"-token-", "-secret-", "-password-", "-key-"}, has_word))
+    return true;
+  return ends_with_any(
+      words, {"token",         "secret", "secrets", "password", "passwd",  "passphrase", "credential", "credentials",
+              "authorization", "cookie", "key",     "api-keys", "-key-id", "-pass",      "-pwd",       "-pw",
+              "-pat",          "-auth",  "-jwt",    "-bearer",  "webhook", "webhook-url"});
 }
 
 bool is_known_token(std::string_view word) {
@@ -53,7 +59,7 @@ bool is_known_token(std::string_view word) {
 // Whether the word after this one is a secret. `login` is that of wandb and huggingface-cli.
 bool announces_secret(std::string_view word) {
   return (word.starts_with('-') && std::ranges::all_of(word, is_name_character) && names_a_secret(word)) ||
-         word == "login" || word == "Bearer";
+         word == "login" || word == "--relogin" || word == "Bearer";
 }
 
 bool announces_account(std::string_view word) {
@@ -63,7 +69,7 @@ bool announces_account(std::string_view word) {
 // Copies one word of a command line, which may be a whole script, from left to right.
 class Masker {
  public:
-  explicit Masker(std::string_view text) : rest_{text}, is_script_{text.find_first_of(blanks) != nowhere} {}
+  Masker(std::string_view text, bool is_script) : rest_{text}, is_script_{is_script} {}
 
   std::string run() && {
     while (!rest_.empty()) {
@@ -86,7 +92,7 @@ class Masker {
     rest_.remove_prefix(std::min(count, rest_.size()));
   }
   void hide(std::size_t count) {
-    if (count > 0 && !rest_.empty()) result_ += mask;
+    if (count > 0 && !rest_.empty()) result_ += stars;
     rest_.remove_prefix(std::min(count, rest_.size()));
   }
 
@@ -94,27 +100,50 @@ class Masker {
     const bool starts_word = result_.empty();
     const bool is_in_query = result_.ends_with('?') || result_.ends_with('&');
     keep(name.size());
-    const auto separator = rest_.substr(0, rest_.find_first_not_of("\"'\\ =:"));
+    const auto separator = rest_.substr(0, rest_.find_first_not_of("\"'\\ \t\n=:"));
     const bool is_assignment = separator.find_first_of("=:") != nowhere;
+    const bool gives_password =
+        announces_account(name) && contains(rest_.substr(0, rest_.find(' ', separator.size())), ":");
     if (rest_.starts_with("://")) {
       keep(3);
-      if (const auto at = rest_.substr(0, rest_.find_first_of("/ \t\n")).rfind('@'); at != nowhere) hide(at);
-    } else if (is_assignment &&
-               (names_a_secret(name) || (is_in_query && ends_with_any(lower_case(name), {"sig", "signature"})))) {
+      hide_in_url();
+    } else if (name.starts_with("-u") && rest_.starts_with(':')) {  // curl's -uNAME:PASSWORD
+      keep(1);
+      hide(length_of_value(""));
+    } else if (is_assignment && (names_a_secret(name) || gives_password ||
+                                 (is_in_query && ends_with_any(lower_case(name), {"sig", "signature"})))) {
       keep(separator.size());
       // A header's value has blanks, and so may that of an option that is a word of its own.
       const bool takes_rest = starts_word && (name.starts_with('-') || !is_script_ || separator.starts_with(':'));
       hide(takes_rest ? rest_.size() : length_of_value(separator));
-    } else if (separator.starts_with(' ') && !rest_.substr(separator.size()).starts_with('-') &&
-               (announces_secret(name) ||
-                (announces_account(name) && contains(rest_.substr(0, rest_.find(' ', separator.size())), ":")))) {
+    } else if (separator.find_first_of(blanks) == 0 && !rest_.substr(separator.size()).starts_with('-') &&
+               (announces_secret(name) || gives_password)) {
       keep(separator.size());
       hide(length_of_value(separator));
     }
   }
 
+  // After "://". A password may have a slash in it, but a port has only digits.
+  void hide_in_url() {
+    const auto url = rest_.substr(0, rest_.find_first_of(" \t\n\"'"));
+    const auto start = url.substr(0, url.find('/'));
+    const bool is_cut =
+        contains(start, ":") && !contains(start, "@") && !to_integer(start.substr(start.rfind(':') + 1));
+    if (const auto at = (is_cut ? url : start).rfind('@'); at != nowhere) {
+      hide(at);
+    } else if (start.starts_with("hooks.") || contains(url, "/webhooks/")) {
+      keep(std::min(start.size() + 1, url.size()));
+      hide(saturating_subtract(url.size(), start.size() + 1));
+    }
+  }
+
   [[nodiscard]] std::size_t length_of_value(std::string_view separator) const {
-    if (separator.ends_with('"') || separator.ends_with('\'')) return rest_.find(separator.back());
+    if (separator.ends_with('"') || separator.ends_with('\'')) {
+      auto end = rest_.find(separator.back());
+      while (!contains(separator, "\\") && end != nowhere && end > 0 && rest_[end - 1] == '\\')
+        end = rest_.find(separator.back(), end + 1);
+      return end;
+    }
     return rest_.find_first_of(separator.starts_with(':') ? "\"'\n;" : " \t\n;&\"'");
   }
 
@@ -129,7 +158,7 @@ bool is_interpreter(std::string_view program) {
          ends_with_any(program, {"bash", "perl", "ruby", "node", "julia", "Rscript"}) || program == "sh";
 }
 
-bool is_script(std::string_view word) {
+bool has_name_of_script(std::string_view word) {
   return ends_with_any(word, {".py", ".sh", ".jl", ".R", ".js", ".ipynb"});
 }
 
@@ -145,9 +174,14 @@ Words words_of(std::string_view command_line) {
 
 Words without_secrets(Words words) {
   for (std::string previous; auto& word : words) {
-    const bool is_secret =
-        (announces_secret(previous) && !word.starts_with("--")) || (announces_account(previous) && contains(word, ":"));
-    previous = std::exchange(word, is_secret ? std::string{mask} : Masker{word}.run());
+    // An option may take several keys. They end at the next option or file name.
+    const bool is_another_key =
+        previous == stars && word.size() >= 8 && word.find_first_of(" ./=") == nowhere && word[0] != '-';
+    const bool is_secret = (announces_secret(previous) && !word.starts_with("--")) || is_another_key ||
+                           (announces_account(previous) && contains(word, ":"));
+    const bool is_script = previous.starts_with('-') && ends_with_any(previous, {"c", "wrap", "command"});
+    const auto given = std::exchange(word, is_secret ? std::string{stars} : Masker{word, is_script}.run());
+    previous = is_secret ? word : given;
   }
   return words;
 }
@@ -165,7 +199,7 @@ std::string program_and_script(const Words& words) {
   for (auto word = all.begin() + 1; word != all.end() && *word != "-c" && *word != "-e"; ++word) {
     if (*word == "-m" && may_be_script && word + 1 != all.end() && is_path(word[1]))
       return all.front() + " -m " + word[1];
-    if (is_path(*word) && (may_be_script || is_script(*word))) return all.front() + ' ' + *word;
+    if (is_path(*word) && (may_be_script || has_name_of_script(*word))) return all.front() + ' ' + *word;
     may_be_script =
         may_be_script && word->size() == 2 && contains("-u -B -O -s -E -I -x", *word);  // these take no value
   }

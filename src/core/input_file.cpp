@@ -54,7 +54,7 @@ InputFile::InputFile(std::string name, std::uint64_t limit_bytes, IfAlsoOutput i
 
 // Real snapshots and logs shrink 5 to 50 times under gzip, and take a few times their plain size once they are read.
 void InputFile::note_stored_size(std::uint64_t bytes) {
-  allowed_made_bytes_ = std::max(allowed_made_bytes_, (128 * MiB) + (512 * bytes));
+  allowed_made_bytes_ = std::max(allowed_made_bytes_, (128 * MiB) + (256 * bytes));
 }
 
 void InputFile::refuse_as_inflated() const {

@@ -154,10 +154,11 @@ bool OutputFile::is_a_standard_stream() const {
 }
 
 std::string OutputFile::first_bytes(std::size_t count) const {
-  const FileDescriptor file{stream_ ? -1 : open(target_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  if (std::error_code ignored; !std::filesystem::is_regular_file(name_, ignored)) return {};
   std::string bytes(count, '\0');
-  if (file) bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.number(), bytes.data(), count), 0)));
-  return file || would_replace_a_file() ? bytes : "";
+  if (const FileDescriptor file{open(name_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)})
+    bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.number(), bytes.data(), count), 0)));
+  return bytes;
 }
 
 void OutputFile::fail() const {

@@ -26,10 +26,12 @@ class OutputFile {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool would_replace_a_file() const;
 
-  // These three are about the file that would be replaced, so for a device or a pipe they are false or empty.
+  // These two are about the file that would be replaced, so for a device or a pipe they are false.
   [[nodiscard]] bool is_named_by(const std::string& name) const;
   [[nodiscard]] bool is_a_standard_stream() const;
-  [[nodiscard]] std::string first_bytes(std::size_t count) const;  // zeros, if the file may not be read
+
+  // Empty unless the name leads to a regular file. Zeros, if that may not be read.
+  [[nodiscard]] std::string first_bytes(std::size_t count) const;
 
   // Keeps the old file's owner and mode. Throws InternalError, and then leaves the old file alone.
   void replace(std::string_view contents) const;

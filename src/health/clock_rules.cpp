@@ -9,11 +9,13 @@ namespace gpuinfo::health {
 bool holds_thermal_target(const node::Gpu& gpu, const Reading<double>& celsius) {
   // The card starts to lower its clock a little below the target. Throttling on a cooler chip means hot memory.
   constexpr double margin_celsius = 5;
-  constexpr double lowest_usual_target_celsius = 75;  // of laptops; desktop cards have 83 or more
   if (!celsius) return false;
   if (const auto& target = gpu.details.power.target_celsius; target && *target > 0)
     return *celsius >= *target - margin_celsius;
-  return gpu.id.name && contains(*gpu.id.name, "GeForce") && *celsius >= lowest_usual_target_celsius - margin_celsius;
+  if (!gpu.id.name || !contains(*gpu.id.name, "GeForce")) return false;
+  const double lowest_usual_target_celsius =
+      contains(*gpu.id.name, "Laptop") || contains(*gpu.id.name, "Max-Q") ? 75 : 83;
+  return *celsius >= lowest_usual_target_celsius - margin_celsius;
 }
 
 std::string remedy_for_stuck_clock(const node::Identity& gpu) {

@@ -81,6 +81,8 @@ std::optional<JudgedEvent> interpret(const node::LogEvent& event) {
     case node::LogEventKind::init_failed:
     case node::LogEventKind::unsupported_gpu: return interpret_start_failure(event);
     case node::LogEventKind::reset_required:
+      if (event.recovery_action)
+        return judged_as(event, "A fatal error that requires a reboot", Culprit::unclear, Action::reboot);
       return judged_as(event, "A call refused because a GPU requires a reset", Culprit::unclear, Action::reset);
     default: return std::nullopt;
   }

@@ -82,8 +82,14 @@ void weigh_for_listed_gpu(JudgedEvent& judged, const node::Gpu& gpu, const After
   }
 }
 
+// The line shows that a GPU is in trouble, but not which.
+bool is_of_unnamed_gpu(const node::LogEvent& event) {
+  return event.kind == node::LogEventKind::reset_required ||
+         (event.kind == node::LogEventKind::fell_off_bus && !event.address);
+}
+
 void weigh_without_address(JudgedEvent& judged, const LogContext& context, const Aftermath& later, bool is_live) {
-  if (judged.event.kind == node::LogEventKind::reset_required) {
+  if (is_of_unnamed_gpu(judged.event)) {
     const auto asks_nothing = [](const node::Gpu& gpu) { return gpu.health.recovery.is(node::Recovery::none); };
     if (later.driver_reloaded) lower(judged, pass, "the driver has been loaded again since");
     if (!context.all_selected || context.may_lack_others) judged.status = std::min(judged.status, warn);
@@ -101,11 +107,12 @@ void weigh_without_address(JudgedEvent& judged, const LogContext& context, const
 bool weigh(JudgedEvent& judged, const LogContext& context, const Aftermath& later, bool is_live) {
   judged.gpu = place_of(judged.event, context.gpus);
   const bool is_of_switch = judged.event.kind == node::LogEventKind::sxid;
-  const bool may_be_of_any =
-      judged.event.kind == node::LogEventKind::reset_required || (judged.event.is_cut && !judged.event.address);
+  const bool may_be_of_any = is_of_unnamed_gpu(judged.event) || (judged.event.is_cut && !judged.event.address);
   if (judged.gpu ? context.gpus[*judged.gpu].withheld : !is_of_switch && !may_be_of_any && !context.all_selected)
     return false;
-  if (later.rebooted) {
+  if (later.rebooted && judged.status == fail && judged.boot_count >= 3) {
+    lower(judged, warn, "the machine has been rebooted since, though reboots have not helped before");
+  } else if (later.rebooted) {
     lower(judged, pass, "the machine has been rebooted since");
   } else if (judged.gpu) {
     weigh_for_listed_gpu(judged, context.gpus[*judged.gpu], later, is_live);
@@ -205,12 +212,9 @@ Fault fault_of(const node::LogEvent& event) {
   return {event.address, event.kind, event.number, event.start_failure};
 }
 
-std::map<Fault, std::set<std::size_t>> boots_by_fault(const node::KernelLog& log) {
-  std::map<Fault, std::set<std::size_t>> boots;
-  for (std::size_t boot = 0; const auto& event : log.events) {
-    boot += event.kind == node::LogEventKind::boot ? 1 : 0;
-    boots[fault_of(event)].insert(boot);
-  }
+std::map<Fault, std::set<std::uint64_t>> boots_by_fault(const node::KernelLog& log) {
+  std::map<Fault, std::set<std::uint64_t>> boots;
+  for (const auto& event : log.events) boots[fault_of(event)].insert(event.boot);
   return boots;
 }
 
@@ -229,8 +233,9 @@ JudgedLog judge_log(const node::KernelLog& log, const LogContext& context) {
     // dropped that request.
     later.note(event);
     auto each = interpret(event);
-    if (!each || !weigh(*each, context, later, !log.file)) continue;
+    if (!each) continue;
     each->boot_count = boots.at(fault_of(event)).size();
+    if (!weigh(*each, context, later, !log.file)) continue;
     // The error that took a GPU away counts for as long as the GPU is missing, even outside the window.
     const bool lasts = context.keeps_missing_gpus && !each->gpu && event.kind != node::LogEventKind::sxid &&
                        event.address && each->status == fail;
@@ -276,6 +281,7 @@ std::vector<Check> explain_missing_gpus(const node::KernelLog& log, LogContext c
     const bool explains = status_of(each.action) == fail || each.action == Action::install_driver;
     if (is_missing && explains && each.status > pass) by_gpu[each.event.address].push_back(&each);
   }
+  if (by_gpu.size() > 1) by_gpu.erase(std::nullopt);  // lines that name no GPU mostly follow from those that do
   std::vector<Check> checks;
   for (const auto& [address, events] : by_gpu) {
     const auto& cause = most_severe(events);

@@ -6,17 +6,19 @@ namespace gpuinfo::health {
 
 const StartFailureMeaning& meaning_of(node::StartFailure cause) {
   // In the order of StartFailure.
-  static constexpr std::array<StartFailureMeaning, 16> meanings{{
+  static constexpr std::array<StartFailureMeaning, 17> meanings{{
       {"An initialisation failure", Culprit::unclear, Action::inspect_card,
        "Power the machine off and on. If the GPU still does not start, try another driver release, and then reseat the "
        "card and its power cables."},
       {"An initialisation failure (this GPU needs the open kernel module)", Culprit::driver, Action::configure_host,
        "Install NVIDIA's open kernel module in place of the proprietary one: the package nvidia-open, or "
        "nvidia-driver-NNN-open on Ubuntu."},
-      {"An unsupported-GPU error (the open kernel module needs Turing or later)", Culprit::driver,
+      {"An unsupported-GPU error (the open kernel module does not support this GPU)", Culprit::driver,
        Action::install_driver,
        "To use that GPU, install NVIDIA's proprietary kernel module in place of the open one, from a release that "
        "still supports the GPU."},
+      {"An initialisation failure (this virtual GPU needs its guest driver)", Culprit::driver, Action::configure_host,
+       "Install the vGPU (GRID) guest driver that your provider or administrator supplies, in place of this one."},
       {"An unsupported-GPU error (this GPU needs a legacy driver)", Culprit::driver, Action::install_driver,
        "To use that GPU, install the older, legacy driver branch that the kernel log names."},
       {"An unsupported-GPU error", Culprit::driver, Action::install_driver,

@@ -136,7 +136,7 @@ ChildCommand::ChildCommand(Plan plan) : plan_{std::move(plan)} {
   if (socket_ && signals_) keeper_ = fork();
   if (keeper_ == 0) become_keeper(plan_, mask_before_, keepers_end.number());
   keepers_end.close();
-  witness_ = std::make_unique<SignalWitness>();
+  witness_ = std::make_unique<SignalWitness>(plan_.words);
   while (pid_ < 0 && socket_) read_news(0);
   if (pid_ > 0) return;
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
@@ -216,7 +216,7 @@ void ChildCommand::pass_signals_on() {
 
 // A witness cannot forget a signal, so a new one takes over. It starts first, so that no signal finds none.
 void ChildCommand::ask_witness() {
-  const auto earlier = std::exchange(witness_, std::make_unique<SignalWitness>());
+  const auto earlier = std::exchange(witness_, std::make_unique<SignalWitness>(plan_.words));
   read_signals();
   for (auto& [signal_number, delivery] : deliveries_)
     delivery.to_group = delivery.to_group || earlier->has_received(signal_number);

@@ -4,21 +4,27 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
 
 #include <fmt/format.h>
 
+#include "core/file_descriptor.hpp"
 #include "core/text.hpp"
 
 namespace gpuinfo::process {
 
-SignalWitness::SignalWitness() {
+SignalWitness::SignalWitness(std::vector<std::string> words) {
+  // cat never gets beyond its input, whose other end it holds itself.
+  words.insert(words.begin(), {"cat", "--", "-"});
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  const pid_t parent = getpid();
   std::array ends{-1, -1};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  const FileDescriptor childs_end{ends[0]};
-  input_ = FileDescriptor{ends[1]};
+  const std::array closed_here{FileDescriptor{ends[0]}, FileDescriptor{ends[1]}};
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -26,9 +32,8 @@ SignalWitness::SignalWitness() {
   pid_ = fork();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    input_.close();
-    dup2(childs_end.number(), STDIN_FILENO);
-    execle("/bin/cat", "cat", nullptr, std::array<char*, 1>{}.data());
+    if (getppid() != parent || dup2(ends[0], STDIN_FILENO) < 0 || dup2(ends[1], STDOUT_FILENO) < 0) _exit(1);
+    execve("/bin/cat", arguments.data(), &arguments.back());
     for (char byte = 0; read(STDIN_FILENO, &byte, 1) > 0;) {  // an image may have no cat
     }
     _exit(0);

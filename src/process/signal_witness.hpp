@@ -2,15 +2,17 @@
 
 #include <sys/types.h>
 
-#include "core/file_descriptor.hpp"
+#include <string>
+#include <vector>
 
 namespace gpuinfo::process {
 
-// Tells a signal to the whole process group from one to gpuinfo's own processes. It is a child that blocks every
-// signal, so that those it gets stay pending. It runs cat, so that pidof, pkill and killall do not take it for gpuinfo.
+// Tells a signal that the job got too from one that went only to gpuinfo's own processes. It is a child in the job's
+// process group that blocks every signal, so that those it gets stay pending. It runs cat, so that `pkill gpuinfo`
+// misses it, and has the job's words as its arguments, so that `pkill -f train.py` finds it.
 class SignalWitness {
  public:
-  SignalWitness();
+  explicit SignalWitness(std::vector<std::string> words);
   SignalWitness(const SignalWitness&) = delete;
   SignalWitness& operator=(const SignalWitness&) = delete;
   ~SignalWitness();
@@ -18,7 +20,6 @@ class SignalWitness {
   [[nodiscard]] bool has_received(int signal_number) const;
 
  private:
-  FileDescriptor input_;  // the child ends when this is closed
   pid_t pid_ = -1;
 };
 

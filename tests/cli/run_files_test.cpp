@@ -42,6 +42,7 @@ TEST_CASE("a job that could not start replaces no earlier result", "[run_files]"
   const auto report = read_file(folder / "report.json");
   const auto recording = read_file(folder / "job.gpuinfo");
   CHECK(in_folder(folder, run + "./no-such-program").exit_code == 127);
+  CHECK(in_folder(folder, run + "env ./no-such-program").exit_code == 127);
   CHECK(read_file(folder / "report.json") == report);
   CHECK(read_file(folder / "job.gpuinfo") == recording);
   CHECK(in_folder(folder, run + "false").exit_code == 1);
@@ -88,6 +89,24 @@ TEST_CASE("no format has the job's secrets, or the arguments of another process"
   CHECK_THAT(node.json("memstat").out, has(R"("python3 serve.py")"));
   CHECK_THAT(node.json("memstat --full-commands").out, has("python3 serve.py --data patients --api-key ***"));
   CHECK_THAT(node.json("run --no-such-option -- x --token s3cret").err, !has("s3cret"));
+}
+
+TEST_CASE("a report replaces no file that the job reaches in another way, or writes itself", "[run_files]") {
+  const Folder folder;
+  folder.write("go.sh", "echo mine >result.json");
+  for (const std::string name : {"train.py", "sub/config.json"}) {
+    folder.write(name, "mine");
+    CHECK(in_folder(folder, "$GPUINFO run -o " + name + " -- sh -c 'cd sub; cat config.json'").exit_code == 2);
+    CHECK(read_file(folder / name) == "mine");
+  }
+  CHECK(in_folder(folder, "$GPUINFO run -o result.json -- sh go.sh").exit_code == 4);
+  CHECK(read_file(folder / "result.json") == "mine\n");
+  CHECK(in_folder(folder, "$GPUINFO run --save result.json -- true >>result.json").exit_code == 2);
+  CHECK(in_folder(folder, "$GPUINFO run --save saved -- true; $GPUINFO run -o saved -- true").exit_code == 2);
+  for (const std::string format : {"json", "html", "junit", "prometheus", "table"}) {
+    const auto run = "$GPUINFO run -o any.name --format " + format + " -- true";
+    CHECK(in_folder(folder, fmt::format("{0} && {0}", run)).exit_code == 0);
+  }
 }
 
 }  // namespace testing

@@ -70,4 +70,13 @@ TEST_CASE("gpuinfo stops with a job that stops itself, so that the shell gives i
   CHECK(run.exit_code == 0);
 }
 
+TEST_CASE("a signal to all that have the job's words in their command line reaches the job once", "[run_signals]") {
+  const Folder folder;
+  folder.write("job", "trap 'echo got' TERM; touch ready; for i in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1 & wait; done");
+  const auto run = Simulated{"healthy"}.shell("cd " + folder.path() + R"(; $GPUINFO run -q -- sh $PWD/job &
+      until [ -e ready ]; do sleep 0.05; done; sleep 0.2
+      kill $(grep -ls "$PWD/jo[b]" /proc/[0-9]*/cmdline | cut -d/ -f3); wait)");
+  CHECK(run.out == "got\n");
+}
+
 }  // namespace testing

@@ -106,6 +106,11 @@ TEST_CASE("a fault that outlasts reboots is not sent for another", "[kernel_log]
   const auto run = check_saved(boot + boot + boot);
   CHECK_THAT(run.check("health.xid").at("remedy"), has("Reboots have not helped") && has("3 boots"));
   CHECK(run.json().at("kernel_log").at("reach_seconds") == 2700);
+  CHECK(saved_status(boot + boot + boot + "[ 0.000000] Linux version 6.8.0\n") == "warn");
+
+  const auto searched = fmt::format(
+      "Mar 03 10:00:00 n kernel: [ 5.000000] {}\nMar 03 10:00:00 n kernel: [ 900.000000] {}\n", driver_loads, fell_off);
+  CHECK_THAT(check_saved(searched + searched).check("health.xid").at("remedy"), has("2 boots"));
 }
 
 TEST_CASE("a flood of harmless events hides no failure", "[kernel_log]") {
@@ -122,6 +127,37 @@ TEST_CASE("a flood of harmless events hides no failure", "[kernel_log]") {
   const auto table = node.table(options).out;
   const auto events = table.substr(table.find("Period covered"));
   CHECK(events.find("Xid 48") < events.find("Xid 13"));
+}
+
+TEST_CASE("another host's log is noticed under any heading or label, even if the hosts have one name", "[kernel_log]") {
+  for (const auto* form : {"=== {0} ===\n[ 5.000000] {1}\n", "root@{0}:~# dmesg\n[ 5.000000] {1}\n",
+                           "{0}:\n    [ 5.000000] {1}\n", "[{0}] [ 5.000000] {1}\n",
+                           "{0}: Mar 03 10:00:00 ubuntu kernel: {1}\n", "Mar 03 10:00:00 n.{0} kernel: {1}\n"}) {
+    INFO(form);
+    const auto first = fmt::format(fmt::runtime(form), "east", double_bit);
+    CHECK(saved_status(first) == "fail");
+    CHECK_THAT(check_saved(first + fmt::format(fmt::runtime(form), "west", driver_loads)).out, has("several hosts"));
+  }
+  CHECK(saved_status(fmt::format("east\n[ 500.000000] {}\nwest\n[ 5.000000] {}\n", double_bit, driver_loads)) ==
+        "error");
+  CHECK(saved_status("n: [ 500.000000] NVRM: Xid\nn: (PCI:0000:18:00): 48, pid=1\n") == "fail");
+}
+
+TEST_CASE("one host's log is judged under each of its names and files", "[kernel_log]") {
+  CHECK(saved_status(fmt::format("kern.log.1:Mar 03 09:00:00 ubuntu kernel: {0}\nkern.log:Mar 03 09:10:00 n kernel: x\n"
+                                 "syslog:Mar 03 10:00:00 n.example kernel: {1}\n",
+                                 driver_loads, double_bit)) == "fail");
+  CHECK(saved_status(fmt::format("Mar 03 09:00:00 n kernel: x\nMar 03 10:00:00 n sudo[1]: COMMAND=/bin/grep {}\n",
+                                 fell_off)) == "pass");
+}
+
+TEST_CASE("a program's further lines, and what it writes to the kernel's log, excuse nothing", "[kernel_log]") {
+  for (const auto& line : {"[ 5.000000] " + std::string{driver_loads}, std::string{"-- Reboot --"}}) {
+    CHECK(saved_status(fmt::format("Mar 03 10:00:00 n kernel: {}\nMar 03 10:05:00 n script[2]: output\n      {}\n",
+                                   double_bit, line)) == "fail");
+  }
+  for (const auto* line : {"[ 6.000000] Linux version check passed", "[ 600.000000] Linux version 6.8.0"})
+    CHECK(saved_status(fmt::format("[ 5.000000] {}\n{}\n", double_bit, line)) == "fail");
 }
 
 }  // namespace testing

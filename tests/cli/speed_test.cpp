@@ -33,6 +33,8 @@ TEST_CASE("a GPU that is shared or capped is neither blamed for its speed nor pa
     INFO(reason);
     CHECK(check_speed(R"("compute_efficiency": 0.3, )" + reason).status("bench.compute") == "skip");
   }
+  CHECK(check_speed(R"("compute_efficiency": 0.3, "power_limit_watts": 650, "under_load": {"slowdown_reasons": 4})")
+            .status("bench.compute") == "warn");
 }
 
 TEST_CASE("a card that holds its target temperature is not overheating", "[speed]") {
@@ -42,6 +44,7 @@ TEST_CASE("a card that holds its target temperature is not overheating", "[speed
   };
   CHECK(throttled(R"("target_celsius": 83)", 83) == "pass");
   CHECK(throttled(R"("name": "NVIDIA GeForce RTX 3080")", 83) == "pass");
+  CHECK(throttled(R"("name": "NVIDIA GeForce RTX 3080")", 71) == "warn");
   CHECK(throttled(R"("target_celsius": 83)", 60) == "warn");
   CHECK(throttled(R"("name": "NVIDIA H100 PCIe")", 83) == "warn");
 }

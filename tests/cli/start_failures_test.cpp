@@ -27,6 +27,12 @@ TEST_CASE("each reason why a GPU cannot start has its own remedy", "[kernel_log]
       {{R"(NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:\x0aNVRM: BAR1 is 0M @ 0x0 (PCI:0000:af:00.0))",
         probe_failed},
        "Above 4G"},
+      {{"NVRM: This is a 64-bit BAR mapped above 4GB by the system", probe_failed}, "Above 4G"},
+      {{"pci 0000:af:00.0: BAR 1: no space for [mem size 0x2000000000 64bit pref]", driver_loads, init_failed()},
+       "Above 4G"},
+      {{R"(NVRM: The NVIDIA vGPU 0000:af:00.0 (PCI ID: 10de:27b8)\x0aNVRM: installed in this system is not supported by open)",
+        probe_failed},
+       "guest driver"},
       {{"NVRM: request_mem_region failed for 16M @ 0xfa000000. This can", probe_failed}, "/proc/iomem"},
       {{"NVRM: Can't find an IRQ for your NVIDIA card!", probe_failed}, "MSI"},
       {{"NVRM: GPU 0000:af:00.0: GPU does not have the necessary power cables connected.", init_failed()},
@@ -47,6 +53,7 @@ TEST_CASE("each reason why a GPU cannot start has its own remedy", "[kernel_log]
 
 TEST_CASE("a line that names no GPU blames none while the driver works", "[kernel_log]") {
   for (const auto* line : {"NVRM: The NVIDIA probe routine was not called for 1 device(s).",
+                           "pci 0000:18:00.0: BAR 1: no space for [mem size 0x2000000000 64bit pref]",
                            "NVRM: API mismatch: the client has the version 535.54, but"})
     CHECK(passive_check(with_log({line})).json().at("status") == "pass");
 }
@@ -60,6 +67,12 @@ TEST_CASE("a reset that the driver requires counts without an Xid", "[kernel_log
   CHECK_THAT(run.check("node.kernel_log").at("remedy"), has("eset"));
   CHECK(passive_check(with_log({line})).status("node.kernel_log") == "warn");
   CHECK(passive_check(with_log({line, driver_loads}, 60, no_field)).status("node.kernel_log") == "pass");
+}
+
+TEST_CASE("a lost GPU or a required reboot counts without an Xid", "[kernel_log]") {
+  for (const std::string line : {"uvm encountered global fatal error 0x60, requiring os reboot to recover.",
+                                 "Assertion failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST] (0x0000000F)"})
+    CHECK(check_saved("[ 5.000000] NVRM: function: " + line).status("node.kernel_log") == "fail");
 }
 
 }  // namespace testing

@@ -119,12 +119,12 @@ struct RunVerdict {
   }
 
   [[nodiscard]] int exit_code_after_success(FailOn fail_on) const {
-    if (gate == CheckStatus::incomplete || lost_recording) return 4;
+    if (gate == CheckStatus::incomplete || lost_output) return 4;
     return gate == CheckStatus::fail || (warns && fail_on == FailOn::warn) ? 1 : 0;
   }
 
   bool warns = false;
-  bool lost_recording = false;
+  bool lost_output = false;
   CheckStatus gate = CheckStatus::pass;  // of --max-peak
   std::optional<std::string> first_gpu_to_run_out{};
 };
@@ -188,19 +188,29 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
     refuse_all_but_a_recording(saved.emplace(*settings.save, OutputFile::Readers::only_owner));
     refuse_file_of_job(*saved, settings.command);
   }
-  if (invocation.opened_output != nullptr && !settings.pid)
-    refuse_file_of_job(*invocation.opened_output, settings.command);
+  std::optional<ReportGuard> guard;
+  if (invocation.opened_output != nullptr && !settings.pid) guard.emplace(*invocation.opened_output, settings.command);
   report.only_findings = !invocation.verbose;
   auto [recording, versions] = settings.pid ? watch_process(static_cast<pid_t>(*settings.pid), invocation.scope, report)
                                             : watch_command(settings, invocation, report);
   if (versions) add_versions(report, *versions);
   append(report.checks, checks_of_views(recording));
+  // A launcher, such as env or sh, exits with one of these if it could not start the real program.
+  const auto exit_code = recording.job.exit_code;
+  if ((exit_code == 126 || exit_code == 127) && recording.gpus.empty()) report.keeps_earlier_files = true;
   const auto unsaved = saved && !report.keeps_earlier_files ? try_to_save(recording, *saved) : std::nullopt;
   if (unsaved) report.checks.push_back(check_for(checks::run_save, *unsaved));
 
   const job::diagnose::RunProfile profile{std::move(recording)};
   auto verdict = add_gpus(profile, settings, invocation, report);
-  verdict.lost_recording = unsaved.has_value();
+  verdict.lost_output = unsaved.has_value();
+  if (guard && guard->job_wrote_file()) {
+    verdict.lost_output = report.keeps_earlier_files = true;
+    report.checks.push_back(
+        {checks::run_save, CheckStatus::incomplete,
+         fmt::format("The job itself wrote \"{}\", so the report was not saved.", *invocation.output_file),
+         "Give gpuinfo's output another name."});
+  }
   if (settings.max_peak && profile.run.gpus.empty()) {
     auto gate = check_gate_without_gpus();
     verdict.gate = gate.status;

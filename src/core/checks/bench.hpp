@@ -11,7 +11,7 @@ inline const CheckId bench_memory{{
     .subject = "The rate of bench.memory",
     .rule = "Fail on wrong data. Warn below a share of the card's physical limit: 60% for memory, 35% for pinned "
             "one-way transfers and 40% for compute. Incomplete if a figure is above the limit. A low compute figure is "
-            "not judged beside another process, on a vGPU or at a lowered power limit.",
+            "not judged beside another process, on a vGPU, or as far as a lowered power limit explains it.",
     .remedy = "See the message",
     .skippable = true,
 }};

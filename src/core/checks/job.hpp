@@ -58,7 +58,7 @@ inline const CheckId run_pytorch_view{{
 inline const CheckId run_save{{
     .id = "run.save",
     .section = Section::job,
-    .rule = "Incomplete if the recording could not be written",
+    .rule = "Incomplete if the recording could not be written, or if the job itself wrote the file of `--output`",
 }};
 
 inline const CheckId snapshot_out_of_memory{{

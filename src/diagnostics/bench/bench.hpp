@@ -47,6 +47,12 @@ struct CurvePoint {
   double value = 0;
 };
 
+// What holds a healthy GPU back.
+struct Handicap {
+  std::string cause;
+  double share_left = 0;  // of the normal rate, at the least
+};
+
 struct Figure {
   std::string name;
   double value = 0;  // in the benchmark's quantity
@@ -59,8 +65,7 @@ struct Figure {
   load::DataVerdict data{};
   std::vector<std::string> disturbances{};
   std::vector<CurvePoint> curve{};
-  // These two are for compute figures. The first says what holds a healthy GPU back, if anything does.
-  std::string handicap{};
+  std::optional<Handicap> handicap{};  // these two are only for compute figures
   Reading<double> sm_hertz{};
 
   [[nodiscard]] Reading<double> peak_ratio() const;

@@ -54,16 +54,17 @@ std::vector<std::string> Session::disturbances_now() const {
   return names;
 }
 
-std::string Session::handicap_of(const Figure& figure) const {
-  if (std::ranges::count(figure.disturbances, another_process) > 0) return "another process shares the GPU";
+std::optional<Handicap> Session::handicap_of(const Figure& figure) const {
+  if (std::ranges::count(figure.disturbances, another_process) > 0) return Handicap{"another process shares the GPU"};
   const auto& device = target.nvml();
-  if (!device) return {};
-  if (device->virtualization().is("vgpu")) return "this virtual GPU has only a share of the card's time";
+  if (!device) return std::nullopt;
+  if (device->virtualization().is("vgpu")) return Handicap{"this virtual GPU has only a share of the card's time"};
   const auto power = device->power_and_cooling();
   const bool is_capped =
       power.limit_watts && power.default_limit_watts && *power.limit_watts < *power.default_limit_watts;
-  const auto slowdowns = device->slowdowns();
-  return is_capped && slowdowns && slowdowns->power_cap ? "a lowered power limit holds the GPU back" : "";
+  if (const auto slowdowns = device->slowdowns(); !is_capped || !slowdowns || !slowdowns->power_cap)
+    return std::nullopt;
+  return Handicap{"a lowered power limit holds the GPU back", *power.limit_watts / *power.default_limit_watts};
 }
 
 void Session::run(std::string_view name, std::uint64_t size_bytes,

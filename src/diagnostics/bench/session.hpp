@@ -43,7 +43,7 @@ class Session {
 
  private:
   [[nodiscard]] std::vector<std::string> disturbances_now() const;
-  [[nodiscard]] std::string handicap_of(const Figure& figure) const;
+  [[nodiscard]] std::optional<Handicap> handicap_of(const Figure& figure) const;
 
   const load::Publish<Result>& publish_;
 

@@ -12,7 +12,7 @@ namespace {
 // Only memory and compute figures are compared, because transfers depend on the slot and latencies on the host.
 bool is_comparable(const Figure& figure) {
   const auto group = benchmark_named(figure.name).group;
-  return (group == "memory" || group == "compute") && figure.valid() && figure.handicap.empty() &&
+  return (group == "memory" || group == "compute") && figure.valid() && !figure.handicap &&
          std::ranges::count(figure.disturbances, another_process) == 0;
 }
 

@@ -30,8 +30,8 @@ std::string text_of(const Figure& figure) {
 Check explain_low(CheckId id, const Figure& figure, const node::Identity& gpu) {
   const auto finding = fmt::format("{} is {}, only {} of its limit.", figure.name, text_of(figure),
                                    format_percent(*figure.peak_ratio()));
-  if (!figure.handicap.empty())
-    return {id, CheckStatus::skip, fmt::format("{} That was not judged, since {}.", finding, figure.handicap)};
+  if (figure.handicap && *figure.peak_ratio() >= figure.handicap->share_left * lowest_normal_share(figure))
+    return {id, CheckStatus::skip, fmt::format("{} That was not judged, since {}.", finding, figure.handicap->cause)};
   if (!figure.disturbances.empty()) {
     return {id, CheckStatus::warn, fmt::format("{} The likely cause: {}.", finding, join(figure.disturbances, " and ")),
             "Measure again when the GPU is idle and cool."};

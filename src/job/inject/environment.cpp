@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "job/inject/executables.hpp"
@@ -65,16 +66,23 @@ char* without_item(char* entry, const Setting& setting, char*& text) {
   const auto entries = entries_of(environ);
   // Never freed, as the environment lasts for as long as the process.
   constinit static char** visible = nullptr;
-  visible = static_cast<char**>(std::calloc(room_for_tracer(environ), 1));
-  errno = errno_before;
+  constexpr std::size_t auxiliary_words = 128;
+  visible = static_cast<char**>(std::calloc(room_for_tracer(environ) + (auxiliary_words * sizeof(char*)), 1));
   if (visible == nullptr) return;
-  auto* text = reinterpret_cast<char*>(visible + entries.size() + 1);
-  for (auto** next = visible; char* entry : entries) {
+  auto* text = reinterpret_cast<char*>(visible + entries.size() + 1 + auxiliary_words);
+  auto** next = visible;
+  for (char* entry : entries) {
     for (const auto& setting : settings()) {
       if (entry != nullptr && setting.is_set_by(entry)) entry = without_item(entry, setting, text);
     }
     if (entry != nullptr) *next++ = entry;
   }
+  // Some programs look for the auxiliary vector behind the end of the list, as it is on the stack.
+  if (const int file = open("/proc/self/auxv", O_RDONLY | O_CLOEXEC); file >= 0) {
+    std::ignore = read(file, static_cast<void*>(next + 1), (auxiliary_words - 2) * sizeof(char*));
+    close(file);
+  }
+  errno = errno_before;
   environ = visible;
 }
 

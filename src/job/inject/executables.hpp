@@ -36,9 +36,11 @@ constexpr bool delegates_work(std::string_view program) {
   return std::ranges::count(launchers, name_of_program(program)) > 0;
 }
 
-// libcuda runs the first to load the kernel module, and Python the second to find a library. Neither uses a GPU.
+// libcuda runs the first to load the kernel module, and Python and launchers run the others to find libraries. None
+// uses a GPU.
 constexpr bool is_system_helper(std::string_view program) {
-  return name_of_program(program) == "nvidia-modprobe" || name_of_program(program).starts_with("ldconfig");
+  constexpr auto helpers = std::to_array<std::string_view>({"nvidia-modprobe", "ldconfig", "ldconfig.real", "ldd"});
+  return std::ranges::count(helpers, name_of_program(program)) > 0;
 }
 
 enum class Search : std::uint8_t { no, in_path };

@@ -29,8 +29,7 @@ int portable_stat(const char* path, struct stat* status) {
 
 int portable_atexit(void (*function)()) __asm__("atexit");
 int portable_atexit(void (*function)()) {
-  return abi::__cxa_atexit([](void* wrapped) { reinterpret_cast<void (*)()>(wrapped)(); },
-                           reinterpret_cast<void*>(function), nullptr);
+  return abi::__cxa_atexit(reinterpret_cast<void (*)(void*)>(function), nullptr, nullptr);
 }
 
 // With musl there is no CUDA driver, and so nothing to do at a fork.

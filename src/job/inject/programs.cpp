@@ -4,6 +4,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 
 #include <cerrno>
 #include <cstdarg>
@@ -47,14 +48,30 @@ int start_traced(const char* program, Search search, Strings environment, const 
 }
 
 // system() and popen() start a shell with the visible environment, so that shell is told to start a traced one.
-std::string in_traced_shell(std::string_view command) {
+std::string in_traced_shell(const char* command) {
+  if (!follows_into("/bin/sh", Search::no)) return command;
   const auto quoted = [](std::string_view text) {
     std::string result = "'";
     for (const char c : text) result += c == '\'' ? std::string_view{R"('\'')"} : std::string_view{&c, 1};
     return result + '\'';
   };
-  return "export LD_PRELOAD=" + quoted(library_path()) + "${LD_PRELOAD+\":$LD_PRELOAD\"}; exec /bin/sh -c " +
-         quoted(command) + " sh";
+  auto traced = "export LD_PRELOAD=" + quoted(library_path()) + "${LD_PRELOAD+\":$LD_PRELOAD\"}; exec /bin/sh -c " +
+                quoted(command) + " sh";
+  constexpr std::size_t longest_argument = 131'071;  // that the kernel takes
+  if (traced.size() <= longest_argument) return traced;
+  write_event({.kind = EventKind::untraced_program}, "/bin/sh");
+  return command;
+}
+
+// A name for the file that execveat and fexecve run.
+std::array<char, PATH_MAX> path_at(int folder, const char* name) {
+  std::array<char, PATH_MAX> path{};
+  if (folder == AT_FDCWD || *name == '/') {
+    std::snprintf(path.data(), path.size(), "%s", name);
+  } else {
+    std::snprintf(path.data(), path.size(), "/proc/self/fd/%d%s%s", folder, *name == '\0' ? "" : "/", name);
+  }
+  return path;
 }
 
 template <class Function>
@@ -161,10 +178,14 @@ int execlp(const char* program, const char* first, ...) noexcept {
 }
 
 int fexecve(int file, Strings arguments, Strings environment) noexcept {
-  std::array<char, 32> path{};
-  std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", file);
-  return start_traced(path.data(), Search::no, environment,
+  return start_traced(path_at(file, "").data(), Search::no, environment,
                       [&](Strings given) { return next_fexecve.get()(file, arguments, given); });
+}
+
+int execveat(int folder, const char* name, Strings arguments, Strings environment, int flags) noexcept {
+  return start_traced(path_at(folder, name).data(), Search::no, environment, [&](Strings given) {
+    return static_cast<int>(syscall(SYS_execveat, folder, name, arguments, given, flags));
+  });
 }
 
 int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
@@ -182,12 +203,11 @@ int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_
 }
 
 int system(const char* command) {
-  const bool follows = command != nullptr && follows_into("/bin/sh", Search::no);
-  return next_system.get()(follows ? in_traced_shell(command).c_str() : command);
+  return next_system.get()(command != nullptr ? in_traced_shell(command).c_str() : nullptr);
 }
 
 FILE* popen(const char* command, const char* mode) {
-  return next_popen.get()(follows_into("/bin/sh", Search::no) ? in_traced_shell(command).c_str() : command, mode);
+  return next_popen.get()(in_traced_shell(command).c_str(), mode);
 }
 }
 #pragma GCC visibility pop

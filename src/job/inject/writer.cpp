@@ -105,7 +105,8 @@ Ring* map_ring() {
   tell_of_own_end(shared);  // after an exec, the previous program's memory is gone
   pthread_atfork(nullptr, nullptr, [] { own_id = 0; });
   // Registered for no library, this runs after the destructors of them all, which may still free memory.
-  abi::__cxa_atexit([](void* mapped) { tell_of_own_end(*static_cast<Ring*>(mapped)); }, memory, nullptr);
+  // ThreadSanitizer then drops the argument.
+  abi::__cxa_atexit([](void* /*unused*/) { tell_of_own_end(*ring()); }, nullptr, nullptr);
   return &shared;
 }
 

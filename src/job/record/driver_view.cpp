@@ -215,8 +215,7 @@ model::Recording DriverView::finish(std::vector<model::ViewGap>& gaps) {
   if (!ring_.loaded_in_job)
     add_gap(
         "The tracer could not be loaded into the command, probably because that is static, setuid or 32-bit. The "
-        "command's own "
-        "allocations were not recorded.");
+        "command's own allocations were not recorded.");
   if (!untraced_programs_.empty()) {
     add_gap(fmt::format("The job started {} without the tracer, which cannot enter a setuid or 32-bit program, nor one "
                         "that cannot read its temporary folder.",

@@ -79,6 +79,9 @@ std::optional<PciAddress> gpu_named_in(std::string_view text) {
   return std::nullopt;
 }
 
+constexpr unsigned nvml_reboot = 2;
+constexpr std::size_t most_gpus = 1024;
+
 struct CauseLine {
   std::string_view words;  // without their spaces
   StartFailure cause;
@@ -86,13 +89,16 @@ struct CauseLine {
 };
 
 // From nv-pci.c, nv.c, osapi.c, osinit.c and the firmware's boot code. The first is the proprietary module's.
-constexpr std::array<CauseLine, 21> cause_lines{{
+constexpr std::array<CauseLine, 25> cause_lines{{
     {"requiresuseoftheNVIDIAopenkernelmodule", StartFailure::needs_open_module},
+    {"TheNVIDIAvGPU", StartFailure::needs_guest_driver},
+    {"isonlyreadyforuseonDataCenter", StartFailure::needs_proprietary_module, true},
     {"isnotsupportedbyopen", StartFailure::needs_proprietary_module},
     {"isnotsupportedbythe", StartFailure::unsupported_by_release},
     {"Legacydrivers", StartFailure::needs_legacy_driver, true},
     {"ignoringthelegacyGPU", StartFailure::needs_legacy_driver},
     {"deviceisinvalid:BAR", StartFailure::no_address_space},
+    {"BARmappedabove4GB", StartFailure::no_address_space, true},
     {"Failedtore-allocateBAR", StartFailure::no_address_space, true},
     {"request_mem_regionfailed", StartFailure::registers_claimed, true},
     {"Can'tfindanIRQ", StartFailure::no_interrupt, true},
@@ -101,6 +107,7 @@ constexpr std::array<CauseLine, 21> cause_lines{{
     {"TriedtogetIRQ", StartFailure::no_interrupt},
     {"necessarypowercables", StartFailure::no_auxiliary_power},
     {"Nofirmwareimagefound", StartFailure::no_firmware, true},
+    {"firmwareimageversionmismatch", StartFailure::no_firmware, true},
     {"WPR2alreadyup", StartFailure::firmware_stuck, true},
     {"failedtowaitforGFW", StartFailure::firmware_stuck, true},
     {"FSPbootcmdsfailed", StartFailure::firmware_stuck, true},
@@ -143,6 +150,7 @@ std::size_t find_driver_message(std::string_view line) {
       "NVRM: ",         "NVRM ",    "Xid (PCI:",   "SXid (PCI:", "nvidia-nvswitch", "nvidia: probe of ",
       "Linux version ", "-- Boot ", "-- Reboot --"};
   auto first = contains(line, ": probe with driver nvidia failed") ? line.find("nvidia ") : std::string_view::npos;
+  if (contains(line, "no space") && contains(line, ": BAR ")) first = line.find("pci ");
   for (const auto* start : starts) first = std::min(first, line.find(start));
   return first;
 }
@@ -158,26 +166,40 @@ std::optional<LogEvent> DriverMessageParser::parse(std::string_view line, Author
                                                            : parse_plain(text, line);
   if (!event || (author != Author::kernel && (is_excuse(*event) || (event->number == 0 && event->is_cut))))
     return std::nullopt;
-  if (event->kind == LogEventKind::boot || event->kind == LogEventKind::driver_loaded) *this = {};
+  if (event->kind == LogEventKind::boot) *this = {};
+  if (event->kind == LogEventKind::driver_loaded) attempt_ = {};
   if (event->line.empty()) event->line = line;
   return event;
 }
 
 std::optional<LogEvent> DriverMessageParser::parse_plain(std::string_view text, std::string_view line) {
   using enum LogEventKind;
-  if (line.starts_with("Linux version ") || line.starts_with("-- ")) return LogEvent{boot};
+  if (line.starts_with("-- ") || (line.starts_with("Linux version ") && leading_number(after(line, "version "))))
+    return LogEvent{boot};
+  if (line.starts_with("pci ")) {
+    // The kernel often finds space at a second try, so this only explains a failure that follows. Later BARs are
+    // optional.
+    const auto address = leading_address(after(line, "pci "));
+    if (address && leading_number(after(line, ": BAR ")) < 6U && lacking_space_.size() < most_gpus)
+      lacking_space_.insert(*address);
+    return std::nullopt;
+  }
   if (text.starts_with("loading NVIDIA")) return LogEvent{driver_loaded};
   if (text.starts_with("GPU at PCI:") && contains(text, ": GPU-")) return LogEvent{gpu_initialized, gpu_named_in(text)};
-  if (contains(squeezed(text), "[NV_ERR_RESET_REQUIRED]")) return LogEvent{reset_required};
+  const auto dense = squeezed(text);
+  if (contains(dense, "[NV_ERR_RESET_REQUIRED]")) return LogEvent{reset_required};
+  if (contains(dense, "requiringosreboot")) return LogEvent{.kind = reset_required, .recovery_action = nvml_reboot};
+  if (contains(dense, "[NV_ERR_GPU_IS_LOST]")) return LogEvent{fell_off_bus};
 
   const bool opens = text.starts_with("The NVIDIA GPU ") || text.starts_with("This PCI I/O region");
-  const bool goes_on =
-      !opens && !opening_lines_.empty() && opening_lines_.size() < longest_line && !text.starts_with("GPU ");
-  const auto whole = goes_on ? opening_lines_ + ' ' + std::string{text} : std::string{line};
-  opening_lines_.clear();
+  const bool goes_on = !opens && !attempt_.opening_lines.empty() && attempt_.opening_lines.size() < longest_line &&
+                       !text.starts_with("GPU ");
+  const auto whole = goes_on ? attempt_.opening_lines + ' ' + std::string{text} : std::string{line};
+  attempt_.opening_lines.clear();
   if (contains(squeezed(whole), "fallenoffthebus")) return LogEvent{fell_off_bus, gpu_named_in(whole), 0, whole};
   auto event = parse_start_failure(whole);
-  if (!event && (opens || goes_on) && pending_cause_ == StartFailure::unexplained) opening_lines_ = whole;
+  if (!event && (opens || goes_on) && attempt_.pending_cause == StartFailure::unexplained)
+    attempt_.opening_lines = whole;
   return event;
 }
 
@@ -192,21 +214,22 @@ std::optional<LogEvent> DriverMessageParser::parse_start_failure(const std::stri
   if (named != cause_lines.end()) {
     cause = named->cause;
     if (named->awaits_address && !address) {
-      pending_cause_ = cause;
+      attempt_.pending_cause = cause;
       return std::nullopt;
     }
   } else if (contains(dense, "RmInitAdapterfailed") ||
              (contains(dense, "probe") && contains(dense, "failedwitherror"))) {
-    cause = pending_cause_ != unexplained ? pending_cause_ : cause_in_codes(codes);
+    cause = attempt_.pending_cause != unexplained ? attempt_.pending_cause : cause_in_codes(codes);
+    if (cause == unexplained && address && lacking_space_.contains(*address)) cause = no_address_space;
   } else {
     return std::nullopt;
   }
-  pending_cause_ = unexplained;
+  attempt_.pending_cause = unexplained;
   // A GPU's later failures mostly follow from its first, as when the firmware is left half started.
-  constexpr std::size_t most_gpus = 1024;
-  if (address && cause != unexplained && causes_.size() < most_gpus) causes_.try_emplace(*address, cause);
-  if (address && causes_.contains(*address) && (cause == unexplained || cause == firmware_stuck))
-    cause = causes_.at(*address);
+  if (address && cause != unexplained && attempt_.causes.size() < most_gpus)
+    attempt_.causes.try_emplace(*address, cause);
+  if (address && attempt_.causes.contains(*address) && (cause == unexplained || cause == firmware_stuck))
+    cause = attempt_.causes.at(*address);
   return LogEvent{.kind = kind_of(cause), .address = address, .line = message, .start_failure = cause};
 }
 

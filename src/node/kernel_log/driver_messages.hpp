@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -22,10 +23,16 @@ class DriverMessageParser {
   std::optional<LogEvent> parse_plain(std::string_view text, std::string_view line);
   std::optional<LogEvent> parse_start_failure(const std::string& message);
 
-  std::string opening_lines_;  // the lines so far of a multi-line message
-  // Many lines give a cause and no address. The next failure's line has the address.
-  StartFailure pending_cause_ = StartFailure::unexplained;
-  std::map<PciAddress, StartFailure> causes_;  // since the driver was loaded
+  // What has been seen since the driver was loaded.
+  struct Attempt {
+    std::string opening_lines{};  // the lines so far of a multi-line message
+    // Many lines give a cause and no address. The next failure's line has the address.
+    StartFailure pending_cause = StartFailure::unexplained;
+    std::map<PciAddress, StartFailure> causes{};
+  };
+
+  Attempt attempt_;
+  std::set<PciAddress> lacking_space_;  // for a BAR, in this boot
 };
 
 // Where a driver message or a boot marker starts in a line that may have any prefix; npos if there is none.

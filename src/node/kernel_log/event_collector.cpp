@@ -1,19 +1,17 @@
 #include "node/kernel_log/event_collector.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
 namespace gpuinfo::node {
 namespace {
 
-// Lines from different CPUs may be a little out of order, but never by this much.
-constexpr Seconds most_disorder{10};
-
 // All that the rules look at, apart from the time.
-std::string likeness_of(const LogEvent& event, std::uint64_t boot) {
+std::string likeness_of(const LogEvent& event) {
   const auto detail = [](const auto& value) { return value ? static_cast<std::int64_t>(*value) : -1; };
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", boot, static_cast<int>(event.kind),
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", event.boot, static_cast<int>(event.kind),
                      event.address ? event.address->text() : "", event.number, detail(event.fatal),
                      detail(event.caused_by_xid), detail(event.recovery_action), detail(event.earlier_recovery_action),
                      event.asks_for_reset, event.is_cut, static_cast<int>(event.start_failure));
@@ -21,7 +19,12 @@ std::string likeness_of(const LogEvent& event, std::uint64_t boot) {
 
 }  // namespace
 
+void EventCollector::note_uptime(Seconds uptime) {
+  if (uptime + most_disorder < std::exchange(uptime_, uptime)) ++boots_;
+}
+
 void EventCollector::note_time(const LogStamp& stamp) {
+  if (!stamp.is_time_of_day) note_uptime(stamp.time);
   if (first_ && first_->is_time_of_day != stamp.is_time_of_day) return;
   if (!first_) first_ = stamp;
   if (!stamp.is_time_of_day && latest_ && stamp.time + most_disorder < *latest_) restart_clock(stamp.time);
@@ -52,9 +55,10 @@ void EventCollector::add(LogEvent event) {
     ++boots_;
     if (first_ && !first_->is_time_of_day) restart_clock(*latest_);
   }
+  event.boot = boots_;
   Entry entry{std::move(event), latest_, event_count_++, clock_};
   if (entries_.size() >= most_unfolded_events && !has_overflowed_) {
-    const auto [known, is_new] = folded_.try_emplace(likeness_of(entry.event, boots_), entries_.size());
+    const auto [known, is_new] = folded_.try_emplace(likeness_of(entry.event), entries_.size());
     if (!is_new) {
       auto& kept = entries_[known->second];
       const auto count = kept.event.count + 1;

@@ -16,6 +16,8 @@ class EventCollector {
 
   // A line without a time stamp inherits that of the line before.
   void note_time(const LogStamp& stamp);
+  // For syslog, which may give the time since boot after the time of day.
+  void note_uptime(Seconds uptime);
   void add_message(std::string_view message, Author author);
 
   // Whether events were dropped, so that the log must not be judged.
@@ -39,6 +41,7 @@ class EventCollector {
   std::optional<LogStamp> first_;
   std::optional<Seconds> latest_;
   std::optional<Seconds> newest_time_of_day_;
+  Seconds uptime_{};
   Seconds earlier_boots_{};
   std::uint64_t clock_ = 0;
   std::uint64_t boots_ = 0;

@@ -18,7 +18,7 @@ enum class LogEventKind : std::uint8_t {
   fell_off_bus,
   init_failed,
   unsupported_gpu,  // the driver is too old or too new for it
-  reset_required,   // the driver refused a call with NV_ERR_RESET_REQUIRED; the line names no GPU
+  reset_required,   // the driver says that it needs a reset or a reboot, in a line that names no GPU
   // The remaining kinds are not errors. They show what has happened since an error.
   driver_loaded,
   gpu_initialized,  // printed before the first Xid since the GPU was last initialised
@@ -30,6 +30,7 @@ enum class StartFailure : std::uint8_t {
   unexplained,
   needs_open_module,
   needs_proprietary_module,
+  needs_guest_driver,
   needs_legacy_driver,
   unsupported_by_release,
   no_address_space,
@@ -61,6 +62,7 @@ struct LogEvent {
   bool is_cut = false;  // an Xid's line ends before its number is sure to be whole
   StartFailure start_failure = StartFailure::unexplained;
 
+  std::uint64_t boot = 0;   // the same for all events of one boot
   std::uint64_t count = 1;  // in a flood, the latest of like events stands for the earlier ones
 
   Reading<Seconds> age{Unknown{"the log has no time stamp that could be read"}};  // before the log's end

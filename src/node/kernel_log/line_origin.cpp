@@ -34,6 +34,12 @@ bool has_only_brackets(std::string_view text) {
 }  // namespace
 
 std::string_view take_label(std::string_view& line) {
+  if (const auto end = line.find("] "); line.starts_with('[') && end != nowhere && !parse_log_stamp(line)) {
+    const auto name = line.substr(1, end - 1);
+    if (!is_host_name(name)) return {};
+    line.remove_prefix(end + 2);
+    return name;
+  }
   const auto label = line.substr(0, line.find(':'));
   if (label.size() == line.size() || !is_host_name(trim(label)) || trim(label) == "kernel") return {};
   const auto rest = line.substr(label.size() + 1);
@@ -56,10 +62,31 @@ bool has_kernel_tag(std::string_view line) {
 std::string_view syslog_host_of(std::string_view line) {
   line = without_level(line);
   const auto before = trim(line.substr(0, find_kernel_tag(line)));
-  auto host = before.substr(before.rfind(' ') + 1);
+  const auto host = before.substr(before.rfind(' ') + 1);
   if (!contains(before, " ") || !is_host_name(host)) return {};
-  if (std::isdigit(static_cast<unsigned char>(host.front())) == 0) host = host.substr(0, host.find('.'));
-  return host == "localhost" ? "" : host;  // a machine logs that early in its boot
+  return host.starts_with("localhost") ? "" : host;  // a machine logs that early in its boot
+}
+
+bool is_same_host(std::string_view one, std::string_view other) {
+  if (one.size() > other.size()) std::swap(one, other);
+  return other.starts_with(one) && (other.size() == one.size() || other[one.size()] == '.');
+}
+
+std::string_view without_syslog_file(std::string_view label) {
+  const auto file = label.substr(label.rfind('/') + 1);
+  const bool is_syslogs = file.starts_with("kern.log") || file.starts_with("syslog") || file.starts_with("messages");
+  return is_syslogs ? label.substr(0, label.size() - file.size()) : label;
+}
+
+std::string punctuation_of(std::string_view line) {
+  std::string result{line};
+  std::erase_if(result, [](const char& c) { return is_host_name({&c, 1}); });
+  return result;
+}
+
+std::optional<Seconds> uptime_after_tag(std::string_view line) {
+  const auto stamp = parse_log_stamp(line.substr(line.find(kernel_tag) + kernel_tag.size()));
+  return stamp && !stamp->is_time_of_day ? std::optional{stamp->time} : std::nullopt;
 }
 
 bool is_kernels_prefix(std::string_view prefix) {

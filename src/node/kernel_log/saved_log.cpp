@@ -1,6 +1,7 @@
 // Reads a kernel log that a user has saved, perhaps with other programs' lines, wrapped, or from several hosts.
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -27,6 +28,9 @@ std::string as_plain_text(std::string_view line) {
   return plain;
 }
 
+constexpr const char* give_one_log =
+    "Give only this machine's lines: filter the file with grep, or save the log on this machine.";
+
 class SavedLogReader {
  public:
   explicit SavedLogReader(InputFile& file) : file_{file} {}
@@ -51,32 +55,58 @@ class SavedLogReader {
   struct Line {
     std::string text{};
     std::string label{};
-    bool has_stamp = false;
+    std::optional<LogStamp> stamp{};
+    bool is_indented = false;
     int parts = 1;
   };
 
   void add_line(std::string_view text) {
     if (is_heading(trim(text))) return;
-    const auto label = take_label(text);
+    const bool is_indented = text.starts_with(' ') || text.starts_with('\t');
+    auto label = take_label(text);
     text = trim(text);
+    if (label.empty() && !line_.label.empty() && text.starts_with(line_.label + ": ")) {
+      label = text.substr(0, line_.label.size());
+      text = trim(text.substr(label.size() + 1));
+    }
     const auto stamp = parse_log_stamp(text);
-    if (!stamp && label.empty() && goes_on_with(text)) {
+    const bool is_tagged = has_kernel_tag(text);
+    if (stamp) {
+      refuse_if_another_log_starts(*stamp);
+    } else if (!is_tagged && find_driver_message(text) == std::string_view::npos && !text.starts_with("-- ")) {
+      (is_kernel_log_ ? stray_line_ : first_heading_) = text;
+    }
+    if (!stamp && (label.empty() || label == line_.label) && goes_on_with(text)) {
       line_.text.append(1, ' ').append(text);
       ++line_.parts;
       return;
     }
     finish_line();
-    line_ = {std::string{text}, label.empty() ? heading_ : std::string{label}, stamp.has_value()};
+    line_ = {std::string{text}, label.empty() ? heading_ : std::string{label}, stamp, is_indented};
     if (stamp) collector_.note_time(*stamp);
-    const bool is_tagged = has_kernel_tag(text);
+    if (const auto uptime = is_tagged ? uptime_after_tag(text) : std::nullopt) collector_.note_uptime(*uptime);
     has_tags_ = has_tags_ || is_tagged;
     if (is_tagged || (stamp && stamp->is_of_dmesg)) note_kernel_line(is_tagged ? syslog_host_of(text) : "");
+  }
+
+  // Headings and shell prompts have too many forms to know. But one that starts another log looks like the one above
+  // the first log, or the clock jumps back after it.
+  void refuse_if_another_log_starts(const LogStamp& stamp) {
+    const auto earlier = std::exchange(last_stamp_, stamp);
+    const auto line = std::exchange(stray_line_, {});
+    if (line.empty() || !earlier || !heading_.empty()) return;
+    const bool jumps_back = stamp.is_of_dmesg && earlier->is_of_dmesg && stamp.time + most_disorder < earlier->time;
+    const auto form = punctuation_of(line);
+    if (jumps_back || (!trim(form).empty() && form == punctuation_of(first_heading_) && line != first_heading_)) {
+      throw file_.error("seems to have the logs of several hosts",
+                        fmt::format("Another log starts after the line \"{}\".", line.substr(0, 80)), give_one_log);
+    }
   }
 
   // dshbak and clush -b put a host's name between two rules.
   bool is_heading(std::string_view text) {
     const bool is_rule = text.size() >= 10 && text.find_first_not_of('-') == std::string_view::npos;
-    if (is_rule && lines_since_rule_ == 1 && !line_.has_stamp && !contains(line_.text, ":")) heading_ = line_.text;
+    if (is_rule && lines_since_rule_ == 1 && !line_.stamp && !contains(line_.text, ":")) heading_ = line_.text;
     lines_since_rule_ = is_rule ? 0 : std::min(lines_since_rule_ + 1, 2);
     const auto host = host_in_heading(text);
     if (!host.empty()) heading_ = host;
@@ -89,17 +119,21 @@ class SavedLogReader {
     constexpr int most_parts = 6;
     const bool is_cut_xid = contains(line_.text, "Xid") && !contains(line_.text, ",");
     const bool starts_message = find_driver_message(text) == 0 && !line_.text.ends_with("NVRM:");
-    return (line_.has_stamp || is_cut_xid) && line_.parts < most_parts && !starts_message && !has_kernel_tag(text);
+    return (line_.stamp || is_cut_xid) && line_.parts < most_parts && !starts_message && !has_kernel_tag(text);
   }
 
   void finish_line() {
-    if (const auto start = find_driver_message(line_.text); start != std::string::npos) {
-      const auto message = std::string_view{line_.text}.substr(start);
-      const auto author = author_of(std::string_view{line_.text}.substr(0, start), message);
+    const std::string_view text = line_.text;
+    const auto start = find_driver_message(text);
+    // sudo logs the command line of someone who searches for a message.
+    if (start != std::string_view::npos && !contains(text.substr(0, start), "COMMAND=")) {
+      const auto message = text.substr(start);
+      const auto author = author_of(text.substr(0, start), message);
       if (!message.starts_with("-- ") && !message.starts_with("Linux version ")) {
         is_kernel_log_ = true;
-        if (!line_.has_stamp) note_kernel_line("");
+        if (!line_.stamp) note_kernel_line("");
       }
+      has_xids_ = has_xids_ || contains(message, "Xid");
       collector_.add_message(message, author);
     }
     line_ = {};
@@ -109,27 +143,34 @@ class SavedLogReader {
   }
 
   [[nodiscard]] Author author_of(std::string_view prefix, std::string_view message) const {
-    if (message.starts_with("-- ")) return prefix.empty() ? Author::kernel : Author::unknown;
-    // Without a stamp, it may be the rest of a program's message, or follow a program's name in the output of dmesg -t.
-    const bool may_be_quoted =
-        has_tags_ || message.starts_with("Linux version ") || (!line_.label.empty() && has_unlabelled_lines_);
-    return is_kernels_prefix(prefix) && (line_.has_stamp || !prefix.empty() || !may_be_quoted) ? Author::kernel
-                                                                                               : Author::unknown;
+    const auto kernel_if = [](bool is_sure) { return is_sure ? Author::kernel : Author::unknown; };
+    // journalctl indents the further lines of a program's message.
+    if (message.starts_with("-- ")) return kernel_if(prefix.empty() && !(has_tags_ && line_.is_indented));
+    if (has_tags_ && !has_kernel_tag(prefix)) return Author::unknown;
+    const auto& stamp = line_.stamp;
+    // The kernel says this first, and a program may say it to the kernel's log at any time.
+    if (message.starts_with("Linux version "))
+      return kernel_if(stamp && (stamp->is_time_of_day || stamp->time < Seconds{60}) && is_kernels_prefix(prefix));
+    // In the output of dmesg -t, what seems to be a label may be a program's name.
+    return kernel_if(is_kernels_prefix(prefix) && (stamp || line_.label.empty() || !has_unlabelled_lines_));
   }
 
   // Every host has the same PCI addresses, so one host's errors, reloads and boots would be taken for another's.
   void note_kernel_line(std::string_view syslog_host) {
     is_kernel_log_ = true;
     has_unlabelled_lines_ = has_unlabelled_lines_ || line_.label.empty();
-    // Where syslog names the host, a label may only be one of that host's rotated files.
-    auto& known = syslog_host.empty() ? label_ : host_;
-    const auto host = syslog_host.empty() ? std::string_view{line_.label} : syslog_host;
-    if (host.empty() || host == known || (syslog_host.empty() && !host_.empty())) return;
-    if (!known.empty()) {
-      throw file_.error("has the logs of several hosts", fmt::format("Among them are {} and {}.", known, host),
-                        "Give only this machine's lines: filter the file with grep, or save the log on this machine.");
-    }
-    known = host;
+    // A cloud image has this name until its first boot gives it another.
+    if ((host_ == "ubuntu" || host_ == "debian") && !has_xids_ && !syslog_host.empty()) host_.clear();
+    note_name(host_, syslog_host, is_same_host(host_, syslog_host));
+    const auto label = has_tags_ ? without_syslog_file(line_.label) : line_.label;
+    note_name(label_, label, label == label_);
+  }
+
+  void note_name(std::string& known, std::string_view name, bool is_same) const {
+    if (!known.empty() && !name.empty() && !is_same)
+      throw file_.error("has the logs of several hosts", fmt::format("Among them are {} and {}.", known, name),
+                        give_one_log);
+    if (name.size() > known.size()) known = name;
   }
 
   InputFile& file_;
@@ -138,9 +179,13 @@ class SavedLogReader {
   std::string host_;
   std::string label_;
   std::string heading_;
+  std::string first_heading_;  // the last line before the kernel's first
+  std::string stray_line_;     // the last that is not the kernel's, since the last time stamp
+  std::optional<LogStamp> last_stamp_;
   int lines_since_rule_ = 2;
   bool is_kernel_log_ = false;
   bool has_tags_ = false;
+  bool has_xids_ = false;
   bool has_unlabelled_lines_ = false;
 };
 

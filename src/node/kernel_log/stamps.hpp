@@ -13,6 +13,9 @@ struct LogStamp {
   bool is_of_dmesg = true;      // only dmesg uses this format, so the file is a kernel log
 };
 
+// Lines from different CPUs may be a little out of order, but never by this much.
+inline constexpr Seconds most_disorder{10};
+
 // The trimmed line without the level that dmesg -r or -x puts first.
 std::string_view without_level(std::string_view line);
 

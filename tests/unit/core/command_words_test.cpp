@@ -21,6 +21,14 @@ TEST_CASE("a credential is masked wherever a command line has it", "[secrets]") 
         "env AWS_SECRET_ACCESS_KEY=*** WANDB_API_KEY=*** x");
   CHECK(masked("x --db=postgres://ann:a@c@db.example/jobs") == "x --db=postgres://***@db.example/jobs");
   CHECK(masked("x https://a.example/f?v=1&sig=abc&b=2") == "x https://a.example/f?v=1&sig=***&b=2");
+  CHECK(masked("wandb login --relogin abc") == "wandb login --relogin ***");
+  CHECK(masked("x --api-key abcdefgh ijklmnop train.py") == "x --api-key *** *** train.py");
+  CHECK(masked("curl --user=ann:abc -uann:abc") == "curl --user=*** -uann:***");
+  CHECK(masked("x db://ann:a/c@h/d https://hooks.example/a/b") == "x db://***@h/d https://hooks.example/***");
+  CHECK(masked("env HF_TOKEN_READ=abc x --authkey abc") == "env HF_TOKEN_READ=*** x --authkey ***");
+  CHECK(without_secrets({"env", "DB_PASSWORD=a b"}).back() == "DB_PASSWORD=***");
+  CHECK(without_secrets({"-c", "x --token \\\n abc --api-key\tabc"}).back() == "x --token \\\n *** --api-key\t***");
+  CHECK(without_secrets({R"({"token": "a\"b"})"}).back() == R"({"token": "***"})");
   CHECK(masked("curl -u ann:abc") == "curl -u ***");
   CHECK(masked("x hf_" + std::string(34, 'a')) == "x ***");
   CHECK(without_secrets({"curl", "-H", "Authorization: Bearer abc"}).back() == "Authorization: ***");
@@ -31,9 +39,9 @@ TEST_CASE("a credential is masked wherever a command line has it", "[secrets]") 
 }
 
 TEST_CASE("what only sounds like a credential is kept", "[secrets]") {
-  for (const auto* line :
-       {"x --max-tokens 512 --tokenizer gpt2", "x --eos-token </s>", "x --password-file /run/pw",
-        "x hf_cache_for_large_models", "python -u train.py", "x https://a.example/b@c", "x --use-token --fast"})
+  for (const auto* line : {"x --max-tokens 512 --tokenizer gpt2", "x --eos-token </s>", "x --password-file /run/pw",
+                           "x hf_cache_for_large_models", "python -u train.py", "x https://a.example/b@c",
+                           "x --use-token --fast", "x --no-auth train.py", "x http://a.example:80/b@c"})
     CHECK(masked(line) == line);
 }
 
