@@ -223,10 +223,11 @@ def costly_files() -> None:
         measure("a kernel log of Xids", log)
         for name, command, start, repeated, megabytes in (
             ("a log of line feeds", log, xid, b"\n", 100),
+            ("a log that repeats a line", log, xid, b"Mar 03 10:00:00 n kernel: x\n", 100),
             ("a recording of empty GPUs", "snapshot", b"gpuinfo recording 1\n\x0a\x00\x7a\x00", b"\x12\x00", 2),
             ("a JAX profile of empty samples", "snapshot", b"\x0a\x02\x08\x01", b"\x12\x00", 30),
             ("a pickle of empty lists", "snapshot", b"\x80\x04]", b"]a", 200),
-            ("an RMM log of one line", "snapshot", b"Action,Pointer,Size\n", b"allocate,0x10,1\n", 200),
+            ("an RMM log that repeats a line", "snapshot", b"Action,Pointer,Size\n", b"allocate,0x10,1\n", 200),
         ):
             file.write_bytes(gzip.compress(start) + gzip.compress(repeated * (1_000_000 // len(repeated))) * megabytes)
             measure(name, command)

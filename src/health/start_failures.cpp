@@ -48,7 +48,7 @@ const StartFailureMeaning& meaning_of(node::StartFailure cause) {
        "initialised only once."},
       {"An initialisation failure (the GPU's memory has errors)", Culprit::hardware, Action::replace,
        "Power the machine off and on. If the error returns, replace the card."},
-      {"A GPU that another driver holds", Culprit::driver, Action::install_driver,
+      {"An initialisation failure (another driver holds the GPU)", Culprit::driver, Action::install_driver,
        "Blacklist nouveau and nova_core, or unbind the GPU from vfio-pci. Then rebuild the initramfs, and load the "
        "nvidia module again."},
       {"A version mismatch between the kernel module and the driver's libraries", Culprit::driver,

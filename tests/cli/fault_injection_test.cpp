@@ -163,7 +163,12 @@ struct Trial {
 Trial try_injection(const Injection& injection) {
   const Json fault{{"call", injection.call}, {"nth", injection.nth}, {"hang", injection.hangs}, {"result", 999}};
   const Simulated node{one_gpu(small_cards(injection.command), R"("faults": [)" + fault.dump() + "]")};
-  const auto run = node.json(injection.command + (injection.hangs ? " --hang-timeout 4s" : ""));
+  // In these commands each GPU's worker makes the same calls and gets the same fault, so past the first calls one will
+  // do.
+  const bool on_one_gpu = injection.nth > 2 && injection.call.starts_with("cu") &&
+                          has_any(injection.command, {"memtest", "alloc-test", "stream-test", "burn"});
+  const auto run =
+      node.json(injection.command + (on_one_gpu ? " -d 0" : "") + (injection.hangs ? " --hang-timeout 4s" : ""));
   const bool fired = std::filesystem::exists(node.folder() / "fault-0");
   return {fired, flaw_in(injection, run, fired)};
 }

@@ -80,7 +80,7 @@ std::optional<PciAddress> gpu_named_in(std::string_view text) {
 }
 
 constexpr unsigned nvml_reboot = 2;
-constexpr std::size_t most_gpus = 1024;
+constexpr std::size_t most_remembered_gpus = 1024;
 
 struct CauseLine {
   std::string_view words;  // without their spaces
@@ -161,9 +161,9 @@ std::optional<LogEvent> DriverMessageParser::parse(std::string_view line, Author
   const auto text =
       line.starts_with("NVRM") ? line.substr(std::min(line.find_first_not_of(": ", 4), line.size())) : line;
   const auto dense = squeezed(text);
-  auto event = dense.starts_with("Xid(") || dense == "Xid" ? parse_xid(dense)
-               : contains(dense, "SXid(")                  ? parse_sxid(after(dense, "SXid"))
-                                                           : parse_plain(text, line);
+  auto event = dense.starts_with("Xid(") || dense == "Xid" || dense == "Xi" ? parse_xid(dense)
+               : contains(dense, "SXid(")                                   ? parse_sxid(after(dense, "SXid"))
+                                                                            : parse_plain(text, line);
   if (!event || (author != Author::kernel && (is_excuse(*event) || (event->number == 0 && event->is_cut))))
     return std::nullopt;
   if (event->kind == LogEventKind::boot) *this = {};
@@ -180,7 +180,7 @@ std::optional<LogEvent> DriverMessageParser::parse_plain(std::string_view text, 
     // The kernel often finds space at a second try, so this only explains a failure that follows. Later BARs are
     // optional.
     const auto address = leading_address(after(line, "pci "));
-    if (address && leading_number(after(line, ": BAR ")) < 6U && lacking_space_.size() < most_gpus)
+    if (address && leading_number(after(line, ": BAR ")) < 6U && lacking_space_.size() < most_remembered_gpus)
       lacking_space_.insert(*address);
     return std::nullopt;
   }
@@ -226,7 +226,7 @@ std::optional<LogEvent> DriverMessageParser::parse_start_failure(const std::stri
   }
   attempt_.pending_cause = unexplained;
   // A GPU's later failures mostly follow from its first, as when the firmware is left half started.
-  if (address && cause != unexplained && attempt_.causes.size() < most_gpus)
+  if (address && cause != unexplained && attempt_.causes.size() < most_remembered_gpus)
     attempt_.causes.try_emplace(*address, cause);
   if (address && attempt_.causes.contains(*address) && (cause == unexplained || cause == firmware_stuck))
     cause = attempt_.causes.at(*address);

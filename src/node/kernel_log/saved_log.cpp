@@ -37,7 +37,9 @@ class SavedLogReader {
 
   KernelLog read() && {
     for (auto line = file_.read_line(64 * KiB); !line.empty(); line = file_.read_line(64 * KiB)) {
-      if (!trim(line).empty()) add_line(as_plain_text(line));
+      if (trim(line).empty()) continue;
+      file_.count_made(512);  // for the time that its stamp takes to parse
+      add_line(as_plain_text(line));
     }
     finish_line();
     if (!is_kernel_log_) {
