@@ -104,6 +104,13 @@ endforeach()
 target_link_libraries(gpuinfo_program INTERFACE gpuinfo_headers gpuinfo_messages gpuinfo_kernels gpuinfo_carried_files
                       "${GPUINFO_LIBDW}" "${GPUINFO_LIBELF}" ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+  # Four programs link all this after each edit, and gold takes a third of the default linker's time.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -fuse-ld=gold GPUINFO_HAS_GOLD)
+  target_link_options(gpuinfo_program INTERFACE $<$<BOOL:${GPUINFO_HAS_GOLD}>:-fuse-ld=gold>)
+endif()
+
 add_executable(gpuinfo cli/main.cpp)
 target_link_libraries(gpuinfo PRIVATE gpuinfo_program)
 set_target_properties(gpuinfo PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

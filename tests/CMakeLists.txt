@@ -55,7 +55,7 @@ add_dependencies(cli_tests gpuinfo scripted_job linked_job static_job c10_cuda)
 target_compile_definitions(cli_tests PRIVATE GPUINFO_JOBS="$<TARGET_FILE_DIR:scripted_job>")
 foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot scale
             harness verdicts output kernel_log links peers jobs run run_process run_python burn burn_rates
-            run_files run_signals speed inflation endurance failures hangs)
+            saved_log start_failures run_files run_signals speed inflation endurance failures hangs)
   gpuinfo_test(cli.${tag} cli_tests "[${tag}]")
 endforeach()
 set_tests_properties(cli.hangs PROPERTIES RUN_SERIAL ON)

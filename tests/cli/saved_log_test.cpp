@@ -15,7 +15,7 @@ std::string saved_status(const std::string& text) {
 
 }  // namespace
 
-TEST_CASE("a saved log is read in each usual time format", "[kernel_log]") {
+TEST_CASE("a saved log is read in each usual time format", "[saved_log]") {
   // The second stamp is two hours after the first.
   const std::vector<std::pair<std::string, std::string>> stamps{
       {"[  100.123456] ", "[ 7300.123456] "},
@@ -42,14 +42,14 @@ TEST_CASE("a saved log is read in each usual time format", "[kernel_log]") {
             .status("health.xid") == "fail");
 }
 
-TEST_CASE("a log that was copied from a web page keeps its Xids", "[kernel_log]") {
+TEST_CASE("a log that was copied from a web page keeps its Xids", "[saved_log]") {
   std::string copied;
   for (const char each : fmt::format("[  100.123456] {}\n", fell_off))
     copied += each == ' ' ? "\u00a0" : std::string{each};
   CHECK(check_saved("[   10.000001] eth0: link is up\n" + copied).status("health.xid") == "fail");
 }
 
-TEST_CASE("a saved log's earlier boots do not count, and other text is refused", "[kernel_log]") {
+TEST_CASE("a saved log's earlier boots do not count, and other text is refused", "[saved_log]") {
   const auto run = check_saved(
       fmt::format("Mar 03 10:00:00 n kernel: {}\n-- Boot 0f3a --\nMar 03 10:09:00 n kernel: x\n", fell_off));
   CHECK(run.status("health.xid") == "pass");
@@ -63,7 +63,7 @@ TEST_CASE("a saved log's earlier boots do not count, and other text is refused",
     CHECK(check_saved(text).exit_code == 2);
 }
 
-TEST_CASE("only the kernel's own line shows a reload or a reboot", "[kernel_log]") {
+TEST_CASE("only the kernel's own line shows a reload or a reboot", "[saved_log]") {
   const auto after_error = [](const std::string& line) {
     return saved_status(fmt::format("Mar 03 10:00:00 n kernel: {}\nMar 03 10:05:00 n {}\n", double_bit, line));
   };
@@ -78,7 +78,7 @@ TEST_CASE("only the kernel's own line shows a reload or a reboot", "[kernel_log]
   }
 }
 
-TEST_CASE("the logs of several hosts are refused, and one host's are judged", "[kernel_log]") {
+TEST_CASE("the logs of several hosts are refused, and one host's are judged", "[saved_log]") {
   for (const auto* form : {"{0}: [ 5.000000] {1}\n", "Mar 03 10:00:00 {0} kernel: {1}\n",
                            "----------------\n{0}\n----------------\n[ 5.000000] {1}\n",
                            "==> {0} <==\n[ 5.000000] {1}\n", "{0} | CHANGED | rc=0 >>\n[ 5.000000] {1}\n"}) {
@@ -91,7 +91,7 @@ TEST_CASE("the logs of several hosts are refused, and one host's are judged", "[
   }
 }
 
-TEST_CASE("an Xid's line is never lost, wherever it is wrapped or cut", "[kernel_log]") {
+TEST_CASE("an Xid's line is never lost, wherever it is wrapped or cut", "[saved_log]") {
   const auto line = fmt::format("[  100.000000] {}", double_bit);
   for (auto at = line.find("NVRM"); at < line.find("pid="); ++at) {
     INFO(line.substr(0, at));
@@ -100,7 +100,7 @@ TEST_CASE("an Xid's line is never lost, wherever it is wrapped or cut", "[kernel
   }
 }
 
-TEST_CASE("a fault that outlasts reboots is not sent for another", "[kernel_log]") {
+TEST_CASE("a fault that outlasts reboots is not sent for another", "[saved_log]") {
   const auto boot = fmt::format("[ 0.000000] Linux version 6.8.0\n[ 900.000000] {}\n", fell_off);
   CHECK_THAT(check_saved(boot).check("health.xid").at("remedy"), !has("Reboots have not helped"));
   const auto run = check_saved(boot + boot + boot);
@@ -113,7 +113,7 @@ TEST_CASE("a fault that outlasts reboots is not sent for another", "[kernel_log]
   CHECK_THAT(check_saved(searched + searched).check("health.xid").at("remedy"), has("2 boots"));
 }
 
-TEST_CASE("a flood of harmless events hides no failure", "[kernel_log]") {
+TEST_CASE("a flood of harmless events hides no failure", "[saved_log]") {
   std::string log;
   for (int second = 1; second <= 20'000; ++second)
     log += fmt::format("[{}.000000] {}\n", second, second == 15'000 ? double_bit : xid_line(13));
@@ -129,7 +129,7 @@ TEST_CASE("a flood of harmless events hides no failure", "[kernel_log]") {
   CHECK(events.find("Xid 48") < events.find("Xid 13"));
 }
 
-TEST_CASE("another host's log is noticed under any heading or label, even if the hosts have one name", "[kernel_log]") {
+TEST_CASE("another host's log is noticed under any heading or label, even if the hosts have one name", "[saved_log]") {
   for (const auto* form : {"=== {0} ===\n[ 5.000000] {1}\n", "root@{0}:~# dmesg\n[ 5.000000] {1}\n",
                            "{0}:\n    [ 5.000000] {1}\n", "[{0}] [ 5.000000] {1}\n",
                            "{0}: Mar 03 10:00:00 ubuntu kernel: {1}\n", "Mar 03 10:00:00 n.{0} kernel: {1}\n"}) {
@@ -143,7 +143,7 @@ TEST_CASE("another host's log is noticed under any heading or label, even if the
   CHECK(saved_status("n: [ 500.000000] NVRM: Xid\nn: (PCI:0000:18:00): 48, pid=1\n") == "fail");
 }
 
-TEST_CASE("one host's log is judged under each of its names and files", "[kernel_log]") {
+TEST_CASE("one host's log is judged under each of its names and files", "[saved_log]") {
   CHECK(saved_status(fmt::format("kern.log.1:Mar 03 09:00:00 ubuntu kernel: {0}\nkern.log:Mar 03 09:10:00 n kernel: x\n"
                                  "syslog:Mar 03 10:00:00 n.example kernel: {1}\n",
                                  driver_loads, double_bit)) == "fail");
@@ -151,7 +151,7 @@ TEST_CASE("one host's log is judged under each of its names and files", "[kernel
                                  fell_off)) == "pass");
 }
 
-TEST_CASE("a program's further lines, and what it writes to the kernel's log, excuse nothing", "[kernel_log]") {
+TEST_CASE("a program's further lines, and what it writes to the kernel's log, excuse nothing", "[saved_log]") {
   for (const auto& line : {"[ 5.000000] " + std::string{driver_loads}, std::string{"-- Reboot --"}}) {
     CHECK(saved_status(fmt::format("Mar 03 10:00:00 n kernel: {}\nMar 03 10:05:00 n script[2]: output\n      {}\n",
                                    double_bit, line)) == "fail");

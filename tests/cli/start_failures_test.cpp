@@ -13,7 +13,7 @@ constexpr const char* probe_failed = "nvidia: probe of 0000:af:00.0 failed with 
 
 }  // namespace
 
-TEST_CASE("each reason why a GPU cannot start has its own remedy", "[kernel_log]") {
+TEST_CASE("each reason why a GPU cannot start has its own remedy", "[start_failures]") {
   const std::string named =
       R"(NVRM: The NVIDIA GPU 0000:af:00.0 (PCI ID: 10de:2b85)\x0aNVRM: installed in this system )";
   const std::vector<std::pair<Lines, std::string>> cases{
@@ -51,14 +51,14 @@ TEST_CASE("each reason why a GPU cannot start has its own remedy", "[kernel_log]
   }
 }
 
-TEST_CASE("a line that names no GPU blames none while the driver works", "[kernel_log]") {
+TEST_CASE("a line that names no GPU blames none while the driver works", "[start_failures]") {
   for (const auto* line : {"NVRM: The NVIDIA probe routine was not called for 1 device(s).",
                            "pci 0000:18:00.0: BAR 1: no space for [mem size 0x2000000000 64bit pref]",
                            "NVRM: API mismatch: the client has the version 535.54, but"})
     CHECK(passive_check(with_log({line})).json().at("status") == "pass");
 }
 
-TEST_CASE("a reset that the driver requires counts without an Xid", "[kernel_log]") {
+TEST_CASE("a reset that the driver requires counts without an Xid", "[start_failures]") {
   const auto* line =
       "NVRM: nvAssertOkFailedNoLog: Assertion failed: Reset required [NV_ERR_RESET_REQUIRED] (0x00000062)";
   const auto* no_field = R"("refuses": {"FieldValues": 3})";
@@ -69,7 +69,7 @@ TEST_CASE("a reset that the driver requires counts without an Xid", "[kernel_log
   CHECK(passive_check(with_log({line, driver_loads}, 60, no_field)).status("node.kernel_log") == "pass");
 }
 
-TEST_CASE("a lost GPU or a required reboot counts without an Xid", "[kernel_log]") {
+TEST_CASE("a lost GPU or a required reboot counts without an Xid", "[start_failures]") {
   for (const std::string line : {"uvm encountered global fatal error 0x60, requiring os reboot to recover.",
                                  "Assertion failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST] (0x0000000F)"})
     CHECK(check_saved("[ 5.000000] NVRM: function: " + line).status("node.kernel_log") == "fail");
