@@ -10,6 +10,13 @@ ProgressDisplay::ProgressDisplay(const Invocation& invocation)
     : enabled_{isatty(STDERR_FILENO) != 0 && !invocation.quiet && !invocation.log_calls &&
                environment_variable("TERM") != "dumb"} {}
 
+ProgressDisplay::~ProgressDisplay() {
+  if (lines_shown_ == 0) return;
+  write_all(STDERR_FILENO, "\r");
+  for (; lines_shown_ > 0; --lines_shown_) write_all(STDERR_FILENO, "\x1b[A");
+  write_all(STDERR_FILENO, "\x1b[J");
+}
+
 bool ProgressDisplay::due() const {
   return enabled_ && (!since_drawn_ || since_drawn_->elapsed() > Seconds{0.09});
 }

@@ -16,7 +16,7 @@ class ProgressDisplay {
   explicit ProgressDisplay(const Invocation& invocation);
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  ~ProgressDisplay() { draw({}); }
+  ~ProgressDisplay();
 
   // Whether the display is enabled, and enough time has passed to redraw it.
   [[nodiscard]] bool due() const;

@@ -30,7 +30,8 @@ class InputFile {
   // A reader counts here what it makes from the file, since a few compressed bytes can describe millions of objects.
   // Throws once that is out of all proportion to the file's size as it is stored.
   void count_made(std::uint64_t bytes) {
-    if ((made_bytes_ += bytes) > allowed_made_bytes_) refuse_as_inflated();
+    made_bytes_ += bytes;
+    if (made_bytes_ > allowed_made_bytes_) refuse_as_inflated();
   }
 
   [[nodiscard]] const std::string& name() const { return name_; }

@@ -59,12 +59,12 @@ class Program {
     if (source.starts_with("\ufeff")) source.remove_prefix(3);
     constexpr std::array header_names{"stdint.h", "cstdint"};
     constexpr std::array headers{fixed_width_integers, "#include <stdint.h>\n"};
-    driver::nvrtc().create_program(&handle_, std::string{source}.c_str(), name.c_str(), headers.size(), headers.data(),
-                                   header_names.data());
+    nvrtc_.create_program(&handle_, std::string{source}.c_str(), name.c_str(), headers.size(), headers.data(),
+                          header_names.data());
   }
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
-  ~Program() { driver::nvrtc().destroy_program.attempt(&handle_); }
+  ~Program() { nvrtc_.destroy_program.attempt(&handle_); }
 
   [[nodiscard]] nvrtc::Program handle() const { return handle_; }
 
@@ -78,6 +78,7 @@ class Program {
   }
 
  private:
+  const driver::Nvrtc& nvrtc_ = driver::nvrtc();
   nvrtc::Program handle_ = nullptr;
 };
 

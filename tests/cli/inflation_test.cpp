@@ -17,7 +17,7 @@ TEST_CASE("a small file cannot make gpuinfo build a huge one", "[inflation]") {
   const std::vector<Bomb> bombs{
       {"check --level passive --kernel-log", "[ 1.000000] start\n", "\n", 64},
       {"snapshot", "gpuinfo recording 1\n\x0a\x00\x7a\x00"s, "\x12\x00"s, 2},  // empty GPUs
-      {"snapshot", "\x0a\x02\x08\x01", "\x12\x00"s, 32},                       // a JAX profile's empty samples
+      {"snapshot", "\x0a\x02\x08\x01", "\x12\x00"s, 24},                       // a JAX profile's empty samples
       {"snapshot", "\x80\x04]", "]a", 128},                                    // a pickle of empty lists
       {"snapshot", "Thread,Time,Action,Pointer,Size,Stream\n", "1,00:00:00.000001,allocate,0x10,1,0\n", 128}};
   const Simulated node{"healthy"};

@@ -56,9 +56,9 @@ std::vector<std::string> Session::disturbances_now() const {
 
 std::optional<Handicap> Session::handicap_of(const Figure& figure) const {
   if (std::ranges::count(figure.disturbances, another_process) > 0) return Handicap{"another process shares the GPU"};
+  if (virtualization.is("vgpu")) return Handicap{"this virtual GPU has only a share of the card's time"};
   const auto& device = target.nvml();
   if (!device) return std::nullopt;
-  if (device->virtualization().is("vgpu")) return Handicap{"this virtual GPU has only a share of the card's time"};
   const auto power = device->power_and_cooling();
   const bool is_capped =
       power.limit_watts && power.default_limit_watts && *power.limit_watts < *power.default_limit_watts;

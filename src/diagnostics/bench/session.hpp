@@ -36,6 +36,7 @@ class Session {
 
   const load::TargetGpu& target;
   const Options& options;
+  const Reading<std::string> virtualization = target.nvml().and_then(&node::NvmlDevice::virtualization);
 
   const Stream& stream;
   load::TaskKernels tasks;

@@ -53,7 +53,7 @@ Reading<double> read_loaded_link(Session& session, const std::function<void()>& 
   if (!device) return device.unknown();
 
   LoadedLink loaded{.slot_width = node::read_slot_width(session.target.host, session.target.properties.pci_address),
-                    .virtualized = device->virtualization().map([](const std::string& mode) { return mode != "none"; }),
+                    .virtualized = session.virtualization.map([](const std::string& mode) { return mode != "none"; }),
                     .least_lanes_built = least_lanes_built(session.target.properties),
                     .numa_cpus = cpus};
   for (const Stopwatch waking; waking.elapsed() < Seconds{0.3};) {

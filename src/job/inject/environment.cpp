@@ -13,6 +13,10 @@
 namespace gpuinfo::job::inject {
 namespace {
 
+using namespace std::string_view_literals;
+
+constexpr auto terminator = "\0"sv;
+
 // An item that the tracer puts first in a variable whose items are separated by colons.
 struct Setting {
   std::string_view variable;
@@ -56,7 +60,7 @@ char* without_item(char* entry, const Setting& setting, char*& text) {
   } else {
     after.remove_prefix(1);
   }
-  return std::exchange(text, append(text, {setting.variable, "=", before, after, {"", 1}}));
+  return std::exchange(text, append(text, {setting.variable, "=", before, after, terminator}));
 }
 
 // This makes a new list, and leaves the one on the initial stack alone. Go's runtime reads that one, and starts
@@ -108,7 +112,8 @@ Strings with_tracer(Strings environment, void* room) {
     const bool is_set = own != end;
     const auto value = is_set ? setting.value_in(*own) : "";
     if (value.find(setting.item) != std::string_view::npos) continue;
-    *own = std::exchange(text, append(text, {setting.variable, "=", setting.item, is_set ? ":" : "", value, {"", 1}}));
+    *own =
+        std::exchange(text, append(text, {setting.variable, "=", setting.item, is_set ? ":" : "", value, terminator}));
     if (!is_set) ++end;
   }
   *end = nullptr;

@@ -51,9 +51,9 @@ int portable_find_object(void* address, dl_find_object* result) {
     found.dlfo_eh_frame = nullptr;
     for (const auto& segment : std::span{module->dlpi_phdr, module->dlpi_phnum}) {
       if (segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz) has_address = 1;
+      if (segment.p_type != PT_GNU_EH_FRAME) continue;
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
-      if (segment.p_type == PT_GNU_EH_FRAME)
-        found.dlfo_eh_frame = reinterpret_cast<void*>(module->dlpi_addr + segment.p_vaddr);
+      found.dlfo_eh_frame = reinterpret_cast<void*>(module->dlpi_addr + segment.p_vaddr);
     }
     return has_address;
   };
