@@ -2,7 +2,9 @@
 
 import functools
 import json
+import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,7 +15,7 @@ from typing import Any
 from measuring import GPUINFO, HERE, Command, median_seconds, run, show
 
 FOLDER = tempfile.TemporaryDirectory()
-FRAMEWORKS: Command = [sys.executable, HERE / "watched_frameworks.py"]
+TIMED_JOBS: Command = [sys.executable, HERE / "timed_jobs.py"]
 
 
 @functools.cache
@@ -39,25 +41,19 @@ def judge(name: str, printed_alone: Any, printed: Any, report: Any) -> None:
     checks = {check["id"]: check for check in report["checks"]}
     print(f"{name}: {gpu['sites'][0]['site']}; {gpu['ledger']}")
     show("  its result is unchanged", printed["result"] == printed_alone["result"], least=1)
-    show("  gaps in the driver's or PyTorch's view", len(checks.keys() & {"run.driver_view", "run.pytorch_view"}), most=0)
+    show("  gaps in the driver's view", "run.driver_view" in checks, most=0)
     for key, expected in printed.get("expected", {}).items():
         found = gpu
         for part in key.split("."):
             found = found[int(part)] if isinstance(found, list) else found[part]
         show(f"  {key} is {expected}: {found}", found == expected, least=1)
-    if check := printed.get("check"):
-        show(f"  {check} warns", check in checks, least=1)
 
 
 def watched_programs() -> None:
     with ThreadPoolExecutor() as pool:
         builds = {name: pool.submit(cuda_job, option) for name, option in
                   {"static runtime": "-cudart=static", "shared runtime": "-cudart=shared", "per-thread streams": "--default-stream=per-thread"}.items()}
-        jobs: dict[str, Command] = {name: [*FRAMEWORKS, name] for name in
-                                    ("compiled", "plain", "expandable", "checkpointed", "workers", "profiled", "own_history", "jax_arrays", "cupy_arrays")}
-        jobs["torchrun"] = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", FRAMEWORKS[1], "ranks"]
-        for name, build in builds.items():
-            jobs[name] = [build.result(), "runtime"]
+        jobs: dict[str, Command] = {name: [build.result(), "runtime"] for name, build in builds.items()}
         jobs["driver API"] = [builds["static runtime"].result(), "driver"]
         runs = {name: (pool.submit(alone, job), pool.submit(watched, job)) for name, job in jobs.items()}
         for name, (without, under_run) in runs.items():
@@ -83,13 +79,42 @@ def watching_costs() -> None:
 
 
 def watched_steps() -> None:
-    """Times a training step alone, under `run`, and with --no-pytorch. They take turns, since a shared host's speed drifts."""
-    steps = [*FRAMEWORKS, "step_times"]
-    plain, with_history, without_history = zip(*((alone(steps), watched(steps)[0], watched(steps, "--no-pytorch")[0]) for _ in range(3)))
-    for bound in ("gpu", "cpu"):
-        seconds = sorted(each[bound] for each in plain)
-        usual = statistics.median(seconds)
-        show(f"a step that the {bound.upper()} limits ({1e3 * seconds[0]:.1f} to {1e3 * seconds[-1]:.1f}), ms", 1e3 * usual)
-        for name, runs, most in (("under run", with_history, 1.01), ("with --no-pytorch", without_history, None)):
-            ratios = sorted(each[bound] / usual for each in runs)
-            show(f"  {name}, over that ({ratios[0]:.2f} to {ratios[-1]:.2f})", statistics.median(ratios), most=most if bound == "gpu" else None)
+    """Four copies of a job run alone and four under `run`. They take turns, since a shared host's speed drifts."""
+    commands: list[Command] = [[*TIMED_JOBS, "steps"], [GPUINFO, "run", "-q", "-o", "/dev/null", "--", *TIMED_JOBS, "steps"]]
+    jobs = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for command in commands * 4]
+
+    def seconds_of(job: "subprocess.Popen[str]", kind: str) -> float:
+        assert job.stdin and job.stdout
+        print(kind, file=job.stdin, flush=True)
+        return float(job.stdout.readline())
+
+    for kind, name, rounds, most in (("cpu", "a CPU-bound step", 9, 1.05), ("generate", "generating 8 tokens", 9, 1.05), ("gpu", "a GPU-bound step", 3, 1.01)):
+        times = [[seconds_of(job, kind) for job in jobs] for _ in range(rounds)]
+        ratios = sorted(statistics.median(each[1::2]) / statistics.median(each[::2]) for each in times)
+        show(f"{name}, ms", 1e3 * statistics.median(seconds for each in times for seconds in each[::2]))
+        show(f"  under run, over that ({ratios[0]:.3f} to {ratios[-1]:.3f})", statistics.median(ratios), most=most)
+    for job in jobs:
+        job.communicate()
+
+
+def long_runs() -> None:
+    """gpuinfo's own memory, the recording's size, and the slowest live report."""
+    for events in 10_000_000, 100_000_000:
+        recording, report = (Path(FOLDER.name, name) for name in ("job.gpuinfo", "job.json"))
+        watcher = subprocess.Popen([GPUINFO, "run", "-q", "--save", recording, "-o", report, "--", *TIMED_JOBS, "churn", str(events)])
+        peak_kibibytes, live_seconds, next_question = 0, [0.0], time.time() + 5
+        while watcher.poll() is None:
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{watcher.pid}/status").read_text())
+            peak_kibibytes = max(peak_kibibytes, int(found[1]) if found else 0)
+            if time.time() > next_question:
+                asked = run([GPUINFO, "snapshot", "--json", "--pid", str(watcher.pid)], must_pass=False)
+                live_seconds += [asked.seconds] if asked.code == 0 else []  # the job may just have ended
+                next_question = time.time() + 5
+            time.sleep(0.005)
+        result = json.loads(report.read_text())
+        show(f"after {events:,} events, gpuinfo's peak, MB", peak_kibibytes * 1024 / 1e6, most=200)
+        show("  the recording, MB", recording.stat().st_size / 1e6, most=20)
+        show(f"  the slowest of {len(live_seconds) - 1} live reports, s", max(live_seconds), most=2)
+        show("  the job, s", result["job"]["seconds"])
+        show("  gaps", sum(check["id"].endswith("_view") and check["id"] != "run.outside_view" for check in result["checks"]), most=0)
+        show("  the leak is found", result["devices"][0]["leak"] is not None, least=1)

@@ -9,10 +9,10 @@ target_link_libraries(gpuinfo_headers INTERFACE fmt::fmt-header-only)
 # The files of core that the library needs. The rest of core deals with files, signals and checks.
 set(library_core core/error.cpp core/text.cpp core/units.cpp)
 
-# The hardware's files in which the host's own speed shows: they are timed, or make or read much data.
+# The files outside the analysis in which the host's own speed shows: they are timed, or make or read much data.
 set(host_loops diagnostics/alloc_test/churn.cpp diagnostics/alloc_test/timing.cpp diagnostics/bench/compute.cpp diagnostics/bench/transfer.cpp
     diagnostics/burn/burner.cpp diagnostics/burn/vote.cpp diagnostics/kernel/arguments.cpp
-    diagnostics/kernel/inspection.cpp)
+    diagnostics/kernel/inspection.cpp job/record/inside_view.cpp job/record/ring_reader.cpp job/record/stack_table.cpp)
 
 # gpuinfo_part(NAME LEVEL FOLDER...) compiles the folders into NAME_files. A release has this level, where -O3 would
 # take twice as long.

@@ -52,6 +52,9 @@ InputFile::InputFile(std::string name, std::uint64_t limit_bytes, IfAlsoOutput i
   note_stored_size(size);
 }
 
+InputFile::InputFile(std::string name, FileDescriptor stream, std::uint64_t limit_bytes)
+    : name_{std::move(name)}, limit_bytes_{limit_bytes}, file_{std::move(stream)} {}
+
 // Real snapshots and logs shrink 5 to 50 times under gzip, and take a few times their plain size once they are read.
 void InputFile::note_stored_size(std::uint64_t bytes) {
   allowed_made_bytes_ = std::max(allowed_made_bytes_, (128 * MiB) + (256 * bytes));

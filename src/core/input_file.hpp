@@ -17,6 +17,8 @@ class InputFile {
   enum class IfAlsoOutput : std::uint8_t { refuse, allow };
 
   InputFile(std::string name, std::uint64_t limit_bytes, IfAlsoOutput if_also_output = IfAlsoOutput::refuse);
+  // For a pipe or socket that is already open.
+  InputFile(std::string name, FileDescriptor stream, std::uint64_t limit_bytes);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();

@@ -2,12 +2,14 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <filesystem>
 #include <utility>
 
@@ -23,7 +25,7 @@ constexpr Seconds time_for_a_group_signal{0.05};
 
 struct News {
   // NOLINTNEXTLINE(performance-enum-size): leaves no padding
-  enum class Kind : int { started, cannot_start, signalled, ended, all_ended } kind;
+  enum class Kind : int { started, cannot_start, signalled, peak_kibibytes, ended, all_ended } kind;
   int value = 0;
 };
 
@@ -82,8 +84,10 @@ class StopMirror {
 bool reap(pid_t command, StopMirror& mirror, int socket) {
   std::optional<int> command_status;
   pid_t ended = 0;
-  for (int status = 0; (ended = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+  rusage usage{};
+  for (int status = 0; (ended = wait4(-1, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage)) > 0;) {
     if (ended != command) continue;
+    send_news(socket, {News::Kind::peak_kibibytes, static_cast<int>(std::min<long>(usage.ru_maxrss, INT_MAX))});
     mirror.follow(status);
     if (WIFEXITED(status) || WIFSIGNALED(status)) command_status = status;
   }
@@ -180,6 +184,7 @@ void ChildCommand::read_news(int flags) {
       case News::Kind::started: pid_ = news.value; break;
       case News::Kind::cannot_start: start_errno_ = news.value; break;
       case News::Kind::signalled: deliveries_.try_emplace(news.value); break;
+      case News::Kind::peak_kibibytes: peak_resident_bytes_ = static_cast<std::uint64_t>(news.value) * KiB; break;
       case News::Kind::ended: note_end(news.value); break;
       case News::Kind::all_ended: all_have_ended_ = true; break;
     }

@@ -48,6 +48,8 @@ class ChildCommand {
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] pid_t keeper() const { return keeper_; }
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+  // The most host memory that the command, or any one process that it waited for, had resident.
+  [[nodiscard]] std::uint64_t peak_resident_bytes() const { return peak_resident_bytes_; }
   [[nodiscard]] bool all_have_ended() const { return all_have_ended_; }
 
  private:
@@ -73,6 +75,7 @@ class ChildCommand {
   int start_errno_ = 0;
   std::map<int, Delivery> deliveries_;
   std::optional<Ending> ending_;
+  std::uint64_t peak_resident_bytes_ = 0;
   bool all_have_ended_ = false;
 };
 

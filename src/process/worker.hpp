@@ -67,6 +67,8 @@ class Worker {
   // need not wait for.
   [[nodiscard]] bool finished() const { return exited_ || said_goodbye_; }
 
+  [[nodiscard]] bool has_exited() const { return exited_; }
+
   // Once finished: what the work threw, or how the process died. Empty only if the work ran to its end.
   [[nodiscard]] std::optional<Problem> problem() const;
 

@@ -143,8 +143,10 @@ std::string flaw_in(const Injection& injection, const Outcome& run, bool fired) 
   if (!exit_codes.contains(status) || exit_codes.at(status) != run.exit_code)
     return "a wrong report or exit code: " + run.err;
   if (run.left_processes) return "a worker was left behind";
-  // Some loops run by the clock, so a later call may not come in every run.
-  if (!fired) return injection.nth <= 1 ? "the fault never fired" : "";
+  // Some loops run by the clock, so a later call may not come in every run. And the pool asks whether a stream is idle
+  // only if that stream's work happens to be unfinished.
+  const bool is_by_chance = injection.call == "cuStreamQuery" && injection.command.starts_with("alloc-test");
+  if (!fired) return injection.nth <= 1 && !is_by_chance ? "the fault never fired" : "";
 
   const bool is_nvml = injection.call.starts_with("nvml");
   if (status == "pass" && (injection.hangs || (!is_nvml && !may_fail_unnoticed(injection.call)))) return "a false pass";

@@ -73,6 +73,21 @@ TEST_CASE("an output goes through links and descriptors, and two outputs are ref
   CHECK(in_folder(folder, "$GPUINFO -o a.json info -o b.html").exit_code == 2);
 }
 
+namespace {
+
+// The message inside a recording, where compression does not hide its text.
+std::string plain_recording(const std::string& file) {
+  return Process{
+      "/usr/bin/python3 -c 'import sys, zlib; sealed = sys.stdin.buffer.read(); "
+      R"(sys.stdout.buffer.write(zlib.decompress(sealed[sealed.index(b"x\1", 25):]))' <)" +
+          file,
+      {}}
+      .finish()
+      .out;
+}
+
+}  // namespace
+
 TEST_CASE("no format has the job's secrets, or the arguments of another process", "[run_files]") {
   const Simulated node{one_gpu(
       R"("processes": [{"pid": 9, "bytes": 1048576, "uid": 1001, "command": "python3 serve.py --data patients --api-key s3cret"}])")};
@@ -83,7 +98,8 @@ TEST_CASE("no format has the job's secrets, or the arguments of another process"
     INFO(format);
     const auto run =
         node.shell(fmt::format("$GPUINFO run -v --format {} -o - --save {} -- {}", format, folder / "saved", job));
-    CHECK_THAT(run.out + run.err + read_file(folder / "saved"), has("serve.py") && !has("s3cret") && !has("patients"));
+    CHECK_THAT(run.out + run.err + plain_recording(folder / "saved"),
+               has("serve.py") && !has("s3cret") && !has("patients"));
     CHECK_THAT(node.table(fmt::format("memstat -v --format {}", format)).out, !has("s3cret") && !has("patients"));
   }
   CHECK_THAT(node.json("memstat").out, has(R"("python3 serve.py")"));

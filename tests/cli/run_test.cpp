@@ -189,7 +189,12 @@ TEST_CASE("a saved recording is private, and snapshot reads the same from it", "
   const auto bytes = read_file(file);
   for (std::size_t size = 18; size < bytes.size(); size += bytes.size() / 15)
     CHECK_THAT(run_gpuinfo("snapshot " + folder.write("cut", bytes.substr(0, size)), {}).err, has("damaged"));
-  CHECK_THAT(run_gpuinfo("snapshot " + folder.write("later", "gpuinfo recording 2\n"), {}).err, has("later gpuinfo"));
+  CHECK_THAT(run_gpuinfo("snapshot " + folder.write("later", "gpuinfo recording 3\n"), {}).err, has("later gpuinfo"));
+  for (std::size_t at = 18; at < bytes.size(); at += at < 36 ? 1 : bytes.size() / 15) {
+    auto flipped = bytes;
+    flipped[at] = static_cast<char>(flipped[at] ^ (1 << (at % 7)));
+    CHECK(run_gpuinfo("snapshot " + folder.write("flipped", flipped), {}).exit_code == 2);
+  }
 }
 
 TEST_CASE("a recording of format 1 from a real job still opens, with all three views", "[run]") {

@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 
 #include "job/diagnose/advice.hpp"
-#include "job/diagnose/run_analysis.hpp"
+#include "job/diagnose/run_findings.hpp"
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"
 
@@ -9,6 +9,7 @@ namespace gpuinfo::job::diagnose {
 namespace {
 
 void judge(const RunProfile& profile) {
+  judge_host_memory(profile);
   for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place)
     judge_gpu(profile, analyze(profile, place), GiB);
 }

@@ -45,16 +45,18 @@ void exit_on_crash_with(int exit_code) {
   }
 }
 
-Check check_job(const job::model::JobOutcome& job, int start_errno) {
+Check check_job(const job::model::JobOutcome& job, const job::model::HostMemory& host, int start_errno) {
   const auto id = checks::run_job;
   const auto after = format_duration(job.duration);
   if (start_errno != 0)
     return {id, CheckStatus::fail,
             fmt::format("\"{}\" cannot be run: {}.", job.command.front(), errno_text(start_errno))};
+  if (job.signal == SIGKILL && host.ended_by_oom_killer.is(true))
+    return {id, CheckStatus::fail, fmt::format("The job was ended by the host's OOM killer after {}.", after)};
   if (job.signal) {
     return {id, CheckStatus::fail,
             fmt::format("The job was ended by signal {} ({}) after {}.", *job.signal, strsignal(*job.signal), after),
-            job.signal == SIGKILL
+            job.signal == SIGKILL && !host.ended_by_oom_killer
                 ? "Running out of GPU memory does not send SIGKILL. Unless someone killed the job, the host or the "
                   "container may have run out of RAM: see dmesg, or ask the machine's provider."
                 : ""};
@@ -77,14 +79,14 @@ job::record::Watched watch_command(const RunSettings& settings, const Invocation
   report.keeps_earlier_files = true;
   refuse_bad_selection(scope);
   if (interrupting_signal()) throw StoppedError{"gpuinfo was interrupted before it started the job."};
-  const auto on_end = [&](const job::model::JobOutcome& job, int start_errno) {
+  const auto on_end = [&](const job::model::JobOutcome& job, const job::model::HostMemory& host, int start_errno) {
     report.keeps_earlier_files = start_errno != 0;
     report.job_signal = job.signal;
     // Exit 4 until the peak has been checked and the files are written, so that a failure before then is not a pass.
     report.job_exit_code = job.exit_code == 0 && (settings.max_peak || settings.save) ? 4 : job.exit_code.value_or(0);
     exit_on_crash_with(job.exit_code == 0 && invocation.output_file ? 4 : *report.job_exit_code);
-    report.body.add_data("job", job_fields(job));
-    report.checks.push_back(check_job(job, start_errno));
+    report.body.add_data("job", job_fields(job, host));
+    report.checks.push_back(check_job(job, host, start_errno));
     report.success = report.checks.back().message;
   };
   return job::record::watch_command({settings.command, !settings.no_pytorch, settings.max_peak.has_value(), on_end},
@@ -95,7 +97,7 @@ job::record::Watched watch_process(pid_t pid, const node::Scope& scope, Report& 
   node::survey(scope, {});  // throws without a driver: a running process can be watched only through NVML
   auto watched = job::record::watch_process(pid, scope);
   const auto& job = watched.recording.job;
-  report.body.add_data("job", job_fields(job));
+  report.body.add_data("job", job_fields(job, watched.recording.host));
   report.success = fmt::format("Process {} was watched for {}.", pid, format_duration(job.duration));
   return watched;
 }
@@ -149,7 +151,12 @@ void add_nameplates(const node::Scope& scope, Report& report) {
 RunVerdict add_gpus(const job::diagnose::RunProfile& profile, const RunSettings& settings, const Invocation& invocation,
                     Report& report) {
   RunVerdict verdict{.warns = !profile.run.gaps.empty()};
-  const auto resolution = resolution_for(invocation, profile.run.gpus.size() + profile.pytorch.size());
+  const auto resolution = resolution_for(invocation, profile.run.gpus.size() + profile.pools.size());
+  report.body.add("host", untitled, host_fields(profile)).shown_at(summary_if(!profile.run.gpus.empty()));
+  if (auto finding = judge_host_memory(profile)) {
+    verdict.warns = true;
+    report.checks.push_back(check_from(checks::run_host_memory, *std::move(finding)));
+  }
   std::vector<job::diagnose::Footprint> footprints;
   for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place) {
     const auto analysis = analyze(profile, place, resolution);
@@ -234,15 +241,17 @@ Command run_command() {
       "Run a program, and report its peak GPU memory, what held that memory, and why it ran out",
       "Runs any program unmodified, like time(1). The program keeps its standard streams, terminal, signals and exit "
       "code, and the report goes to stderr. gpuinfo samples the program's memory through NVML, and records each "
-      "allocation that it requests from the driver. If the program uses PyTorch, gpuinfo also turns on PyTorch's "
-      "memory history. Neither root nor the CUDA toolkit is needed. --timeout never stops the program.",
+      "allocation that it requests from the driver. It also records each tensor or array of PyTorch, CuPy and JAX, "
+      "with "
+      "its Python lines. gpuinfo snapshot --pid reports on the program while it runs. Neither root nor the CUDA "
+      "toolkit is needed. --timeout never stops the program.",
       {command_words("The program and its arguments", settings->command),
        gpu_memory(value("--max-peak", "SIZE", "Exit 1 if the job's peak of requested memory on any GPU exceeds this",
                         settings->max_peak, parse_size)),
        file("--save", "Save the recording, for gpuinfo snapshot to read later", settings->save),
        value("--pid", "PID", "Sample a job that is already running, until it ends", settings->pid,
              [](std::string_view text) { return parse_count(text, 1, INT_MAX); }),
-       flag("--no-pytorch", "Do not hook Python or record PyTorch's memory history, which slows a CPU-bound job",
+       flag("--no-pytorch", "Record only the driver's calls: no pool of PyTorch, CuPy or JAX, and no Python lines",
             settings->no_pytorch),
        count("--top", "How many allocation sites to show (default 10)", settings->top, 1, 1'000'000)},
       {{"run -- python train.py", "How much memory does the job need, and for what?"},

@@ -1,12 +1,14 @@
 #include "cli/views/snapshot.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <variant>
 
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
+#include "cli/job_files.hpp"
 #include "cli/views/run.hpp"
 #include "cli/views/snapshot_comparison.hpp"
 #include "cli/views/snapshot_pictures.hpp"
@@ -17,6 +19,7 @@
 #include "job/diagnose/comparison.hpp"
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"
+#include "job/record/live_reports.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -25,6 +28,8 @@ using job::diagnose::Footprint;
 
 struct SnapshotSettings {
   std::vector<std::string> files;
+  std::optional<std::uint64_t> pid;
+  std::optional<std::string> save;
   std::optional<std::string> baseline;
   std::uint64_t top = 10;
   std::optional<std::uint64_t> max_peak;
@@ -74,7 +79,7 @@ std::uint64_t held_at_peak(const job::diagnose::Analysis& analysis) {
 
 std::uint64_t held_at_peak(const job::diagnose::GpuAnalysis& analysis) {
   auto bytes = analysis.ledger ? analysis.ledger->total_bytes : analysis.gpu->outside.peak_used_bytes.value_or(0);
-  for (const auto& process : analysis.pytorch) bytes = std::max(bytes, held_at_peak(process.analysis));
+  for (const auto& pool : analysis.pools) bytes = std::max(bytes, held_at_peak(pool.analysis));
   return bytes;
 }
 
@@ -90,29 +95,38 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
                                                const SnapshotSettings& settings,
                                                const std::vector<job::diagnose::Footprint>& baseline,
                                                const Invocation& invocation, Report& report) {
-  if (report.body.entries().empty())
-    report.body.add_data("file", file).add_data("source", "run").add_data("job", job_fields(run.job));
-  for (auto& gap : checks_of_views(run)) {
-    if (settings.files.size() > 1) gap.message = fmt::format("{}: {}", file, gap.message);
-    report.checks.push_back(std::move(gap));
+  const job::diagnose::RunProfile profile{std::move(run)};
+  const auto& job = profile.run.job;
+  if (report.body.entries().empty()) {
+    report.body.add_data("file", settings.pid ? Value{Unknown{"the job is running"}} : Value{file})
+        .add_data("source", "run")
+        .add_data("job", job_fields(job, profile.run.host))
+        .add("host", untitled, host_fields(profile))
+        .shown_if(settings.files.size() <= 1);
   }
-  if (run.gpus.empty()) {
+  auto of_whole_job = checks_of_views(profile.run);
+  if (auto finding = judge_host_memory(profile))
+    of_whole_job.push_back(check_from(checks::run_host_memory, *std::move(finding)));
+  for (auto& check : of_whole_job) {
+    if (settings.files.size() > 1) check.message = fmt::format("{}: {}", file, check.message);
+    report.checks.push_back(std::move(check));
+  }
+  if (profile.run.gpus.empty()) {
     report.checks.push_back(check_empty(file, settings));
     return {};
   }
-  const job::diagnose::RunProfile profile{std::move(run)};
   std::vector<int> numbers;
   numbers.reserve(profile.run.gpus.size());
   for (const auto& gpu : profile.run.gpus) numbers.push_back(gpu.index.value_or(static_cast<int>(numbers.size())));
   const auto chosen = invocation.scope.selection.choose_numbers(numbers);
-  const auto resolution = resolution_for(invocation, settings.files.size() * (chosen.size() + profile.pytorch.size()));
+  const auto resolution = resolution_for(invocation, settings.files.size() * (chosen.size() + profile.pools.size()));
   std::vector<job::diagnose::Footprint> footprints;
   for (int place = 0; std::cmp_less(place, numbers.size()); ++place) {
     if (std::ranges::count(chosen, numbers[static_cast<std::size_t>(place)]) == 0) continue;
     const auto analysis = analyze(profile, place, resolution);
     refuse_smaller_card(settings, held_at_peak(analysis));
-    auto& device =
-        report.devices.emplace_back(report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution}));
+    auto& device = report.devices.emplace_back(
+        report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution, job.is_running}));
     device.checks = checks_of(judge_gpu(profile, analysis, settings.max_peak),
                               {checks::snapshot_out_of_memory, checks::snapshot_leak, checks::snapshot_peak});
     if (settings.files.size() > 1) device.file = file;
@@ -193,11 +207,29 @@ void add_ranks(const std::vector<job::diagnose::Footprint>& ranks, const std::ve
   }
 }
 
+job::model::RunRecording ask_running_job(pid_t pid, const std::optional<std::string>& save) {
+  std::optional<OutputFile> saved;
+  if (save) refuse_all_but_a_recording(saved.emplace(*save, OutputFile::Readers::only_owner));
+  auto run = job::record::ask_for_live_recording(pid);
+  if (saved) saved->replace(job::formats::serialize(run));
+  return run;
+}
+
 void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation, Report& report) {
+  if (settings.files.empty() == !settings.pid) {
+    throw UsageError{settings.pid ? "Give either --pid or a file." : "FILE is missing.", "",
+                     "Usage: gpuinfo snapshot [OPTIONS] FILE..., or gpuinfo snapshot --pid PID"};
+  }
+  if (settings.save && !settings.pid) throw UsageError{"--save needs --pid.", "A file is already saved."};
   report.checks_first = true;
   const auto baseline = settings.baseline ? read_baseline(*settings.baseline) : std::vector<job::diagnose::Footprint>{};
   std::vector<job::diagnose::Footprint> footprints;
   std::vector<std::size_t> rank_places;
+  if (settings.pid) {
+    footprints = add_file(fmt::format("PID {}", *settings.pid),
+                          ask_running_job(static_cast<pid_t>(*settings.pid), settings.save), settings, baseline,
+                          invocation, report);
+  }
   for (const auto& file : settings.files) {
     // One file is in memory at a time.
     const auto devices = std::visit(
@@ -227,14 +259,21 @@ void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation
 
 Command snapshot_command() {
   auto settings = std::make_shared<SnapshotSettings>();
+  auto file_names =
+      files("The snapshot, recording, log or profile, which may be gzipped; or - for stdin", settings->files);
+  file_names.required = false;
   return {
       "snapshot",
-      "Say why a PyTorch job ran out of GPU memory, and what the memory was for",
+      "Say what a job holds on the GPU, and why it ran out of memory",
       "Reads a PyTorch memory snapshot, a recording from gpuinfo run --save, an RMM allocation log or a JAX device "
       "memory profile. It needs neither a GPU nor Python. It names the cause of each out-of-memory event, what the "
       "memory was for, and the source lines that allocated it. Several files are treated as the ranks of one job. A "
-      "pickle is read as data only: no code in it is run.",
-      {files("The snapshot, recording, log or profile, which may be gzipped; or - for stdin", settings->files),
+      "pickle is read as data only: no code in it is run. With --pid it asks a job that is running under gpuinfo run, "
+      "without stopping it.",
+      {file_names,
+       value("--pid", "PID", "Report on a job that is running under gpuinfo run, by its PID or that of gpuinfo",
+             settings->pid, [](std::string_view text) { return parse_count(text, 1, INT_MAX); }),
+       file("--save", "With --pid, save the recording so far", settings->save),
        file("--baseline",
             "Show which allocation sites and roles (parameters, activations and so on) grew since this earlier file",
             settings->baseline),
@@ -244,6 +283,7 @@ Command snapshot_command() {
        gpu_memory(value("--max-peak", "SIZE", "Fail if the job's peak of requested memory exceeds this",
                         settings->max_peak, parse_size))},
       {{"snapshot oom.pickle", "Why did the job run out of memory?"},
+       {"snapshot --pid 4711", "What is the job holding now?"},
        {"snapshot rank*.pickle", "Which rank differs from the rest?"},
        {"snapshot new.pickle --baseline old.pickle", "What grew?"},
        {"snapshot -q step.pickle --max-peak 60GiB", "Gate CI on a memory regression"}},

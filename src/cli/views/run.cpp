@@ -1,6 +1,7 @@
 #include "cli/views/run.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -39,20 +40,40 @@ Table holder_table(const std::vector<job::model::Holder>& holders, const char* k
   return table;
 }
 
+std::uint64_t bytes_outside_pools(const job::diagnose::PeakLedger& ledger) {
+  auto bytes = ledger.other_requests_bytes;
+  for (const auto& share : ledger.other_pools) bytes = saturating_subtract(bytes, share.reserved_bytes);
+  return bytes;
+}
+
 void add_ledger(Record& body, const job::diagnose::PeakLedger& ledger) {
   const bool has_pytorch = ledger.tensors_bytes + ledger.pytorch_cache_bytes + ledger.pytorch_undivided_bytes > 0;
   Record fields;
   Table table;
-  const auto add = [&](const char* key, const char* label, const Reading<std::uint64_t>& bytes) {
-    fields.add_data(key, bytes);
+  const auto show = [&](const std::string& label, const Reading<std::uint64_t>& bytes) {
     if (bytes.is(0)) return;
     auto& row = table.rows.emplace_back().show("Held by", label).add("bytes", "Size", bytes).show("Share", "");
     if (bytes) row.with_meter(ratio(*bytes, ledger.total_bytes), 20);
   };
+  const auto add = [&](const char* key, const char* label, const Reading<std::uint64_t>& bytes) {
+    fields.add_data(key, bytes);
+    show(label, bytes);
+  };
   add("tensors_bytes", "Tensors", ledger.tensors_bytes);
   add("pytorch_cache_bytes", "PyTorch's cache", ledger.pytorch_cache_bytes);
   add("pytorch_undivided_bytes", "PyTorch, tensors and cache", ledger.pytorch_undivided_bytes);
-  add("other_requests_bytes", has_pytorch ? "Other libraries" : "The job's allocations", ledger.other_requests_bytes);
+  job::model::PoolShare in_pools;
+  for (const auto& [pool, reserved_bytes, used_bytes] : ledger.other_pools) {
+    in_pools.reserved_bytes += reserved_bytes;
+    in_pools.used_bytes += used_bytes;
+    show(fmt::format("{}'s arrays", name_of(pool)), used_bytes);
+    show(fmt::format("The rest of {}'s pool", name_of(pool)), reserved_bytes - used_bytes);
+  }
+  fields.add_data("other_requests_bytes", ledger.other_requests_bytes)
+      .add_data("pool_arrays_bytes", in_pools.used_bytes)
+      .add_data("pool_cache_bytes", in_pools.reserved_bytes - in_pools.used_bytes);
+  show(has_pytorch || !ledger.other_pools.empty() ? "Other libraries" : "The job's allocations",
+       bytes_outside_pools(ledger));
   add("context_and_rest_bytes", "CUDA context and other", ledger.context_and_rest_bytes);
   table.rows.push_back(Record{}.show("Held by", "Total").add("bytes", "Size", ledger.total_bytes));
   body.add_data("ledger", fields.add_data("total_bytes", ledger.total_bytes)).show("Memory at the peak", table);
@@ -81,39 +102,66 @@ Record outside_fields(const job::model::RunGpu& gpu) {
                                  "used_bytes", "Memory"));
 }
 
-Record pytorch_fields(const job::diagnose::PytorchAnalysis& each, int place, const SnapshotDetail& detail) {
+Record pool_fields(const job::diagnose::PoolAnalysis& pool, int place, const SnapshotDetail& detail) {
   return Record{}
-      .add_data("pid", each.process->pid)
-      .add_data("rank", known_or(each.process->rank, "RANK was not set"))
-      .append(snapshot_fields(*each.profile, place, each.analysis, detail))
-      .add_data("peak_allocated_bytes", each.peak_allocated_bytes);
+      .add_data("name", key_of(pool.recorded->pool))
+      .add_data("pid", pool.recorded->pid)
+      .add_data("rank", known_or(pool.recorded->rank, "RANK was not set"))
+      .append(snapshot_fields(*pool.profile, place, pool.analysis, detail))
+      .add_data("peak_allocated_bytes", pool.peak_allocated_bytes)
+      .add("limit_bytes", "The pool's limit", known_or(pool.limit_bytes, "the pool did not tell of one"))
+      .shown_if(pool.limit_bytes);
 }
 
-// Only the first process gets a full section. Every process also gets a table row, which has the full data in JSON and
-// is shown if there are several.
-void add_pytorch(Record& body, const job::diagnose::GpuAnalysis& analysis, const SnapshotDetail& detail) {
-  if (analysis.pytorch.empty()) {
-    body.add_data("pytorch", Unknown{"PyTorch's history was not recorded"}).add_data("pytorch_processes", Table{});
-    return;
-  }
-  const bool has_several = analysis.pytorch.size() > 1;
-  Table processes;
+// Of each library's pools, only the first gets a full section. Every pool also gets a table row, which has the full
+// data in JSON and is shown if there are several.
+void add_pools(Record& body, const job::diagnose::GpuAnalysis& analysis, const SnapshotDetail& detail) {
+  using job::model::Pool;
+  const bool has_several = analysis.pools.size() > 1;
+  Table pools;
+  Table pytorch_pools;
+  Record sections;
+  std::set<Pool> shown;
   std::vector<job::diagnose::Footprint> footprints;
-  for (const auto& each : analysis.pytorch) {
+  for (const auto& each : analysis.pools) {
+    const auto kind = each.recorded->pool;
     const auto& failures = each.analysis.out_of_memory;
-    processes.rows.push_back(Record{}
-                                 .show("Process", each.title())
-                                 .add("tensors_bytes", "Peak tensors", each.analysis.peak_requested_bytes)
-                                 .show("Out of memory", failures.empty() ? "-" : name_of(failures.back().diagnosis))
-                                 .append(pytorch_fields(each, analysis.place, detail), Detail::hidden));
-    footprints.push_back(footprint_of(each.title(), analysis.place, each.analysis, each.profile->sites));
+    const auto fields = pool_fields(each, analysis.place, detail);
+    pools.rows.push_back(Record{}
+                             .show("Process", each.title())
+                             .show("Library", name_of(kind))
+                             .add("tensors_bytes", "Peak requested", each.analysis.peak_requested_bytes)
+                             .show("Out of memory", failures.empty() ? "-" : name_of(failures.back().diagnosis))
+                             .append(fields, Detail::hidden));
+    if (kind == Pool::pytorch) {
+      pytorch_pools.rows.push_back(pools.rows.back());
+      footprints.push_back(footprint_of(each.title(), analysis.place, each.analysis, each.profile->sites));
+    }
+    if (!shown.insert(kind).second) continue;
+    const auto label = fmt::format("Inside {}{}", name_of(kind), has_several ? ": " + each.title() : "");
+    sections.add(kind == Pool::pytorch ? report::Key{"pytorch"} : std::nullopt, label, fields);
   }
+  if (!shown.contains(Pool::pytorch)) sections.add_data("pytorch", Unknown{"no tensor of PyTorch's was recorded"});
   add_side_by_side(body, footprints);
-  const auto& first = analysis.pytorch.front();
-  body.add("pytorch_processes", "PyTorch's processes", processes)
+  body.add("pools", "The job's pools", pools)
       .shown_if(has_several)
-      .add("pytorch", has_several ? "Inside PyTorch: " + first.title() : "Inside PyTorch",
-           pytorch_fields(first, analysis.place, detail));
+      .add_data("pytorch_processes", pytorch_pools)
+      .append(sections);
+}
+
+// The driver's refusals, and then those of the pools that have no section under `pytorch`.
+Record failure_fields(const job::diagnose::RunProfile& profile, const job::diagnose::GpuAnalysis& analysis,
+                      const job::diagnose::Analysis& driver) {
+  auto table = failure_table(profile.driver, driver);
+  auto count = driver.out_of_memory_count;
+  for (auto& row : table.rows) row.add_data("pool", Unknown{"the driver refused it"});
+  for (const auto& each : analysis.pools) {
+    if (each.recorded->pool == job::model::Pool::pytorch) continue;
+    for (auto& row : failure_table(*each.profile, each.analysis).rows)
+      table.rows.push_back(row.add_data("pool", key_of(each.recorded->pool)));
+    count += each.analysis.out_of_memory_count;
+  }
+  return Record{}.add("out_of_memory", "Out of memory", table).add_data("out_of_memory_count", count);
 }
 
 void add_without_driver_view(Record& body, const job::model::OutsideView& outside, Seconds duration) {
@@ -121,7 +169,8 @@ void add_without_driver_view(Record& body, const job::model::OutsideView& outsid
   body.add_data("peak_requested_bytes", untraced)
       .add_data("requested_bytes", untraced)
       .add_data("sites", Table{})
-      .add_data("out_of_memory", Table{});
+      .add_data("out_of_memory", Table{})
+      .add_data("leak", untraced);
   const auto& samples = outside.used_bytes_over_time;
   if (samples.size() < 2) return;
   picture::MemoryTimeline timeline{{"Time", Unit::seconds}, {}, {"used"}};
@@ -134,19 +183,35 @@ void add_without_driver_view(Record& body, const job::model::OutsideView& outsid
 
 }  // namespace
 
-Record job_fields(const job::model::JobOutcome& job) {
+Record job_fields(const job::model::JobOutcome& job, const job::model::HostMemory& host) {
   return Record{}
       .add_data("command", List{{job.command.begin(), job.command.end()}})
       .add_data("pid", job.pid)
-      .add_data("exit_code", known_or(job.exit_code, "only its parent learns it"))
+      .add_data("exit_code",
+                known_or(job.exit_code, job.is_running ? "it is still running" : "only its parent learns it"))
       .add_data("signal", known_or(job.signal, "it was not seen to end by a signal"))
-      .add_data("seconds", job.duration);
+      .add_data("seconds", job.duration)
+      .add_data("running", job.is_running)
+      .add_data("peak_host_bytes", host.peak_bytes)
+      .add_data("oom_killed", host.ended_by_oom_killer);
+}
+
+Record host_fields(const job::diagnose::RunProfile& profile) {
+  const auto growth = find_host_growth(profile);
+  const auto& peak = profile.run.host.peak_bytes;
+  return Record{}
+      .add("peak_bytes", "Host memory at its peak", peak)
+      .shown_if(peak)
+      .add("growth_bytes_per_second", "Its steady growth",
+           growth ? Reading{growth->bytes_per_second} : Unknown{"it was not seen to grow steadily"})
+      .shown_if(growth);
 }
 
 std::vector<Check> checks_of_views(const job::model::RunRecording& run) {
   std::vector<Check> checks;
   for (const auto& [view, message, remedy] : run.gaps) {
-    const std::array ids{checks::run_outside_view, checks::run_driver_view, checks::run_pytorch_view};
+    const std::array ids{checks::run_outside_view, checks::run_driver_view, checks::run_pytorch_view,
+                         checks::run_pool_view, checks::run_python_stacks};
     const auto id = ids.at(static_cast<std::size_t>(view));
     const auto earlier = std::ranges::find(checks, id, &Check::id);
     if (earlier == checks.end()) {
@@ -178,14 +243,21 @@ DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::
   auto& body = device.body;
   if (analysis.ledger) add_ledger(body, *analysis.ledger);
   body.append(outside_fields(gpu));
-  if (!analysis.driver) add_without_driver_view(body, gpu.outside, profile.run.job.duration);
-  const auto at_driver =
-      analysis.driver ? snapshot_fields(profile.driver, analysis.place, *analysis.driver, detail) : Record{};
-  body.append(at_driver, analysis.pytorch.empty() ? Detail::summary : Detail::hidden);
-  add_pytorch(body, analysis, detail);
-  if (analysis.ledger && !analysis.pytorch.empty()) {
-    // The driver's allocations are mostly PyTorch's segments, which add little to the tensors already shown.
-    const bool other_libraries_matter = 10 * analysis.ledger->other_requests_bytes > analysis.ledger->total_bytes;
+  Record at_driver;
+  if (analysis.driver) {
+    const auto leak = analysis.leak(profile);
+    at_driver.append(failure_fields(profile, analysis, *analysis.driver))
+        .append(leak ? leak_fields(*leak->profile, *leak->analysis, leak->until_full)
+                     : leak_fields(profile.driver, *analysis.driver, {}))
+        .append(memory_fields(profile.driver, analysis.place, *analysis.driver, detail));
+  } else {
+    add_without_driver_view(body, gpu.outside, profile.run.job.duration);
+  }
+  body.append(at_driver, analysis.pools.empty() ? Detail::summary : Detail::hidden);
+  add_pools(body, analysis, detail);
+  if (analysis.ledger && !analysis.pools.empty()) {
+    // The driver's allocations are mostly the pools' segments, which add little to the arrays already shown.
+    const bool other_libraries_matter = 10 * bytes_outside_pools(*analysis.ledger) > analysis.ledger->total_bytes;
     body.show("Allocations at the driver level", at_driver).shown_at(summary_if(other_libraries_matter));
   }
   return device;

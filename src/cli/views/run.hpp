@@ -2,14 +2,15 @@
 
 #include "cli/report_types.hpp"
 #include "cli/views/snapshot.hpp"
-#include "job/diagnose/run_analysis.hpp"
+#include "job/diagnose/run_findings.hpp"
 
 // A job's recording, as `run` shows it at once and `snapshot` later.
 namespace gpuinfo::cli {
 
-Record job_fields(const job::model::JobOutcome& job);
+Record job_fields(const job::model::JobOutcome& job, const job::model::HostMemory& host);
+Record host_fields(const job::diagnose::RunProfile& profile);
 
-// A warning for each view of the job (NVML's samples, the driver calls, PyTorch's history) that missed something.
+// A warning for each view of the job (NVML's samples, the driver calls, a pool, Python's stacks) that missed something.
 std::vector<Check> checks_of_views(const job::model::RunRecording& run);
 
 // `run` and `snapshot` judge a GPU by the same rules, and each reports the findings under ids of its own.

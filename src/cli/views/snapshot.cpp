@@ -80,7 +80,7 @@ Record failure_row(const job::diagnose::OutOfMemory& failure, const job::model::
 // For display only. JSON has these figures under `roles` and `peak_roles`.
 Table role_table(const job::diagnose::Analysis& analysis) {
   Table table;
-  if (analysis.source == job::model::Source::driver) return table;
+  if (has_only_blocks(analysis.source)) return table;
   for (const auto role : job::infer::all_roles) {
     const auto at_failure = analysis.out_of_memory.empty() ? 0 : analysis.out_of_memory.back().roles[role];
     const auto at_peak = analysis.peak_roles ? (*analysis.peak_roles)[role] : 0;
@@ -102,7 +102,7 @@ void add_sites(Record& body, const job::diagnose::Profile& profile, const job::d
   picture::Listing stacks;
   const auto show = [&](std::uint64_t bytes, const std::string& at_end, const std::string& name) {
     auto& row = shown.rows.emplace_back().add("first_bytes", has_peak ? "At the peak" : "At the end", bytes);
-    if (has_peak) row.add("end_bytes", "At the end", 0).shown_as(at_end);
+    if (has_peak) row.add("end_bytes", detail.is_live ? "Now" : "At the end", 0).shown_as(at_end);
     row.show("Allocated by", name).shortenable();
   };
   for (const auto& use : std::span{analysis.sites}.first(std::min<std::size_t>(detail.top, analysis.sites.size()))) {
@@ -137,23 +137,28 @@ void add_sites(Record& body, const job::diagnose::Profile& profile, const job::d
     body.draw("Stack of each site's largest allocation, innermost frame first", {stacks}).shown_at(Detail::verbose);
 }
 
-Record totals(const job::diagnose::Analysis& analysis, bool shows_packing) {
+Record totals(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis,
+              const SnapshotDetail& detail, bool shows_packing) {
   const auto coverage = static_cast<std::size_t>(analysis.coverage);
   const auto& end = analysis.at_end;
   const bool is_at_driver = analysis.source == job::model::Source::driver;
   const auto cost = analysis.peak_reserved_bytes.and_then([&](std::uint64_t own) {
     return analysis.pool_peak_reserved_bytes.map([&](std::uint64_t pool) { return saturating_subtract(own, pool); });
   });
-  const auto packing = is_at_driver ? Detail::hidden : summary_if(shows_packing);
+  const auto packing = has_only_blocks(analysis.source) ? Detail::hidden : summary_if(shows_packing);
   return Record{}
       .add("history", "Allocation history", std::array{"none", "partial", "whole"}.at(coverage))
-      .hidden_if(is_at_driver)
+      .hidden_if(is_at_driver || profile.recording.is_of_whole_run)
       .shown_as(std::array{"none", "starts mid-run; the earlier state is inferred", "whole"}.at(coverage))
-      .add("reserved_bytes", "Reserved at the end", end.reserved_bytes)
+      .add("reserved_bytes", detail.is_live ? "Reserved now" : "Reserved at the end", end.reserved_bytes)
       .shown_if(end.reserved_bytes)
-      .add("allocated_bytes", "Allocated at the end", end.allocated_bytes)
+      .add("allocated_bytes", detail.is_live ? "Allocated now" : "Allocated at the end", end.allocated_bytes)
       .shown_at(packing)
-      .add("requested_bytes", is_at_driver ? "Still held at exit" : "Requested at the end", end.requested_bytes)
+      .add("requested_bytes",
+           detail.is_live ? "Requested now"
+           : is_at_driver ? "Still held at exit"
+                          : "Requested at the end",
+           end.requested_bytes)
       .add("largest_free_block_bytes", "Largest free block", end.largest_free_block_bytes)
       .shown_at(packing)
       .add("private_pool_bytes", "In CUDA graph pools", end.private_pool_bytes)
@@ -166,8 +171,7 @@ Record totals(const job::diagnose::Analysis& analysis, bool shows_packing) {
       .add("pool_peak_reserved_bytes", "Peak reserved with gpuinfo's pool", analysis.pool_peak_reserved_bytes)
       .shown_at(packing)
       .add("fragmentation_cost_bytes", "Saving with gpuinfo's pool", cost)
-      .shown_at(packing)
-      .add_data("out_of_memory_count", analysis.out_of_memory_count);
+      .shown_at(packing);
 }
 
 }  // namespace
@@ -181,27 +185,50 @@ std::string key_of(job::infer::Role role) {
   return lower_case(label_of(role)) + "_bytes";
 }
 
+Table failure_table(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis) {
+  Table table{.shown_rows = 10};
+  for (const auto& failure : analysis.out_of_memory) table.rows.push_back(failure_row(failure, profile.sites));
+  return table;
+}
+
+Record leak_fields(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis,
+                   const Reading<Seconds>& until_full) {
+  const Unknown none{"no line was seen to leak"};
+  if (!analysis.leak) return Record{}.add_data("leak", none).add_data("growing_site", none);
+  const auto& leak = *analysis.leak;
+  const auto rate = leak.bytes_per_second > 0 ? Reading{leak.bytes_per_second} : Unknown{"the file has no times"};
+  return Record{}
+      .add_data("leak", site_fields(profile.sites, leak.site)
+                            .add_data("bytes", leak.bytes)
+                            .add_data("bytes_per_second", rate)
+                            .add_data("until_full_seconds", until_full)
+                            .add_data("held_by", Unknown{"the job was not asked who refers to it"}))
+      .add_data("growing_site", profile.sites.name(leak.site))
+      .append(growth_fields(leak));
+}
+
 Record snapshot_fields(const job::diagnose::Profile& profile, int device_index, const job::diagnose::Analysis& analysis,
                        const SnapshotDetail& detail) {
+  return Record{}
+      .add("out_of_memory", "Out of memory", failure_table(profile, analysis))
+      .add_data("out_of_memory_count", analysis.out_of_memory_count)
+      .append(leak_fields(profile, analysis, Unknown{"only a run's report of a whole GPU has it"}))
+      .append(memory_fields(profile, device_index, analysis, detail));
+}
+
+Record memory_fields(const job::diagnose::Profile& profile, int device_index, const job::diagnose::Analysis& analysis,
+                     const SnapshotDetail& detail) {
   const auto& failures = analysis.out_of_memory;
   const bool shows_packing = !failures.empty() && is_of_fragmentation(failures.back());
-  Table failure_table{.shown_rows = 10};
-  for (const auto& failure : failures) failure_table.rows.push_back(failure_row(failure, profile.sites));
-
   Record body;
-  body.add("out_of_memory", "Out of memory", failure_table).show("What the memory was for", role_table(analysis));
+  body.show("What the memory was for", role_table(analysis));
   if (analysis.peak_roles) {
     body.add_data("peak_roles", role_fields(*analysis.peak_roles));
   } else {
     body.add_data("peak_roles", analysis.peak_roles.unknown());
   }
   add_sites(body, profile, analysis, detail);
-  body.append(totals(analysis, shows_packing));
-  if (analysis.leak) {
-    body.add_data("growing_site", profile.sites.name(analysis.leak->site)).append(growth_fields(*analysis.leak));
-  } else {
-    body.add_data("growing_site", Unknown{"no line was seen to leak"});
-  }
+  body.append(totals(profile, analysis, detail, shows_packing));
 
   add_memory_pictures(body, profile, analysis);
   // After a failure the job unwinds and frees its tensors, so its final segments no longer show the cause.

@@ -9,6 +9,7 @@ struct SnapshotDetail {
   std::uint64_t top = 10;
   bool verbose = false;  // if set, JSON also has each site's stack
   job::diagnose::Resolution resolution{};
+  bool is_live = false;  // the job is still running
 };
 
 // "parameters_bytes" and "Parameters". The key is made from the label, so changing a label changes the JSON.
@@ -18,5 +19,12 @@ std::string label_of(job::infer::Role role);
 // One device's section: failures, roles and sites first, and then the allocator's figures.
 Record snapshot_fields(const job::diagnose::Profile& profile, int device_index, const job::diagnose::Analysis& analysis,
                        const SnapshotDetail& detail);
+
+// The parts of that section. For a whole GPU, `run` takes the first two from the pools too.
+Table failure_table(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis);
+Record leak_fields(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis,
+                   const Reading<Seconds>& until_full);
+Record memory_fields(const job::diagnose::Profile& profile, int device_index, const job::diagnose::Analysis& analysis,
+                     const SnapshotDetail& detail);
 
 }  // namespace gpuinfo::cli

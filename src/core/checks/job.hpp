@@ -14,14 +14,21 @@ inline const CheckId run_job{{
 inline const CheckId run_out_of_memory{{
     .id = "run.out_of_memory",
     .section = Section::job,
-    .rule = "Warns if PyTorch or the driver refused a request, with [the diagnosis](run.md#when-memory-runs-out)",
+    .rule =
+        "Warns if the driver or a library's pool refused a request, with [the diagnosis](run.md#when-memory-runs-out)",
 }};
 
 inline const CheckId run_leak{{
     .id = "run.leak",
     .section = Section::job,
-    .rule = "Warns if tensors leak, by the rule of `snapshot.leak`, or if a source line allocates blocks throughout "
-            "the job and frees none",
+    .rule = "Warns if a source line's memory [grows steadily](run.md#leaks), or by the rule of `snapshot.leak`",
+}};
+
+inline const CheckId run_host_memory{{
+    .id = "run.host_memory",
+    .section = Section::job,
+    .rule = "Warns if the host's OOM killer ended the job, or if the job's [host memory](run.md#host-memory) grows "
+            "steadily",
 }};
 
 inline const CheckId run_peak{{
@@ -34,7 +41,8 @@ inline const CheckId run_peak{{
 inline const CheckId run_jax_preallocation{{
     .id = "run.jax_preallocation",
     .section = Section::job,
-    .rule = "Warns if JAX took a share of the card in advance, which hides what its arrays need",
+    .rule = "Warns if JAX took a share of the card in advance, and either its arrays were not recorded or `--max-peak` "
+            "failed",
 }};
 
 inline const CheckId run_outside_view{{
@@ -52,7 +60,20 @@ inline const CheckId run_driver_view{{
 inline const CheckId run_pytorch_view{{
     .id = "run.pytorch_view",
     .section = Section::job,
-    .rule = "Warns if a process used PyTorch and its history is missing",
+    .rule = "Warns if a process used PyTorch and its tensors were not all recorded",
+}};
+
+inline const CheckId run_pool_view{{
+    .id = "run.pool_view",
+    .section = Section::job,
+    .rule =
+        "Warns if a process used CuPy or JAX and its arrays were not all recorded, or if ended processes were left out",
+}};
+
+inline const CheckId run_python_stacks{{
+    .id = "run.python_stacks",
+    .section = Section::job,
+    .rule = "Warns if allocations lack their source lines, as with a Python that gpuinfo cannot read",
 }};
 
 inline const CheckId run_save{{

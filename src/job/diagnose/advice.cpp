@@ -73,17 +73,11 @@ Explanation explain_cache(const OutOfMemory& failure, const model::Sites& sites)
                       format_count(*steps, "token"))};
 }
 
-std::string advice_for_leak(const infer::Growth& leak) {
-  return leak.keeps_graphs ? "The job keeps that line's results with their autograd graphs: store loss.item() or "
-                             "tensor.detach(), and evaluate under torch.no_grad()."
-                           : "The job keeps that line's results on the GPU: store them with .cpu() or .item(), or keep "
-                             "only the latest.";
-}
-
 Explanation explain_leak(const infer::Growth& leak, const OutOfMemory& failure, const model::Sites& sites) {
-  return {fmt::format("A leak: the allocations of {} keep growing, by {} a step, to {} of {}.", sites.name(leak.site),
-                      format_bytes(leak.bytes_per_step), format_bytes(leak.bytes), room_of(failure)),
-          advice_for_leak(leak)};
+  return {fmt::format("A leak: the allocations of {} keep growing, by {}, to {} of {}.", sites.name(leak.site),
+                      leak.bytes_per_step > 0 ? format_bytes(leak.bytes_per_step) + " a step" : describe_rate(leak),
+                      format_bytes(leak.bytes), room_of(failure)),
+          advice_for_leak(leak, model::Source::pytorch)};
 }
 
 Explanation explain_fragmentation(const OutOfMemory& failure) {
@@ -142,7 +136,7 @@ Explanation explain(const OutOfMemory& failure, const model::Sites& sites) {
     case Diagnosis::other_processes: return explain_other_processes(failure);
     case Diagnosis::one_request:
       return {fmt::format("Demand: this one request is more than all that was live ({}).", live),
-              fmt::format("Finding the tensor shapes at that line for an unintended broadcast. If they are right, work "
+              fmt::format("Check the tensor shapes at that line for an unintended broadcast. If they are right, work "
                           "in chunks, or use {}.",
                           smaller_batch(failure))};
     case Diagnosis::private_pool:
@@ -153,9 +147,9 @@ Explanation explain(const OutOfMemory& failure, const model::Sites& sites) {
   }
   return {fmt::format("The history does not show the cause. {} was live, {} of it with no known role.", live,
                       format_bytes(failure.roles[infer::Role::other])),
-          !failure.idle        ? "Raise the pool's maximum size, or work in smaller batches."
-          : failure.has_stacks ? "See which lines held the memory, below."
-                               : R"(Record again with stacks="python".)"};
+          !failure.idle && !failure.has_stacks ? "Raise the pool's maximum size, or work in smaller batches."
+          : failure.has_stacks                 ? "See which lines held the memory, below."
+                                               : R"(Record again with stacks="python".)"};
 }
 
 std::string describe_runner_up(Diagnosis diagnosis, const OutOfMemory& failure) {
@@ -184,6 +178,20 @@ std::uint64_t with_two_digits(std::uint64_t count) {
 }
 
 }  // namespace
+
+std::string describe_rate(const infer::Growth& leak) {
+  return format_bytes(static_cast<std::uint64_t>(leak.bytes_per_second * (leak.bytes_per_second < KiB ? 3600 : 1))) +
+         (leak.bytes_per_second < KiB ? " an hour" : " a second");
+}
+
+std::string advice_for_leak(const infer::Growth& leak, model::Source source) {
+  if (has_only_blocks(source))
+    return "Free or reuse what that line allocates. If all of it is needed at once, work in smaller parts.";
+  return leak.keeps_graphs ? "The job keeps that line's results with their autograd graphs: store loss.item() or "
+                             "tensor.detach(), and evaluate under torch.no_grad()."
+                           : "The job keeps that line's results on the GPU: store them with .cpu() or .item(), or keep "
+                             "only the latest.";
+}
 
 Finding judge_out_of_memory(const Analysis& analysis, const model::Sites& sites) {
   if (analysis.source == model::Source::jax)
@@ -226,8 +234,7 @@ Finding judge_out_of_memory(const Analysis& analysis, const model::Sites& sites)
 
 std::optional<Finding> judge_leak(const Analysis& analysis, const model::Sites& sites,
                                   std::optional<std::uint64_t> device_bytes) {
-  const auto& failures = analysis.out_of_memory;
-  if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
+  if (!analysis.leak || analysis.ran_out_by_leak()) return std::nullopt;
   const auto& leak = *analysis.leak;
   const auto peak = analysis.peak_reserved_bytes.value_or(0);
   const auto card = device_bytes.value_or(round_up(peak + 1, 80 * GiB));
@@ -237,7 +244,7 @@ std::optional<Finding> judge_leak(const Analysis& analysis, const model::Sites& 
       fmt::format("Memory grows by {} a step at {}, to {} so far. {} {} would be full after about {} more steps.",
                   format_bytes(leak.bytes_per_step), sites.name(leak.site), format_bytes(leak.bytes),
                   device_bytes ? "The card's" : "A card of", format_bytes(card), fmt::group_digits(steps)),
-      advice_for_leak(leak)};
+      advice_for_leak(leak, model::Source::pytorch)};
 }
 
 Finding judge_peak(const Analysis& analysis, std::uint64_t most_bytes) {

@@ -6,6 +6,7 @@
 #include "core/cancellation.hpp"
 #include "gpuinfo/pool.hpp"
 #include "job/diagnose/driver_diagnosis.hpp"
+#include "job/diagnose/leaks.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -16,12 +17,9 @@ constexpr std::size_t most_layers = 7;
 // Examining one out-of-memory event walks every allocation. This bounds the total work for all such events.
 constexpr std::uint64_t out_of_memory_work = 10'000'000;
 
-// Less than this takes over 300,000 steps to fill 80 GiB.
-constexpr std::uint64_t least_leak_bytes_per_step = 256 * KiB;
-constexpr std::uint64_t least_leak_steps = 5;
-
 Unknown not_recorded(model::Source source) {
-  constexpr std::array files{"the snapshot", "an RMM log", "a JAX profile", "the driver view"};
+  constexpr std::array files{"the snapshot",    "an RMM log",      "a JAX profile",
+                             "the driver view", "cudaMallocAsync", "the pool"};
   return {std::string{files.at(static_cast<std::size_t>(source))} + " does not record it"};
 }
 
@@ -81,13 +79,14 @@ class Replay {
   Analysis run() && {
     const auto peak = static_cast<model::Moment>(std::ranges::max_element(requested_) - requested_.begin());
     // PyTorch's older call, _record_memory_history(True), keeps just the last event.
-    const bool has_history =
-        source() == model::Source::driver || device_.events.size() > (source() == model::Source::pytorch ? 1 : 0);
+    const bool has_history = source() == model::Source::driver || profile_.recording.is_of_whole_run ||
+                             device_.events.size() > (source() == model::Source::pytorch ? 1 : 0);
     analysis_.sites = profile_.sites.uses(history_, has_history ? peak : history_.end, device_.held_at_exit);
     auto at_end = requested_.back();
     for (const auto& [stack, held] : device_.held_at_exit) at_end += held.bytes;
     if (source() != model::Source::pytorch)
-      analysis_.at_end = {not_recorded(source()), at_end, at_end, not_recorded(source())};
+      analysis_.at_end = {has_segments() ? analysis_.at_end.reserved_bytes : not_recorded(source()), at_end, at_end,
+                          not_recorded(source())};
     analysis_.reserved_at_start_bytes = peak_reserved_ = reserved_.bytes();
     walk_events();
     if (has_history)
@@ -102,14 +101,13 @@ class Replay {
 
     analysis_.coverage = starts_mid_run() ? Coverage::partial : Coverage::whole;
     analysis_.peak_requested_bytes = requested_[peak];
-    analysis_.peak_reserved_bytes =
-        source() == model::Source::pytorch ? Reading{peak_reserved_} : not_recorded(source());
+    analysis_.peak_reserved_bytes = has_segments() ? Reading{peak_reserved_} : not_recorded(source());
     if (peak > 0) note_time_of_peak(peak);
-    if (source() == model::Source::driver) {
+    analysis_.out_of_memory_count += device_.omitted_failures;
+    if (has_only_blocks(source())) {
       analysis_.pool_peak_reserved_bytes = not_recorded(source());
       analysis_.peak_roles = not_recorded(source());
-      analysis_.leak = find_leak_at_driver(profile_, device_, history_, analysis_.out_of_memory);
-      analysis_.out_of_memory_count += device_.omitted_failures;
+      analysis_.leak = find_leak(profile_, device_, history_, analysis_.out_of_memory);
       return std::move(analysis_);
     }
     analysis_.pool_peak_reserved_bytes = peak_in_pool(model::trace_of(history_));
@@ -121,12 +119,16 @@ class Replay {
             return static_cast<std::uint32_t>(infer::role_of(each, job_, at_peak));
           });
     }
-    analysis_.leak = find_leak();
+    analysis_.leak = find_leak(profile_, device_, job_, analysis_.out_of_memory);
     return std::move(analysis_);
   }
 
  private:
   [[nodiscard]] model::Source source() const { return profile_.recording.source; }
+
+  [[nodiscard]] bool has_segments() const {
+    return source() == model::Source::pytorch || source() == model::Source::array_pool;
+  }
 
   [[nodiscard]] bool starts_mid_run() const { return requested_.front() > 0 || history_.reserved_at_start.bytes() > 0; }
 
@@ -134,6 +136,7 @@ class Replay {
     const auto& events = device_.events;
     const auto fall =
         std::ranges::find(events.begin() + peak, events.end(), model::Action::free, &model::TraceEvent::action);
+    analysis_.peak_moment = peak;
     analysis_.peak_start = events[peak - 1].time;
     analysis_.peak_end = fall != events.end() ? fall->time : Seconds::max();
   }
@@ -181,23 +184,25 @@ class Replay {
     failure.device_free_bytes = not_recorded(source());
     failure.process_limit = not_recorded(source());
     failure.capacity_bytes = std::max(peak_reserved_, failure.live_bytes);
-    if (source() != model::Source::pytorch) return;
+    if (source() != model::Source::pytorch && source() != model::Source::pytorch_async) return;
 
-    std::vector<const model::Allocation*> live(state.live.size());
-    std::ranges::transform(state.live, live.begin(), &infer::Tensor::allocation);
-    failure.idle = measure::idle_memory_between(std::move(live), reserved_, device_);
+    if (has_segments()) {
+      std::vector<const model::Allocation*> live(state.live.size());
+      std::ranges::transform(state.live, live.begin(), &infer::Tensor::allocation);
+      failure.idle = measure::idle_memory_between(std::move(live), reserved_, device_);
+    }
     if (event.address == model::unknown_free_bytes) return;
     failure.device_free_bytes = event.address;
     failure.process_limit = event.address >= measure::segment_bytes_for(event.bytes) + driver_margin;
     if (*failure.process_limit) return;
     failure.earlier_capacity_bytes = peak_reserved_;
-    failure.capacity_bytes =
-        reserved_.bytes() + saturating_subtract(std::min(event.address, model::largest_size_bytes), driver_margin);
+    failure.capacity_bytes = std::max(reserved_.bytes(), failure.live_bytes) +
+                             saturating_subtract(std::min(event.address, model::largest_size_bytes), driver_margin);
   }
 
   [[nodiscard]] OutOfMemory examine(const model::TraceEvent& event, model::Moment moment) const {
     const auto* neighbourhood = model::neighbourhood_at(neighbourhoods_, event.time);
-    if (source() == model::Source::driver)
+    if (has_only_blocks(source()))
       return examine_at_driver(profile_, device_, history_, moment, device_bytes_, neighbourhood);
     const auto state = infer::state_at(job_, profile_.sites, moment);
     const infer::Request request{event.bytes, event.stack};
@@ -225,22 +230,6 @@ class Replay {
     note_room(failure, event, state);
     diagnose(failure);
     return failure;
-  }
-
-  [[nodiscard]] std::optional<infer::Growth> find_leak() const {
-    const auto& failures = analysis_.out_of_memory;
-    if (!failures.empty() && failures.back().diagnosis == Diagnosis::leak) return failures.back().leak;
-    if (history_.allocations.empty()) return std::nullopt;
-    // Judge at the last allocation, since the job's teardown would free a leak too.
-    const auto leak = infer::state_at(job_, profile_.sites, history_.allocations.back().born + 1).growths.leak;
-    if (!leak || leak->bytes_per_step < least_leak_bytes_per_step || leak->steps < least_leak_steps)
-      return std::nullopt;
-    // A loop that does not train ends when its data does. If the job then freed most of the results, it was collecting
-    // them on purpose.
-    std::uint64_t kept_bytes = 0;
-    for (const auto& each : job_.born_between(leak->since, model::never))
-      kept_bytes += each.died == model::never && profile_.sites.caller_of(each.stack) == leak->site ? each.bytes : 0;
-    return leak->in_training || leak->keeps_graphs || 2 * kept_bytes >= leak->bytes ? leak : std::nullopt;
   }
 
   const Profile& profile_;

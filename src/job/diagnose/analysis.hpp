@@ -42,6 +42,7 @@ struct Analysis {
   std::uint64_t reserved_at_start_bytes = 0;
   Totals at_end{};
   Reading<std::uint64_t> peak_requested_bytes{};
+  model::Moment peak_moment = 0;
   Seconds peak_start{};  // on the clock of TraceEvent::time
   Seconds peak_end{};
   Reading<std::uint64_t> peak_reserved_bytes{};
@@ -54,6 +55,10 @@ struct Analysis {
   std::optional<infer::Growth> leak{};
   measure::Timeline timeline{};
   Composition composition{};
+
+  [[nodiscard]] bool ran_out_by_leak() const {
+    return !out_of_memory.empty() && out_of_memory.back().diagnosis == Diagnosis::leak;
+  }
 };
 
 // A recording, with what is worked out once for all its devices.

@@ -1,16 +1,16 @@
 #include "job/diagnose/driver_diagnosis.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
+
+#include "job/diagnose/advice.hpp"
+#include "job/model/pools.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
 
 constexpr std::size_t least_piled_blocks = 8;
-constexpr const char* advice_for_pile =
-    "Free or reuse what that line allocates. If all of it is needed at once, work in smaller parts.";
 
 // The live blocks of one site.
 struct Pile {
@@ -34,7 +34,8 @@ std::vector<Pile> piles_at(const Profile& profile, const model::DeviceRecording&
   std::vector<Pile> piles;
   for (auto& [site, pile] : by_site) {
     auto& [growth, stack, births] = pile;
-    if (births.size() < least_piled_blocks || model::is_pytorchs_allocator(profile.recording, stack)) continue;
+    if (births.size() < least_piled_blocks || model::pool_behind(profile.recording, stack) == model::Pool::pytorch)
+      continue;
     growth.steps = births.size();
     growth.bytes_per_step = growth.bytes / growth.steps;
     if (const auto span = births.back() - births.front(); span > Seconds{})
@@ -78,7 +79,7 @@ std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, 
   if (failure.diagnosis == Diagnosis::leak && failure.leak) {
     return {fmt::format("Probably a leak: {} had piled up {} in {} blocks, of the job's {}.",
                         sites.name(failure.leak->site), format_bytes(failure.leak->bytes), failure.leak->steps, live),
-            advice_for_pile};
+            advice_for_leak(*failure.leak, model::Source::driver)};
   }
   if (failure.diagnosis == Diagnosis::other_processes) {
     return {fmt::format("{} held {} of {}{}, and the job {}.",
@@ -91,7 +92,7 @@ std::pair<std::string, std::string> explain_refusal(const OutOfMemory& failure, 
     const bool exceeds_card = failure.request.bytes > failure.device_bytes.value_or(model::largest_size_bytes);
     return {fmt::format("Demand: this one request is more than {}.",
                         exceeds_card ? card : fmt::format("all that the job held ({})", live)),
-            "Finding how that size is computed. If it is right, work in smaller parts."};
+            "Check how that size is computed. If it is right, work in smaller parts."};
   }
   return {
       fmt::format("The job held {} of {}, and no single cause stands out.", live, card),
@@ -106,7 +107,7 @@ OutOfMemory examine_at_driver(const Profile& profile, const model::DeviceRecordi
   const auto& refusal = device.events[moment - 1];
   const Unknown unread{"the driver did not say"};
   OutOfMemory failure{.request = {refusal.bytes, refusal.stack},
-                      .idle = Unknown{"the driver view does not see into a library's pool"},
+                      .idle = Unknown{"only PyTorch's free blocks are recorded"},
                       .device_free_bytes = unread,
                       .process_limit = unread,
                       .device_bytes = device_bytes};
@@ -134,26 +135,6 @@ OutOfMemory examine_at_driver(const Profile& profile, const model::DeviceRecordi
   return failure;
 }
 
-std::optional<infer::Growth> find_leak_at_driver(const Profile& profile, const model::DeviceRecording& device,
-                                                 const model::History& history,
-                                                 const std::vector<OutOfMemory>& failures) {
-  if (!failures.empty() && failures.back().diagnosis == Diagnosis::leak) return failures.back().leak;
-  if (history.allocations.empty()) return std::nullopt;
-  // A job's setup also accumulates blocks, but only at the start. In a short job, setup and a leak look alike.
-  const auto start = device.events.front().time;
-  const auto duration = device.events.back().time - start;
-  if (duration < Seconds{1}) return std::nullopt;
-  std::map<model::SiteId, std::uint64_t> never_freed;
-  for (const auto& [stack, held] : device.held_at_exit) never_freed[profile.sites.of(stack)] += held.bytes;
-  for (const auto& [growth, stack, births] : piles_at(profile, device, history, history.allocations.back().born)) {
-    std::set<int> tenths;
-    for (const auto birth : births)
-      tenths.insert(static_cast<int>(std::clamp(10 * (birth - start) / duration, 0.0, 9.0)));
-    if (tenths.size() >= 8 && growth.bytes >= MiB && 2 * never_freed[growth.site] >= growth.bytes) return growth;
-  }
-  return std::nullopt;
-}
-
 Finding judge_refusals(const Analysis& analysis, const Profile& profile) {
   if (analysis.out_of_memory.empty()) return {CheckStatus::pass, "The driver refused no request."};
   const auto& failure = analysis.out_of_memory.back();
@@ -164,10 +145,11 @@ Finding judge_refusals(const Analysis& analysis, const Profile& profile) {
                          format_bytes(failure.device_free_bytes.value_or(0)));
   }
   if (failure.survived) cause += " The job went on after this failure.";
-  if (model::is_pytorchs_allocator(profile.recording, stack) && failure.diagnosis != Diagnosis::other_processes)
+  if (model::pool_behind(profile.recording, stack) == model::Pool::pytorch &&
+      failure.diagnosis != Diagnosis::other_processes)
     advice =
-        "The request came from PyTorch's caching allocator. To see what the tensors were for, run the job with the "
-        "PyTorch view: without --no-pytorch, and without python -I, -E or -S.";
+        "The request came from PyTorch's caching allocator. To see what the tensors were for, run the job without "
+        "--no-pytorch.";
   const auto times =
       analysis.out_of_memory_count == 1 ? "" : fmt::format(" {} times, last", analysis.out_of_memory_count);
   return {CheckStatus::warn,
@@ -175,22 +157,6 @@ Finding judge_refusals(const Analysis& analysis, const Profile& profile) {
                       bytes == 0 ? "a CUDA context" : format_bytes(bytes), profile.sites.name(profile.sites.of(stack)),
                       cause),
           advice};
-}
-
-std::optional<Finding> judge_leak_at_driver(const Analysis& analysis, const model::Sites& sites,
-                                            std::uint64_t device_bytes) {
-  const auto& failures = analysis.out_of_memory;
-  if (!analysis.leak || (!failures.empty() && failures.back().diagnosis == Diagnosis::leak)) return std::nullopt;
-  const auto& leak = *analysis.leak;
-  const auto room = saturating_subtract(device_bytes, analysis.peak_requested_bytes.value_or(0));
-  return Finding{
-      CheckStatus::warn,
-      fmt::format("Memory grew all through the job at {}, by {} a second, to {} in {} blocks that were never "
-                  "freed. At that rate the card would be full after about {} more.",
-                  sites.name(leak.site), format_bytes(static_cast<std::uint64_t>(leak.bytes_per_second)),
-                  format_bytes(leak.bytes), leak.steps,
-                  format_duration(Seconds{static_cast<double>(room) / leak.bytes_per_second})),
-      advice_for_pile};
 }
 
 }  // namespace gpuinfo::job::diagnose

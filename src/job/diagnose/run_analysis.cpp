@@ -1,13 +1,9 @@
 #include "job/diagnose/run_analysis.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include <fmt/format.h>
-
-#include "job/diagnose/advice.hpp"
-#include "job/diagnose/driver_diagnosis.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -16,24 +12,26 @@ std::optional<std::uint64_t> size_of(const model::RunGpu& gpu) {
   return gpu.total_bytes > 0 ? std::optional{gpu.total_bytes} : std::nullopt;
 }
 
-PytorchAnalysis analyze_process(const model::PytorchProcess& process, const Profile& profile, const model::RunGpu& gpu,
-                                int place, Resolution resolution) {
-  PytorchAnalysis result{&process, &profile, analyze(profile, place, size_of(gpu), gpu.outside.at_failures, resolution),
-                         Unknown{"PyTorch's counters were not saved"}};
-  if (!process.peaks.contains(place)) return result;
-  // Take the larger peak: the history misses what it dropped when it wrapped, and the counters miss what came before a
-  // reset_peak_memory_stats().
-  const auto& counted = process.peaks.at(place);
+PoolAnalysis analyze_pool(const model::PoolRecording& pool, const Profile& profile, const model::RunGpu& gpu, int place,
+                          Resolution resolution) {
+  PoolAnalysis result{&pool, &profile, analyze(profile, place, size_of(gpu), gpu.outside.at_failures, resolution),
+                      Unknown{"the pool's counters were not saved"}};
+  if (!pool.counters.contains(place)) return result;
+  const auto& counted = pool.counters.at(place);
+  result.peak_allocated_bytes = counted.peak_allocated_bytes;
+  result.limit_bytes = counted.limit_bytes;
+  if (profile.recording.is_of_whole_run) return result;
+  // In format 1, take the larger peak: the history misses what it dropped when it wrapped, and the counters miss what
+  // came before a reset_peak_memory_stats().
   auto& analysis = result.analysis;
-  analysis.peak_requested_bytes = std::max(analysis.peak_requested_bytes.value_or(0), counted.requested_bytes);
-  analysis.peak_reserved_bytes = std::max(analysis.peak_reserved_bytes.value_or(0), counted.reserved_bytes);
-  result.peak_allocated_bytes = counted.allocated_bytes;
+  analysis.peak_requested_bytes = std::max(analysis.peak_requested_bytes.value_or(0), counted.peak_requested_bytes);
+  analysis.peak_reserved_bytes = std::max(analysis.peak_reserved_bytes.value_or(0), counted.peak_reserved_bytes);
   return result;
 }
 
 // A sort key. The first rank to run out of memory comes first, since the others' failures often follow from it. Ties go
 // to the higher peak.
-std::pair<Seconds, std::uint64_t> precedence_of(const PytorchAnalysis& each, int place) {
+std::pair<Seconds, std::uint64_t> precedence_of(const PoolAnalysis& each, int place) {
   const auto& events = each.profile->recording.devices.at(place).events;
   const auto failure = std::ranges::find(events, model::Action::out_of_memory, &model::TraceEvent::action);
   return {failure != events.end() ? failure->time : Seconds::max(), ~each.analysis.peak_requested_bytes.value_or(0)};
@@ -41,7 +39,7 @@ std::pair<Seconds, std::uint64_t> precedence_of(const PytorchAnalysis& each, int
 
 // The most that the process's tensors held during the driver view's peak, found by replaying the events backwards from
 // the final state.
-std::uint64_t tensors_during(const PytorchAnalysis& each, int place, Seconds start, Seconds end) {
+std::uint64_t tensors_during(const PoolAnalysis& each, int place, Seconds start, Seconds end) {
   const auto& events = each.profile->recording.devices.at(place).events;
   if (events.empty() || events.front().time > end)
     return each.analysis.coverage == Coverage::whole ? 0 : each.analysis.peak_requested_bytes.value_or(0);
@@ -56,17 +54,46 @@ std::uint64_t tensors_during(const PytorchAnalysis& each, int place, Seconds sta
   return most;
 }
 
+// Format 1 has no shares, so PyTorch's is worked out from its histories.
+model::PoolShare share_from_histories(const RunProfile& profile, const GpuAnalysis& analysis, const Analysis& driver,
+                                      std::uint64_t in_pytorch) {
+  std::uint64_t tensors = 0;
+  for (const auto& each : analysis.pools)
+    tensors += tensors_during(each, analysis.place, driver.peak_start, driver.peak_end);
+  tensors = std::min(tensors, in_pytorch);
+  const bool is_divided = !analysis.pools.empty() && !profile.has_gap(model::View::pytorch);
+  return {model::Pool::pytorch, is_divided ? in_pytorch : tensors, tensors};
+}
+
+std::uint64_t pytorchs_bytes_at_peak(const Profile& profile, int place, const Analysis& driver) {
+  std::map<model::StackId, std::uint64_t> by_stack;
+  const auto history = model::history_of(profile.recording.devices.at(place), model::Source::driver);
+  for (const auto& each : history.allocations) {
+    if (each.alive_at(driver.peak_moment)) by_stack[each.stack] += each.bytes;
+  }
+  std::uint64_t bytes = 0;
+  for (const auto& [stack, held] : by_stack)
+    bytes += pool_behind(profile.recording, stack) == model::Pool::pytorch ? held : 0;
+  return bytes;
+}
+
 PeakLedger ledger_of(const RunProfile& profile, const GpuAnalysis& analysis, const Analysis& driver) {
   const auto requested = driver.peak_requested_bytes.value_or(0);
-  std::uint64_t in_pytorch = 0;
-  for (const auto& use : driver.sites)
-    in_pytorch += model::is_pytorchs_allocator(profile.driver.recording, use.stack) ? use.bytes_at_peak : 0;
-  PeakLedger ledger{.other_requests_bytes = requested - in_pytorch};
-  for (const auto& each : analysis.pytorch)
-    ledger.tensors_bytes += tensors_during(each, analysis.place, driver.peak_start, driver.peak_end);
-  ledger.tensors_bytes = std::min(ledger.tensors_bytes, in_pytorch);
-  const bool is_divided = !analysis.pytorch.empty() && !profile.has_gap(model::View::pytorch);
-  (is_divided ? ledger.pytorch_cache_bytes : ledger.pytorch_undivided_bytes) = in_pytorch - ledger.tensors_bytes;
+  const auto in_pytorch = pytorchs_bytes_at_peak(profile.driver, analysis.place, driver);
+  PeakLedger ledger{.pytorch_undivided_bytes = in_pytorch,
+                    .other_requests_bytes = saturating_subtract(requested, in_pytorch)};
+  const auto& recorded = analysis.gpu->shares_at_peak;
+  for (const auto& share :
+       recorded ? *recorded : std::vector{share_from_histories(profile, analysis, driver, in_pytorch)}) {
+    if (share.pool != model::Pool::pytorch) {
+      ledger.other_pools.push_back(share);
+      continue;
+    }
+    const auto reserved = std::min(share.reserved_bytes, in_pytorch);
+    ledger.tensors_bytes = std::min(share.used_bytes, reserved);
+    ledger.pytorch_cache_bytes = reserved - ledger.tensors_bytes;
+    ledger.pytorch_undivided_bytes = in_pytorch - reserved;
+  }
 
   // NVML's samples may have missed the peak. The overhead is still at least the smallest that any sample showed.
   const auto& outside = analysis.gpu->outside;
@@ -78,110 +105,57 @@ PeakLedger ledger_of(const RunProfile& profile, const GpuAnalysis& analysis, con
   return ledger;
 }
 
-// XLA preallocates a whole percentage of the GPU's memory as one block.
-std::optional<Finding> judge_jax_preallocation(const RunProfile& profile, const GpuAnalysis& analysis) {
-  const auto& recording = profile.driver.recording;
-  const auto card = analysis.gpu->total_bytes;
-  for (const auto& event : recording.devices.at(analysis.place).events) {
-    const auto percent = 100 * ratio(event.bytes, card);
-    if (event.action != model::Action::allocate || percent < 4.5 ||
-        std::abs(percent - std::round(percent)) > 100 * ratio(4 * MiB, card) ||
-        !model::passes_through(recording, event.stack, {"xla_cuda_plugin", "/jaxlib/", "/jax_plugins/"}))
-      continue;
-    return Finding{CheckStatus::warn,
-                   fmt::format("JAX preallocated {}, {:.0f}% of the card. So the peak does not show what its arrays "
-                               "need, and the tracer cannot see JAX run out of memory.",
-                               format_bytes(event.bytes), percent),
-                   "Set XLA_PYTHON_CLIENT_PREALLOCATE=false to see what the arrays need, or "
-                   "XLA_PYTHON_CLIENT_MEM_FRACTION=0.5 to leave others half of the card."};
-  }
-  return std::nullopt;
-}
-
-Finding titled(Finding finding, const PytorchAnalysis& each, const RunProfile& profile) {
-  if (profile.pytorch.size() > 1) finding.message = each.title() + ": " + finding.message;
-  return finding;
-}
-
-Finding judge_running_out(const RunProfile& profile, const GpuAnalysis& analysis) {
-  const auto* first = analysis.pytorch.empty() ? nullptr : &analysis.pytorch.front();
-  if (first != nullptr && first->analysis.out_of_memory_count > 0)
-    return titled(judge_out_of_memory(first->analysis, first->profile->sites), *first, profile);
-  if (!analysis.driver)
-    return {CheckStatus::skip, "Whether memory ran out is not known: the tracer did not see this GPU."};
-
-  const auto& refusals = analysis.driver->out_of_memory;
-  const bool pytorch_coped = first != nullptr && !profile.has_gap(model::View::pytorch) && !refusals.empty() &&
-                             std::ranges::all_of(refusals, [&](const OutOfMemory& each) {
-                               return model::is_pytorchs_allocator(profile.driver.recording, each.request.stack);
-                             });
-  if (pytorch_coped) {
-    return {CheckStatus::warn,
-            fmt::format("The card was full: the driver refused {}, and PyTorch had to empty its cache to go on.",
-                        format_count(analysis.driver->out_of_memory_count, "request")),
-            "Emptying the cache is slow, and the job is close to running out of memory. Try "
-            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."};
-  }
-  if (refusals.empty() && (profile.has_gap(model::View::driver) || profile.has_gap(model::View::pytorch)))
-    return {CheckStatus::skip, "No refused request was seen, but a part of the job was not recorded."};
-  return judge_refusals(*analysis.driver, profile.driver);
-}
-
-std::optional<Finding> judge_leaks(const RunProfile& profile, const GpuAnalysis& analysis) {
-  for (const auto& each : analysis.pytorch) {
-    if (const auto leak = judge_leak(each.analysis, each.profile->sites, size_of(*analysis.gpu)))
-      return titled(*leak, each, profile);
-  }
-  if (!analysis.driver) return std::nullopt;
-  return judge_leak_at_driver(*analysis.driver, profile.driver.sites, analysis.gpu->total_bytes);
-}
-
-// Applies --max-peak to what the job asked of the driver. Unlike NVML's samples, that figure is exact, and is the same
-// in a container and with any driver version.
-Finding judge_peak_of_job(const RunProfile& profile, const GpuAnalysis& analysis, std::uint64_t most_bytes) {
-  // Under set_per_process_memory_fraction, PyTorch refuses a request that the driver never sees.
-  for (const auto& each : analysis.pytorch) {
-    if (auto finding = judge_peak(each.analysis, most_bytes); finding.status == CheckStatus::fail) {
-      auto at_driver = analysis.driver ? judge_peak(*analysis.driver, most_bytes) : finding;
-      return at_driver.status == CheckStatus::fail ? at_driver : finding;
-    }
-  }
-  if (analysis.driver) {
-    auto finding = judge_peak(*analysis.driver, most_bytes);
-    if (finding.status == CheckStatus::fail || !profile.has_gap(model::View::driver)) return finding;
-  }
-  if (const auto used = analysis.gpu->outside.peak_used_bytes.value_or(0); used > most_bytes) {
-    return {CheckStatus::fail,
-            fmt::format("NVML saw the job use {}, including its CUDA contexts, and --max-peak allows {}.",
-                        format_bytes(used), format_bytes(most_bytes))};
-  }
-  return {
-      CheckStatus::incomplete,
-      "The peak is not known: the tracer missed all or part of the job, and NVML's samples can miss a brief spike."};
+// A step needs room for its peak on top of the leak. A pool first fills its own cache, and JAX's stops at its limit.
+Reading<Seconds> time_until_full(const GpuAnalysis& analysis, const Analysis& leaking, const PoolAnalysis* pool) {
+  const auto rate = leaking.leak ? leaking.leak->bytes_per_second : 0;
+  if (leaking.ran_out_by_leak()) return Seconds{};
+  if (rate <= 0 || !analysis.ledger || analysis.gpu->total_bytes == 0)
+    return Unknown{"the rate or the card's size is not known"};
+  const auto peak = leaking.peak_requested_bytes.value_or(0);
+  const auto taken = analysis.ledger->total_bytes + model::bytes_of(analysis.gpu->outside.neighbours);
+  auto room = saturating_subtract(analysis.gpu->total_bytes, taken) +
+              saturating_subtract(leaking.peak_reserved_bytes.value_or(0), peak);
+  if (pool != nullptr && pool->limit_bytes) room = std::min(room, saturating_subtract(*pool->limit_bytes, peak));
+  return Seconds{static_cast<double>(room) / rate};
 }
 
 }  // namespace
 
 RunProfile::RunProfile(model::RunRecording recorded) : run{std::move(recorded)}, driver{std::move(run.driver)} {
-  for (auto& process : run.pytorch) pytorch.emplace_back(std::move(process.recording));
+  for (auto& pool : run.pools) pools.emplace_back(std::move(pool.recording));
 }
 
 bool RunProfile::has_gap(model::View view) const {
   return std::ranges::count(run.gaps, view, &model::ViewGap::view) > 0;
 }
 
-std::string PytorchAnalysis::title() const {
-  return process->rank ? fmt::format("Rank {}", *process->rank) : fmt::format("PID {}", process->pid);
+std::string PoolAnalysis::title() const {
+  return recorded->rank ? fmt::format("Rank {}", *recorded->rank) : fmt::format("PID {}", recorded->pid);
+}
+
+std::optional<GpuLeak> GpuAnalysis::leak(const RunProfile& profile) const {
+  std::optional<GpuLeak> fastest;
+  double highest_rate = -1;
+  const auto consider = [&](const Analysis& each, const Profile& own_profile, const PoolAnalysis* pool) {
+    if (!each.leak || each.leak->bytes_per_second <= highest_rate) return;
+    highest_rate = each.leak->bytes_per_second;
+    fastest = {&each, &own_profile, pool, time_until_full(*this, each, pool)};
+  };
+  for (const auto& pool : pools) consider(pool.analysis, *pool.profile, &pool);
+  // The driver would only repeat a pool's leak, as one of its segments.
+  if (!fastest && driver) consider(*driver, profile.driver, nullptr);
+  return fastest;
 }
 
 GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution) {
   const auto& gpu = profile.run.gpus.at(static_cast<std::size_t>(place));
   GpuAnalysis analysis{place, &gpu};
-  for (std::size_t i = 0; i < profile.pytorch.size(); ++i) {
-    if (profile.pytorch[i].recording.devices.contains(place))
-      analysis.pytorch.push_back(analyze_process(profile.run.pytorch[i], profile.pytorch[i], gpu, place, resolution));
+  for (std::size_t i = 0; i < profile.pools.size(); ++i) {
+    if (profile.pools[i].recording.devices.contains(place))
+      analysis.pools.push_back(analyze_pool(profile.run.pools[i], profile.pools[i], gpu, place, resolution));
   }
-  std::ranges::sort(analysis.pytorch, {}, [place](const PytorchAnalysis& each) { return precedence_of(each, place); });
+  std::ranges::stable_sort(analysis.pools, {},
+                           [place](const PoolAnalysis& each) { return precedence_of(each, place); });
   if (profile.driver.recording.devices.contains(place)) {
     const auto& driver =
         analysis.driver.emplace(analyze(profile.driver, place, size_of(gpu), gpu.outside.at_failures, resolution));
@@ -193,16 +167,10 @@ GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution)
 std::optional<Footprint> footprint_of(const std::string& title, const RunProfile& profile,
                                       const GpuAnalysis& analysis) {
   const int index = analysis.gpu->index.value_or(analysis.place);
-  if (!analysis.pytorch.empty())
-    return footprint_of(title, index, analysis.pytorch.front().analysis, analysis.pytorch.front().profile->sites);
+  if (!analysis.pools.empty())
+    return footprint_of(title, index, analysis.pools.front().analysis, analysis.pools.front().profile->sites);
   if (analysis.driver) return footprint_of(title, index, *analysis.driver, profile.driver.sites);
   return std::nullopt;
-}
-
-GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak) {
-  return {judge_running_out(profile, analysis), judge_leaks(profile, analysis),
-          analysis.driver ? judge_jax_preallocation(profile, analysis) : std::nullopt,
-          max_peak ? std::optional{judge_peak_of_job(profile, analysis, *max_peak)} : std::nullopt};
 }
 
 }  // namespace gpuinfo::job::diagnose

@@ -2,11 +2,10 @@
 
 #include <deque>
 
-#include "core/check.hpp"
 #include "job/diagnose/comparison.hpp"
 #include "job/model/run_recording.hpp"
 
-// Puts the three views of a job together, for one GPU at a time.
+// Puts the views of a job together, for one GPU at a time.
 namespace gpuinfo::job::diagnose {
 
 struct RunProfile {
@@ -14,16 +13,17 @@ struct RunProfile {
 
   [[nodiscard]] bool has_gap(model::View view) const;
 
-  model::RunRecording run;  // its Recordings have been moved into `driver` and `pytorch`
+  model::RunRecording run;  // its Recordings have been moved into `driver` and `pools`
   Profile driver;
-  std::deque<Profile> pytorch;  // in the order of run.pytorch
+  std::deque<Profile> pools;  // in the order of run.pools
 };
 
-struct PytorchAnalysis {
-  const model::PytorchProcess* process;
+struct PoolAnalysis {
+  const model::PoolRecording* recorded;
   const Profile* profile;
   Analysis analysis;
   Reading<std::uint64_t> peak_allocated_bytes;
+  std::optional<std::uint64_t> limit_bytes{};
 
   // "Rank 1", or "PID 4711"
   [[nodiscard]] std::string title() const;
@@ -35,31 +35,33 @@ struct PeakLedger {
   std::uint64_t pytorch_cache_bytes = 0;
   std::uint64_t pytorch_undivided_bytes = 0;  // tensors and cache, where PyTorch's view is missing
   std::uint64_t other_requests_bytes = 0;
+  std::vector<model::PoolShare> other_pools{};  // these are a part of the other requests
   Reading<std::uint64_t> context_and_rest_bytes{};
   std::uint64_t total_bytes = 0;
+};
+
+struct GpuLeak {
+  const Analysis* analysis;  // which has the growth
+  const Profile* profile;
+  const PoolAnalysis* pool;  // null at the driver
+  Reading<Seconds> until_full;
 };
 
 struct GpuAnalysis {
   int place = 0;
   const model::RunGpu* gpu = nullptr;
   std::optional<Analysis> driver{};
-  // Sorted: the process that ran out of memory first leads, or else the one with the highest peak.
-  std::vector<PytorchAnalysis> pytorch{};
+  // Sorted: the pool that ran out of memory first leads, or else the one with the highest peak.
+  std::vector<PoolAnalysis> pools{};
   std::optional<PeakLedger> ledger{};
+
+  // The fastest.
+  [[nodiscard]] std::optional<GpuLeak> leak(const RunProfile& profile) const;
 };
 
 GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution = {});
 
-// Describes PyTorch's tensors if they were recorded, and otherwise what the job asked of the driver.
+// Describes the leading pool's arrays if any were recorded, and otherwise what the job asked of the driver.
 std::optional<Footprint> footprint_of(const std::string& title, const RunProfile& profile, const GpuAnalysis& analysis);
-
-struct GpuFindings {
-  Finding out_of_memory;
-  std::optional<Finding> leak{};
-  std::optional<Finding> jax_preallocation{};
-  std::optional<Finding> peak{};  // only with --max-peak
-};
-
-GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak);
 
 }  // namespace gpuinfo::job::diagnose

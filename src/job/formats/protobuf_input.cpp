@@ -33,10 +33,14 @@ void count_objects(std::string_view message, int depth, InputFile& file) {
 
 }  // namespace
 
+void count_message(std::string_view message, InputFile& file) {
+  file.count_made(bytes_made_from_a_byte * message.size());
+  count_objects(message, 1, file);
+}
+
 std::string read_message_bytes(InputFile& file) {
   auto bytes = file.read_rest();
-  file.count_made(bytes_made_from_a_byte * bytes.size());
-  count_objects(bytes, 1, file);
+  count_message(bytes, file);
   return bytes;
 }
 

@@ -10,4 +10,7 @@ namespace gpuinfo::job::formats {
 // protobuf has no such limit, and makes an object from every two bytes that stand for an empty message.
 std::string read_message_bytes(InputFile& file);
 
+// The same limit, for a message that was inside the file.
+void count_message(std::string_view message, InputFile& file);
+
 }  // namespace gpuinfo::job::formats

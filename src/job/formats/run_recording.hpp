@@ -8,7 +8,7 @@ namespace gpuinfo::job::formats {
 
 // A saved recording's first line is this text and the version. run_recording.proto describes the rest.
 inline constexpr std::string_view run_recording_start = "gpuinfo recording ";
-inline constexpr std::uint64_t run_recording_version = 1;
+inline constexpr std::uint64_t run_recording_version = 2;
 
 bool is_run_recording(InputFile& file);
 // Throws UsageError.

@@ -7,9 +7,12 @@
 
 #include "core/command_words.hpp"
 #include "core/text.hpp"
+#include "job/formats/envelope.hpp"
+#include "job/formats/migration.hpp"
 #include "job/formats/protobuf_input.hpp"
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"
+#include "job/model/trend_totals.hpp"
 
 namespace gpuinfo::job::formats {
 namespace {
@@ -28,15 +31,16 @@ class RunReader {
     require(in.ParsePartialFromString(bytes) && in.IsInitialized());
     gpu_count_ = in.gpus_size();
     // Each of these is analysed and shown on its own, however empty it is.
-    auto parts = in.gpus_size() + in.pytorch_size() + in.gaps_size();
-    for (const auto& process : in.pytorch()) parts += process.allocations().devices_size();
+    auto parts = in.gpus_size() + in.pools_size() + in.gaps_size();
+    for (const auto& pool : in.pools()) parts += pool.allocations().devices_size();
     if (parts > most_parts)
       throw file_.error("is too large", fmt::format("It has more than {} GPUs, processes and warnings.", most_parts));
     model::RunRecording run{.job = read(in.job()), .driver = read(in.driver(), model::Source::driver)};
     for (const auto& gpu : in.gpus()) run.gpus.push_back(read(gpu));
-    for (const auto& process : in.pytorch()) run.pytorch.push_back(read(process));
+    for (const auto& pool : in.pools()) run.pools.push_back(read(pool));
+    run.host = read(in.host());
     for (const auto& gap : in.gaps())
-      run.gaps.push_back({up_to(gap.view(), model::View::pytorch), gap.message(), gap.remedy()});
+      run.gaps.push_back({up_to(gap.view(), model::View::python), gap.message(), gap.remedy()});
     return run;
   }
 
@@ -82,7 +86,40 @@ class RunReader {
             in.was_attached_to(),
             given(in.has_exit_code(), in.exit_code()),
             given(in.has_signal(), in.signal()),
-            time(in.seconds())};
+            time(in.seconds()),
+            in.is_running()};
+  }
+
+  [[nodiscard]] std::vector<Seconds> read_stretch_ends(const google::protobuf::RepeatedField<double>& all) const {
+    require(std::cmp_less_equal(all.size(), model::most_stretches) && std::ranges::is_sorted(all));
+    std::vector<Seconds> ends;
+    for (const auto end : all) ends.push_back(time(end));
+    return ends;
+  }
+
+  [[nodiscard]] std::vector<std::uint64_t> read_floors(const google::protobuf::RepeatedField<std::uint64_t>& all,
+                                                       std::size_t stretch_count) const {
+    require(std::cmp_equal(all.size(), stretch_count));
+    return {all.begin(), all.end()};
+  }
+
+  [[nodiscard]] model::HostMemory read(const stored::HostMemory& in) const {
+    model::HostMemory host{
+        in.has_peak_bytes() ? Reading{in.peak_bytes()} : Unknown{in.why_peak_is_unknown()},
+        in.has_ended_by_oom_killer() ? Reading{in.ended_by_oom_killer()} : Unknown{in.why_end_is_unknown()}};
+    host.ends = read_stretch_ends(in.ends());
+    host.floors = read_floors(in.floors(), host.ends.size());
+    return host;
+  }
+
+  [[nodiscard]] std::optional<std::vector<model::PoolShare>> read_shares(const stored::Gpu& in) const {
+    if (!in.has_shares()) return std::nullopt;
+    std::vector<model::PoolShare> shares;
+    for (const auto& each : in.shares_at_peak()) {
+      require(each.used_bytes() <= each.reserved_bytes());
+      shares.push_back({up_to(each.pool(), model::Pool::jax), size(each.reserved_bytes()), each.used_bytes()});
+    }
+    return shares;
   }
 
   enum class Whose : std::uint8_t { job, others };
@@ -117,7 +154,8 @@ class RunReader {
             in.name(),
             in.pci_address(),
             size(in.total_bytes()),
-            std::move(view)};
+            std::move(view),
+            read_shares(in)};
   }
 
   [[nodiscard]] model::Segment read(const stored::Allocations::Segment& in) const {
@@ -147,11 +185,16 @@ class RunReader {
                                stack(in.stacks(i)), action, time(in.times(i))});
     }
     for (const auto& held : in.held_at_exit()) device.held_at_exit[stack(held.stack())] = {held.size(), held.count()};
+    require(in.thinned_size() % 2 == 0 && std::ranges::is_sorted(in.thinned()));
+    for (int i = 0; i < in.thinned_size(); i += 2) device.thinned.push_back({in.thinned(i), in.thinned(i + 1)});
+    device.trends = {read_stretch_ends(in.stretch_ends()), {}, time(in.trends_until())};
+    for (const auto& each : in.floors())
+      device.trends.floors[stack(each.stack())] = read_floors(each.sizes(), device.trends.ends.size());
     return device;
   }
 
   model::Recording read(const stored::Allocations& in, model::Source source) {
-    model::Recording recording{.source = source, .stacks = {}};
+    model::Recording recording{.source = source, .is_of_whole_run = true, .stacks = {}};
     for (const auto& frame : in.frames())
       recording.frames.push_back({frame.file(), frame.line(), frame.function(), frame.module()});
     for (const auto& each : in.stacks()) {
@@ -164,13 +207,15 @@ class RunReader {
     return recording;
   }
 
-  model::PytorchProcess read(const stored::PytorchProcess& in) {
-    model::PytorchProcess process{in.pid(), given(in.has_rank(), in.rank()),
-                                  read(in.allocations(), model::Source::pytorch)};
-    for (const auto& peaks : in.peaks())
-      process.peaks[gpu(peaks.gpu())] = {size(peaks.requested_bytes()), size(peaks.allocated_bytes()),
-                                         size(peaks.reserved_bytes())};
-    return process;
+  model::PoolRecording read(const stored::Pool& in) {
+    const auto kind = up_to(in.pool(), model::Pool::jax);
+    model::PoolRecording pool{kind, in.pid(), given(in.has_rank(), in.rank()),
+                              read(in.allocations(), model::source_of(kind, !in.has_no_segments()))};
+    for (const auto& each : in.counters())
+      pool.counters[gpu(each.gpu())] = {size(each.requested_bytes()), size(each.allocated_bytes()),
+                                        size(each.reserved_bytes()),
+                                        given(each.has_limit_bytes(), size(each.limit_bytes()))};
+    return pool;
   }
 
   InputFile& file_;
@@ -193,7 +238,8 @@ model::RunRecording read_run_recording(InputFile& file) {
                                  run_recording_version),
                      "Upgrade gpuinfo.");
   }
-  return RunReader{file}.read(version ? read_message_bytes(file) : "");
+  if (version == 1) return migrate_format_1(RunReader{file}.read(read_message_bytes(file)));
+  return RunReader{file}.read(version == run_recording_version ? unseal(file).value_or("") : "");
 }
 
 }  // namespace gpuinfo::job::formats

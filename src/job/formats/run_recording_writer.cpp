@@ -1,5 +1,6 @@
 #include <run_recording.pb.h>
 
+#include "job/formats/envelope.hpp"
 #include "job/formats/run_recording.hpp"
 
 namespace gpuinfo::job::formats {
@@ -23,6 +24,22 @@ void store(const model::JobOutcome& job, stored::Job& out) {
   if (job.exit_code) out.set_exit_code(*job.exit_code);
   if (job.signal) out.set_signal(*job.signal);
   out.set_seconds(job.duration.count());
+  out.set_is_running(job.is_running);
+}
+
+void store(const model::HostMemory& host, stored::HostMemory& out) {
+  if (host.peak_bytes) {
+    out.set_peak_bytes(*host.peak_bytes);
+  } else {
+    out.set_why_peak_is_unknown(host.peak_bytes.reason());
+  }
+  if (host.ended_by_oom_killer) {
+    out.set_ended_by_oom_killer(*host.ended_by_oom_killer);
+  } else {
+    out.set_why_end_is_unknown(host.ended_by_oom_killer.reason());
+  }
+  out.mutable_floors()->Add(host.floors.begin(), host.floors.end());
+  for (const auto end : host.ends) out.add_ends(end.count());
 }
 
 void store(const model::RunGpu& gpu, stored::Gpu& out) {
@@ -31,6 +48,13 @@ void store(const model::RunGpu& gpu, stored::Gpu& out) {
   out.set_name(gpu.name);
   out.set_pci_address(gpu.pci_address);
   out.set_total_bytes(gpu.total_bytes);
+  out.set_has_shares(gpu.shares_at_peak.has_value());
+  for (const auto& [pool, reserved_bytes, used_bytes] : gpu.shares_at_peak.value_or(std::vector<model::PoolShare>{})) {
+    auto& share = *out.add_shares_at_peak();
+    share.set_pool(static_cast<std::uint32_t>(pool));
+    share.set_reserved_bytes(reserved_bytes);
+    share.set_used_bytes(used_bytes);
+  }
   const auto& view = gpu.outside;
   if (view.peak_used_bytes) {
     out.set_peak_used_bytes(*view.peak_used_bytes);
@@ -86,6 +110,17 @@ void store(const model::DeviceRecording& device, stored::Allocations::Device& ou
     each.set_count(held.count);
   }
   out.set_omitted_failures(device.omitted_failures);
+  for (const auto& [from, until] : device.thinned) {
+    out.add_thinned(from);
+    out.add_thinned(until);
+  }
+  for (const auto end : device.trends.ends) out.add_stretch_ends(end.count());
+  for (const auto& [stack, floors] : device.trends.floors) {
+    auto& each = *out.add_floors();
+    each.set_stack(stack);
+    each.mutable_sizes()->Add(floors.begin(), floors.end());
+  }
+  out.set_trends_until(device.trends.until.count());
 }
 
 void store(const model::Recording& recording, stored::Allocations& out) {
@@ -104,36 +139,44 @@ void store(const model::Recording& recording, stored::Allocations& out) {
   }
 }
 
-void store(const model::PytorchProcess& process, stored::PytorchProcess& out) {
-  out.set_pid(process.pid);
-  if (process.rank) out.set_rank(*process.rank);
-  store(process.recording, *out.mutable_allocations());
-  for (const auto& [gpu, peaks] : process.peaks) {
-    auto& each = *out.add_peaks();
+void store(const model::PoolRecording& pool, stored::Pool& out) {
+  out.set_pool(static_cast<std::uint32_t>(pool.pool));
+  out.set_has_no_segments(pool.recording.source == model::Source::pytorch_async);
+  out.set_pid(pool.pid);
+  if (pool.rank) out.set_rank(*pool.rank);
+  store(pool.recording, *out.mutable_allocations());
+  for (const auto& [gpu, counters] : pool.counters) {
+    auto& each = *out.add_counters();
     each.set_gpu(gpu);
-    each.set_requested_bytes(peaks.requested_bytes);
-    each.set_allocated_bytes(peaks.allocated_bytes);
-    each.set_reserved_bytes(peaks.reserved_bytes);
+    each.set_requested_bytes(counters.peak_requested_bytes);
+    each.set_allocated_bytes(counters.peak_allocated_bytes);
+    each.set_reserved_bytes(counters.peak_reserved_bytes);
+    if (counters.limit_bytes) each.set_limit_bytes(*counters.limit_bytes);
   }
 }
 
-}  // namespace
-
-std::string serialize(const model::RunRecording& run) {
+std::string message_of(const model::RunRecording& run) {
   stored::Run out;
   store(run.job, *out.mutable_job());
   for (const auto& gpu : run.gpus) store(gpu, *out.add_gpus());
   store(run.driver, *out.mutable_driver());
-  for (const auto& process : run.pytorch) store(process, *out.add_pytorch());
+  for (const auto& pool : run.pools) store(pool, *out.add_pools());
+  store(run.host, *out.mutable_host());
   for (const auto& gap : run.gaps) {
     auto& each = *out.add_gaps();
     each.set_view(static_cast<std::uint32_t>(gap.view));
     each.set_message(gap.message);
     each.set_remedy(gap.remedy);
   }
-  auto bytes = std::string{run_recording_start} + std::to_string(run_recording_version) + '\n';
+  std::string bytes;
   if (!out.AppendToString(&bytes)) throw InternalError{"The recording is over 2 GiB, and cannot be saved."};
   return bytes;
+}
+
+}  // namespace
+
+std::string serialize(const model::RunRecording& run) {
+  return std::string{run_recording_start} + std::to_string(run_recording_version) + '\n' + seal(message_of(run));
 }
 
 }  // namespace gpuinfo::job::formats

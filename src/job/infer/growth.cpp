@@ -112,10 +112,13 @@ std::optional<Growth> sum_up(const std::vector<GrowingCall>& calls, const Job& j
     largest = bytes;
     growth.steps = each.steps() + 1;
     growth.since = steps.ends.at(each.climb.first_step);
+    growth.until = steps.ends.at(each.climb.last_rise);
     growth.in_training = each.in_training;
   }
   growth.site = std::ranges::max_element(by_site, {}, [](const auto& each) { return each.second; })->first;
   growth.keeps_graphs = calls_in_model >= 2;
+  if (const auto duration = job.time_of(growth.until) - job.time_of(growth.since); duration > Seconds{})
+    growth.bytes_per_second = static_cast<double>(growth.bytes_per_step * (growth.steps - 1)) / duration.count();
   return growth;
 }
 

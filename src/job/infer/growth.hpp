@@ -12,12 +12,13 @@ namespace gpuinfo::job::infer {
 struct Growth {
   model::SiteId site = 0;  // the site that holds most of the growth
   std::uint64_t bytes = 0;
-  std::uint64_t bytes_per_step = 0;
+  std::uint64_t bytes_per_step = 0;  // where there are only blocks, each allocation counts as a step
   std::uint64_t steps = 0;
   model::Moment since = 0;
+  model::Moment until = 0;
   bool keeps_graphs = false;  // several calls inside the forward pass grow, as when autograd graphs are kept
   bool in_training = false;
-  double bytes_per_second = 0;  // only in the driver view, where each allocation counts as a step
+  double bytes_per_second = 0;  // 0 if the file has no times
 };
 
 struct Growths {

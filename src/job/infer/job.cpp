@@ -23,6 +23,11 @@ Job::Job(const model::DeviceRecording& device, const model::History& history, co
   end_of_setup_ = find_end_of_setup();
 }
 
+Seconds Job::time_of(model::Moment moment) const {
+  const auto& events = device_->events;
+  return events.empty() ? Seconds{} : events[std::clamp<std::size_t>(moment, 1, events.size()) - 1].time;
+}
+
 Phase Job::phase_of_request(model::StackId stack) const {
   // On a GPU, the backward pass runs on a thread of its own, which has no Python frames.
   return has_stacks_ && traits(stack).call == 0 ? Phase::backward : traits(stack).phase;
@@ -73,11 +78,11 @@ void Job::count_gradient_sizes() {
   };
   const bool one_finished = !std::ranges::all_of(passes_, is_unfinished);
   for (const auto& pass : passes_) {
-    if (one_finished && is_unfinished(pass)) continue;
-    // Gradients usually survive until the first allocation after the pass, and the pass's last temporaries do not. But
-    // if the optimizer allocates nothing, the gradients are freed by then too. So take the larger of the two groups.
     const auto later = born_between(pass.last, model::never);
     const auto next_birth = later.empty() ? pass.last : later.front().born;
+    if ((one_finished && is_unfinished(pass)) || whole_since(next_birth) >= pass.first) continue;
+    // Gradients usually survive until the first allocation after the pass, and the pass's last temporaries do not. But
+    // if the optimizer allocates nothing, the gradients are freed by then too. So take the larger of the two groups.
     std::array<SizeCounts, 2> left;  // [0] freed before next_birth, [1] still live then
 
     for (const auto& allocation : born_between(pass.first - 1, pass.last)) {

@@ -27,6 +27,8 @@ class Job {
   Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits);
 
   [[nodiscard]] const model::History& history() const { return *history_; }
+  [[nodiscard]] Seconds time_of(model::Moment moment) const;
+  [[nodiscard]] model::Moment whole_since(model::Moment moment) const { return model::whole_since(*device_, moment); }
   [[nodiscard]] bool has_stacks() const { return has_stacks_; }
 
   [[nodiscard]] const StackTraits& traits(model::StackId stack) const { return (*traits_)[stack]; }

@@ -128,11 +128,12 @@ std::vector<model::Moment> rounds_of_bare_loop(const Job& job, std::span<const m
 
 Steps steps_until(const Job& job, model::Moment moment, const SizeCounts& parameter_sizes) {
   Steps steps;
+  const auto start = job.whole_since(moment);  // among thinned events, many steps would look like one
   for (const auto& pass : job.backward_passes()) {
-    if (pass.last < moment) steps.ends.push_back(pass.last);
+    if (pass.last > start && pass.last < moment) steps.ends.push_back(pass.last);
   }
   steps.training_count = steps.ends.size();
-  const auto tail = job.born_between(steps.start_of_current(), moment);
+  const auto tail = job.born_between(std::max(start, steps.start_of_current()), moment);
   if (tail.empty() || !job.has_stacks() || is_in_backward_pass(job.phase_of(tail.back()))) return steps;
 
   const auto stretch = survey_stretch(job, tail);
@@ -152,7 +153,7 @@ Steps steps_until(const Job& job, model::Moment moment, const SizeCounts& parame
   const auto* growth = steadily_growing_size(stretch, *marker);
   steps.sizes_grow = growth != nullptr;
   const auto& starts = growth != nullptr && 2 * growth->size() <= marker->starts.size() + 2 ? *growth : marker->starts;
-  for (const auto start : std::span{starts}.subspan(1)) steps.ends.push_back(start - 1);
+  for (const auto round : std::span{starts}.subspan(1)) steps.ends.push_back(round - 1);
   return steps;
 }
 

@@ -3,7 +3,7 @@
 add_compile_options(-O2 -fno-sanitize=all -fno-exceptions -fno-rtti -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 add_link_options(-fno-sanitize=all -nodefaultlibs ${GPUINFO_WITHOUT_RPATH})
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpuinfo-tracer MODULE ${sources})
 set_target_properties(gpuinfo-tracer PROPERTIES CXX_VISIBILITY_PRESET hidden LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_source_files_properties(portability.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -8,26 +8,45 @@
 #include <unordered_map>
 
 #include "job/inject/driver.hpp"
-#include "job/inject/stacks.hpp"
+#include "job/inject/pools/pool.hpp"
+#include "job/inject/pools/pytorch.hpp"
+#include "job/inject/stacks/python.hpp"
+#include "job/inject/stacks/stacks.hpp"
 #include "job/inject/writer.hpp"
 
 namespace gpuinfo::job::inject {
 
 class Block {
  public:
-  Block(const Request& request, std::uint64_t stack) : owner_{request.owner} {
-    write_event(
-        {.kind = EventKind::allocated, .device = request.device, .block = id_, .bytes = request.bytes, .stack = stack});
+  Block(const Request& request, CUdeviceptr address, std::uint64_t stack)
+      : owner_{request.owner}, device_{static_cast<std::int16_t>(request.device)} {
+    write_event({.kind = EventKind::allocated,
+                 .watched_pools = Pool::watched(),
+                 .is_stream_ordered = request.is_stream_ordered,
+                 .python_is_exiting = python_is_exiting(),
+                 .device = device_,
+                 .block = id_,
+                 .address = address,
+                 .bytes = request.bytes,
+                 .stack = stack,
+                 .stream = reinterpret_cast<std::uintptr_t>(request.stream)});
   }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
-  ~Block() { write_event({.kind = EventKind::freed, .block = id_}); }
+  ~Block() {
+    write_event({.kind = EventKind::freed, .python_is_exiting = python_is_exiting(), .device = device_, .block = id_});
+  }
+
+  void tell_of_mapping(CUdeviceptr address) const {
+    write_event({.kind = EventKind::mapped, .device = device_, .block = id_, .address = address});
+  }
 
   [[nodiscard]] CUcontext owner() const { return owner_; }
 
  private:
   std::uint64_t id_ = ++ring()->next_id;
   CUcontext owner_;
+  std::int16_t device_;
 };
 
 namespace {
@@ -78,11 +97,12 @@ void introduce(CUdevice device) {
   query::total_memory(&total_bytes, device);
   // Exit handlers run in reverse order, so ours runs before the CUDA runtime's, which destroys the contexts.
   std::atexit([] { holdings().exiting = true; });
+  look_for_python();
 
   const std::scoped_lock guard{own.lock};
   if (own.introduced.empty()) enlist_as_gpu_user();
   own.introduced.insert(device);
-  write_event({.kind = EventKind::device, .device = device, .bytes = total_bytes},
+  write_event({.kind = EventKind::device, .device = static_cast<std::int16_t>(device), .bytes = total_bytes},
               std::string{std::data(uuid.bytes), sizeof uuid.bytes} + name.data());
 }
 
@@ -90,18 +110,21 @@ void note_allocation(BlockName name, const Request& request) {
   if (request.bytes == 0) return;
   introduce(request.device);
   tell_of_dead_gpu_users();
+  look_for_pytorch();
+  if (request.is_stream_ordered) note_stream_ordered_block(request.device);
   take_block(name);  // a graph that is launched again allocates at the same address
-  give_name(name, std::make_shared<Block>(request, capture_stack()));
+  give_name(name, std::make_shared<Block>(request, name.kind == BlockName::Kind::address ? name.value : 0,
+                                          capture_driver_stack()));
 }
 
 void note_refusal(const Request& request, std::optional<std::uint64_t> free_bytes) {
   introduce(request.device);
   tell_of_dead_gpu_users();
   write_event({.kind = EventKind::refused,
-               .device = request.device,
-               .block = free_bytes.value_or(free_bytes_unknown),
+               .device = static_cast<std::int16_t>(request.device),
+               .address = free_bytes.value_or(free_bytes_unknown),
                .bytes = request.bytes,
-               .stack = capture_stack()});
+               .stack = capture_driver_stack()});
 }
 
 std::shared_ptr<Block> take_block(BlockName name) {
@@ -124,6 +147,7 @@ void note_mapping(CUdeviceptr address, CUmemGenericAllocationHandle handle) {
   const auto known = own.named.find({BlockName::Kind::handle, handle});
   // Imported and host memory get a null entry, or block_mapped_at would attribute their addresses to the mapping below.
   own.mapped[address] = known != own.named.end() ? known->second : nullptr;
+  if (known != own.named.end()) known->second->tell_of_mapping(address);
 }
 
 std::shared_ptr<Block> block_mapped_at(CUdeviceptr address) {

@@ -23,6 +23,8 @@ struct Request {
   std::uint64_t bytes = 0;
   CUdevice device = 0;
   CUcontext owner = nullptr;  // the context whose destruction frees the block, if any
+  CUstream stream = nullptr;
+  bool is_stream_ordered = false;
 };
 
 // One allocation. Its `freed` event is written when its last handle and its last mapping are gone.

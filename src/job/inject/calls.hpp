@@ -8,6 +8,7 @@
 #include "job/inject/blocks.hpp"
 #include "job/inject/driver.hpp"
 #include "job/inject/graphs.hpp"
+#include "job/inject/pools/pytorch.hpp"
 
 // What each kind of driver call means for the job's memory. In every function, `call` makes the job's own driver call,
 // unchanged, and the other parameters are that call's arguments. Output pointers are read only after a success, since
@@ -23,19 +24,10 @@ inline Request in_current_context(std::uint64_t bytes) {
   return request;
 }
 
-inline void refuse(const Request& request) {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  CUdevice current = -1;
-  const bool knows_free =
-      query::current_device(&current) && current == request.device && query::free_memory(&free, &total);
-  note_refusal(request, knows_free ? std::optional{free} : std::nullopt);
-}
-
 template <class Name>
 CUresult settle(CUresult result, Kind kind, const Name* name, const Request& request) {
   if (result == CUDA_SUCCESS && name != nullptr) note_allocation({kind, std::bit_cast<std::uint64_t>(*name)}, request);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY && request.bytes > 0) refuse(request);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && request.bytes > 0) note_refusal(request, free_bytes_on(request.device));
   return result;
 }
 
@@ -75,7 +67,7 @@ CUresult allocate_from_pool(const auto& call, const CUdeviceptr* address, std::s
                             CUstream null_stream) {
   const auto result = call();
   if (is_captured(stream, null_stream)) return result;
-  Request request{bytes};
+  Request request{.bytes = bytes, .stream = stream != nullptr ? stream : null_stream, .is_stream_ordered = true};
   query::current_device(&request.device);
   if (result == CUDA_SUCCESS && address != nullptr && bytes > 0) {
     unsigned memory_type = CU_MEMORYTYPE_DEVICE;
@@ -118,6 +110,12 @@ CUresult unmap(const auto& call, CUdeviceptr address, std::size_t bytes) {
   const auto mappings = take_mappings(address, bytes);
   const auto result = call();
   if (result != CUDA_SUCCESS) restore_mappings(mappings);
+  return result;
+}
+
+CUresult ask_for_free_memory(const auto& call, const std::size_t* free_bytes) {
+  const auto result = call();
+  if (result == CUDA_SUCCESS && free_bytes != nullptr) note_question_of_free_memory(*free_bytes);
   return result;
 }
 

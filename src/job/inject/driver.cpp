@@ -53,4 +53,12 @@ void* driver_symbol(const char* name) {
   return function;
 }
 
+std::optional<std::uint64_t> free_bytes_on(CUdevice device) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  CUdevice current = -1;
+  const bool is_known = query::current_device(&current) && current == device && query::free_memory(&free, &total);
+  return is_known ? std::optional{free} : std::nullopt;
+}
+
 }  // namespace gpuinfo::job::inject

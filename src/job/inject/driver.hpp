@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
+#include <optional>
 
 #include <cuda.h>
 
@@ -56,5 +58,8 @@ constinit inline Query<CUresult(CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS*)> node_
     "cuGraphMemAllocNodeGetParams"};
 constinit inline Query<CUresult(CUgraphNode, CUdeviceptr*)> node_free{"cuGraphMemFreeNodeGetParams"};
 }  // namespace query
+
+// Nothing unless that is the calling thread's device.
+std::optional<std::uint64_t> free_bytes_on(CUdevice device);
 
 }  // namespace gpuinfo::job::inject

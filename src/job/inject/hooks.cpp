@@ -3,7 +3,8 @@
 // cu* symbols, for a program linked to libcuda; it replaces dlsym; and it wraps cuGetProcAddress, which the CUDA
 // runtime and NVIDIA's libraries use. Kernel launches are not hooked. A hook makes the real call, and then appends an
 // event with the hash of its stack to a ring buffer in a shared file (ring.hpp), under one lock for all processes.
-// gpuinfo's main loop drains the ring about every 10 ms (job/record/driver_view.cpp). If the ring stays full or locked
+// The adapters in pools/ write the same events for the arrays inside PyTorch's, CuPy's and JAX's pools.
+// gpuinfo's main loop drains the ring about every 10 ms (job/record/ring_reader.cpp). If the ring stays full or locked
 // for a second or two, writers drop events and count them as lost, so a stopped or killed gpuinfo cannot hang the job.
 //
 // What would break it: a program that the loader does not preload into (static, setuid or 32-bit); an
@@ -19,6 +20,7 @@
 #include <utility>
 
 #include "job/inject/calls.hpp"
+#include "job/inject/pools/jax.hpp"
 #include "job/inject/writer.hpp"
 
 // HOOK(symbol, parameters, arguments, handler). The handler runs in place of the driver's function, and reaches it with
@@ -31,6 +33,7 @@
   HOOK(cuMemAllocManaged, (CUdeviceptr* address, size_t bytes, unsigned flags), (address, bytes, flags), calls::allocate(call, address, bytes)) \
   HOOK(cuMemAllocPitch_v2, (CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned element), (address, pitch, width, height, element), calls::allocate_pitched(call, address, pitch, width, height)) \
   HOOK(cuMemFree_v2, (CUdeviceptr address), (address), calls::free(call, address)) \
+  HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total), calls::ask_for_free_memory(call, free)) \
   HOOK(cuMemAllocAsync, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
   HOOK(cuMemAllocAsync_ptsz, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, CU_STREAM_PER_THREAD)) \
   HOOK(cuMemAllocFromPoolAsync, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream), (address, bytes, pool, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
@@ -116,6 +119,8 @@ CUresult look_up(const auto& call, const char* name, void** found) {
   const auto result = call();
   if (result == CUDA_SUCCESS && name != nullptr && found != nullptr && *found != nullptr)
     swap_for_wrapper(name, *found);
+  // The CUDA runtime looks its functions up as it starts, which is before PyTorch's first tensor.
+  if (name != nullptr && std::string_view{name} == "cuMemAlloc") look_for_pytorch();
   return result;
 }
 
@@ -155,17 +160,21 @@ void swap_for_wrapper(std::string_view name, void*& function) {
     if (!std::string_view{hook->symbol}.starts_with(name)) continue;
     if (function == hook->driver_function()) function = hook->wrapper();
     if (function == hook->wrapper()) return;
-    is_allocator = is_allocator || name.starts_with("cuMem");
+    is_allocator = is_allocator || (name.starts_with("cuMem") && name != "cuMemGetInfo");
   }
   if (is_allocator) ring()->met_unknown_allocator = true;
 }
 
 // Compares by hand instead of with strcmp: a sanitizer calls dlsym while it sets up, before libc's functions work.
+bool are_same(const char* name, const char* other) {
+  std::size_t same = 0;
+  while (name[same] == other[same] && name[same] != '\0') ++same;
+  return name[same] == other[same];
+}
+
 Hook* hook_named(const char* name) {
   for (auto* hook : hooks) {
-    std::size_t same = 0;
-    while (name[same] == hook->symbol[same] && name[same] != '\0') ++same;
-    if (name[same] == hook->symbol[same]) return hook;
+    if (are_same(name, hook->symbol)) return hook;
   }
   return nullptr;
 }
@@ -186,5 +195,7 @@ Hook* hook_named(const char* name) {
 extern "C" [[gnu::visibility("default")]] void* dlsym(void* library, const char* name) noexcept {
   using namespace gpuinfo::job::inject;
   if (auto* hook = library != RTLD_NEXT ? hook_named(name) : nullptr) return look_up_hooked(library, *hook);
+  if (library != RTLD_NEXT && library != RTLD_DEFAULT && are_same(name, "GetPjrtApi"))
+    return wrap_pjrt_plugin(next_dlsym()(library, name));
   return next_dlsym()(library, name);
 }

@@ -21,12 +21,25 @@ inline constexpr std::string_view ring_name = "ring";
 // would name a different process here.
 using ProcessId = std::int32_t;
 
-enum class EventKind : std::uint32_t {  // NOLINT(performance-enum-size): leaves no padding
-  device,                               // `bytes` is the GPU's size; the payload has its 16-byte UUID, then its name
-  stack,                                // the payload has the frames, as `frame_separator` describes
+// Who tells of an event: the driver, or a library that serves its arrays from a pool of the driver's blocks.
+enum class Source : std::uint8_t { driver, pytorch, cupy, jax };
+
+constexpr std::uint8_t bit_of(Source source) {
+  return static_cast<std::uint8_t>(1U << static_cast<unsigned>(source));
+}
+
+enum class EventKind : std::uint8_t {
+  device,  // `bytes` is the GPU's size; the payload has its 16-byte UUID, then its name
+  stack,   // the payload has the frames, as `frame_separator` describes
   allocated,
+  mapped,  // a block of cuMemCreate has got its `address`
   freed,
-  refused,  // `block` has the device's free bytes; `bytes` is 0 if creating a context failed
+  refused,          // `address` has the device's free bytes; `bytes` is 0 if creating a context failed
+  pool_opened,      // the payload has the process's RANK
+  pool_peak,        // `bytes` is a new high of the pool's own counter, which includes its rounding
+  pool_limit,       // `bytes` is the most that the pool may take
+  private_segment,  // the `bytes` at `address` serve only a CUDA graph or a MemPool
+  unwatched,        // the payload says what the tracer cannot see of the source; for the driver, of Python's stacks
   process_ended,
   untraced_program,  // the payload has its path
 };
@@ -37,32 +50,42 @@ inline constexpr std::uint64_t free_bytes_unknown = ~std::uint64_t{0};
 // empty field. A Python frame has the file, the line and the function.
 inline constexpr char frame_separator = '\x1f';
 
-inline constexpr std::size_t largest_payload_bytes = 64 << 10U;
+inline constexpr std::size_t largest_payload_bytes = UINT16_MAX;
 
 struct Event {
   EventKind kind{};
-  std::uint32_t payload_bytes = 0;
+  Source source = Source::driver;
+  std::uint8_t watched_pools = 0;  // in the driver's allocations: bit_of each pool that tells of its arrays
+  bool is_stream_ordered : 1 = false;
+  bool python_is_exiting : 1 = false;  // Python is tearing down its modules, after the last of the job's own code
+  std::int16_t device = 0;             // the CUDA ordinal in that process
+  std::uint16_t payload_bytes = 0;
   ProcessId process = 0;
-  std::int32_t device = 0;  // the CUDA ordinal in that process
+  std::uint32_t padding_bytes = 0;  // what a pool adds to the request
   std::int64_t unix_nanoseconds = 0;
-  std::uint64_t block = 0;  // unique in the job
+  std::uint64_t block = 0;  // the driver's blocks have a number that is unique in the job
+  std::uint64_t address = 0;
   std::uint64_t bytes = 0;
   std::uint64_t stack = 0;  // a hash, which a `stack` event has defined
+  std::uint64_t stream = 0;
 };
+static_assert(sizeof(Event) == 64);
 
 struct Ring {
   pthread_mutex_t writer_lock{};  // robust, so that a writer may be killed while it holds it
   std::atomic<std::uint64_t> written_bytes;
-  std::atomic<std::uint64_t> read_bytes;
+  alignas(64) std::atomic<std::uint64_t> read_bytes;
+  std::atomic<std::uint64_t> stack_epoch;  // gpuinfo raises it to have every stack described anew
   std::atomic<std::uint64_t> next_id;
   std::atomic<std::uint64_t> lost_events;
   std::atomic<bool> stalled;  // a writer has timed out, so no writer waits until gpuinfo reads again
   std::atomic<bool> met_unknown_allocator;
   std::atomic<ProcessId> job;
   std::atomic<bool> loaded_in_job;
+  bool watches_pools = false;  // and Python's stacks
   ino_t pid_namespace = 0;
   std::array<std::atomic<ProcessId>, 512> gpu_users;  // processes with no process_ended event yet; 0 is a free slot
-  std::array<char, std::size_t{4} << 20U> bytes;
+  std::array<char, std::size_t{16} << 20U> bytes;
 };
 
 inline ino_t own_pid_namespace() {

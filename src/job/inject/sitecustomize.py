@@ -6,13 +6,13 @@ Every Python that the job starts runs this file, so it has to be valid from 2.7 
 import os
 import sys
 
-if sys.version_info >= (3, 8):  # the oldest that PyTorch 2.1 supports
+if sys.version_info >= (3, 8):  # the oldest whose stacks the tracer reads
     try:
         import gpuinfo_hook
 
         gpuinfo_hook.install()
     except Exception:
-        pass  # the report says that the view is missing
+        pass  # the report says that CuPy's arrays are missing
 
 here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [each for each in sys.path if os.path.abspath(each) != here]

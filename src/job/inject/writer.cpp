@@ -34,7 +34,11 @@ ProcessId identify(Ring& shared) {
 }
 
 bool lock(Ring& shared) {
-  int result = pthread_mutex_trylock(&shared.writer_lock);
+  // The lock is held for some 20 ns, so spinning is far cheaper than sleeping when a job's ranks meet here.
+  constexpr int most_spins = 200;
+  int result = EBUSY;
+  for (int spins = 0; result == EBUSY && spins < most_spins; ++spins)
+    result = pthread_mutex_trylock(&shared.writer_lock);
   if (result == EBUSY && !shared.stalled) {
     const timespec deadline{time(nullptr) + 1 + longest_wait.count(), 0};
     result = pthread_mutex_timedlock(&shared.writer_lock, &deadline);
@@ -63,7 +67,7 @@ std::uint64_t copy_into(Ring& shared, std::uint64_t position, std::string_view b
 
 bool publish(Ring& shared, Event event, std::string_view payload) {
   payload = payload.substr(0, largest_payload_bytes);
-  event.payload_bytes = static_cast<std::uint32_t>(payload.size());
+  event.payload_bytes = static_cast<std::uint16_t>(payload.size());
   event.unix_nanoseconds = unix_nanoseconds();
   bool written = false;
   if (lock(shared)) {
@@ -137,6 +141,14 @@ bool write_event(Event event, std::string_view payload) {
   // Do not call identify() here: a child of vfork shares its parent's memory, and would cache its own PID there.
   event.process = own_id;
   return publish(*ring(), event, payload);
+}
+
+ProcessId own_process() {
+  return own_id;
+}
+
+void tell_of_unwatched(Source source, std::string_view what) {
+  write_event({.kind = EventKind::unwatched, .source = source}, what);
 }
 
 void enlist_as_gpu_user() {

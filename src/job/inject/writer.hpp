@@ -16,6 +16,12 @@ const char* library_path();
 // Fills in the process and the time. Returns whether the event was written.
 bool write_event(Event event, std::string_view payload = {});
 
+// 0 in a child of fork, until it uses a GPU.
+ProcessId own_process();
+
+// `what` is a sentence for the report.
+void tell_of_unwatched(Source source, std::string_view what);
+
 // Registers this process, so that its exit is reported: by the process itself, or by whoever first finds it dead.
 void enlist_as_gpu_user();
 

@@ -38,9 +38,6 @@ bool is_runtime_call(const Frame& frame);
 
 // Whether a native frame of the stack is in a module whose path has one of these parts.
 bool passes_through(const Recording& recording, StackId stack, std::initializer_list<std::string_view> parts);
-inline bool is_pytorchs_allocator(const Recording& recording, StackId stack) {
-  return passes_through(recording, stack, {"/libc10_cuda"});
-}
 
 // A call of a torch.nn.Module.
 bool calls_module(const Frame& frame);

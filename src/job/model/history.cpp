@@ -50,6 +50,11 @@ void Reservations::undo(const TraceEvent& event) {
     add(event.address, event.bytes, event.action == Action::unmap);
 }
 
+Moment whole_since(const DeviceRecording& device, Moment moment) {
+  const auto later = std::ranges::lower_bound(device.thinned, moment, {}, &ThinnedSpan::from);
+  return later == device.thinned.begin() ? 0 : std::min(std::prev(later)->until, moment);
+}
+
 History history_of(const DeviceRecording& device, Source source) {
   History history;
   auto& allocations = history.allocations;

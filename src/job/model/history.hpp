@@ -9,10 +9,6 @@
 
 namespace gpuinfo::job::model {
 
-// Time counts events: moment n is just after the nth, and moment 0 is before the first.
-using Moment = std::uint32_t;
-inline constexpr Moment never = ~Moment{0};
-
 struct Allocation {
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;   // as requested
@@ -53,6 +49,9 @@ struct History {
   Moment end = 0;
   std::uint32_t stream_count = 1;
 };
+
+// From this moment on, no event before `moment` has been left out.
+Moment whole_since(const DeviceRecording& device, Moment moment);
 
 History history_of(const DeviceRecording& device, Source source);
 

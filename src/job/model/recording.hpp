@@ -67,21 +67,55 @@ struct BlockTotal {
   std::uint64_t count = 0;
 };
 
+// Time counts events: moment n is just after the nth, and moment 0 is before the first.
+using Moment = std::uint32_t;
+inline constexpr Moment never = ~Moment{0};
+
+// Between these two moments, blocks that lived only briefly have been left out.
+struct ThinnedSpan {
+  Moment from = 0;
+  Moment until = 0;
+};
+
+// A run cut into stretches with equally many allocations. A stack's floor is the least that it held during a stretch,
+// which leaves out whatever a step allocates and frees again.
+struct Trends {
+  std::vector<Seconds> ends{};
+  std::map<StackId, std::vector<std::uint64_t>> floors{};  // one for each stretch; stacks with only zeros are absent
+  Seconds until{};                                         // at the driver: when the run ended, or was read
+};
+
 struct DeviceRecording {
   std::vector<Segment> segments{};  // the final state
   std::deque<TraceEvent> events{};
 
-  // Only the tracer fills these. When a process ends, its live blocks get free events and are added to held_at_exit.
+  // Only `run` fills these. When a process ends, its live blocks at the driver get free events and are added to
+  // held_at_exit.
   std::map<StackId, BlockTotal> held_at_exit{};
   std::uint64_t omitted_failures = 0;
+  std::vector<ThinnedSpan> thinned{};
+  Trends trends{};
 };
 
-enum class Source : std::uint8_t { pytorch, rmm, jax, driver };
+enum class Source : std::uint8_t {
+  pytorch,  // its caching allocator, with the blocks in each segment
+  rmm,
+  jax,  // a profile
+  driver,
+  pytorch_async,  // backend:cudaMallocAsync, which has no segments
+  array_pool,     // CuPy's or JAX's, with the size of each segment
+};
+
+// Such a source has blocks and stacks, but nothing from which to infer a model's roles or steps.
+constexpr bool has_only_blocks(Source source) {
+  return source == Source::driver || source == Source::array_pool;
+}
 
 struct Recording {
   Source source = Source::pytorch;
   std::map<int, DeviceRecording> devices{};
   std::vector<Frame> frames{};
+  bool is_of_whole_run = false;  // made from running totals, so it lacks neither its start nor a peak
   std::vector<std::vector<std::uint32_t>> stacks{1};  // indices of frames, the innermost first
 };
 

@@ -4,7 +4,7 @@
 
 #include "core/reading.hpp"
 #include "job/model/neighbours.hpp"
-#include "job/model/recording.hpp"
+#include "job/model/pools.hpp"
 
 // All that `gpuinfo run` saw of a job. `--save` writes it, and `snapshot` reads it.
 namespace gpuinfo::job::model {
@@ -16,6 +16,16 @@ struct JobOutcome {
   std::optional<int> exit_code{};  // as a shell reports it: 128 + n for signal n
   std::optional<int> signal{};
   Seconds duration{};
+  bool is_running = false;  // the recording was taken by `snapshot --pid`
+};
+
+// The memory of the job's processes on the host. Pages that they share count once.
+struct HostMemory {
+  Reading<std::uint64_t> peak_bytes{};
+  Reading<bool> ended_by_oom_killer{};
+  // The least anonymous and shared memory in each stretch of time, and each stretch's end.
+  std::vector<std::uint64_t> floors{};
+  std::vector<Seconds> ends{};
 };
 
 // What NVML's samples showed.
@@ -31,6 +41,13 @@ struct OutsideView {
   std::vector<Neighbourhood> at_failures{};
 };
 
+// What all pools of one kind held when the job held the most from the driver.
+struct PoolShare {
+  Pool pool = Pool::pytorch;
+  std::uint64_t reserved_bytes = 0;
+  std::uint64_t used_bytes = 0;  // the most of those that their arrays had filled at once
+};
+
 // An unknown string is empty, and an unknown size is 0.
 struct RunGpu {
   std::optional<int> index{};
@@ -39,23 +56,27 @@ struct RunGpu {
   std::string pci_address{};
   std::uint64_t total_bytes = 0;
   OutsideView outside{};
+  std::optional<std::vector<PoolShare>> shares_at_peak{};  // format 1 lacks them
 };
 
-// From torch.cuda.memory_stats. They cover the whole process, also where its history has wrapped round.
-struct PytorchPeaks {
-  std::uint64_t requested_bytes = 0;
-  std::uint64_t allocated_bytes = 0;
-  std::uint64_t reserved_bytes = 0;
+// These cover the whole process, also in format 1, where a history may have wrapped round.
+struct PoolCounters {
+  std::uint64_t peak_requested_bytes = 0;
+  std::uint64_t peak_allocated_bytes = 0;  // with the pool's rounding
+  std::uint64_t peak_reserved_bytes = 0;
+  std::optional<std::uint64_t> limit_bytes{};
 };
 
-struct PytorchProcess {
+// One process's pool.
+struct PoolRecording {
+  Pool pool = Pool::pytorch;
   std::uint32_t pid = 0;
   std::optional<int> rank{};
   Recording recording{};
-  std::map<int, PytorchPeaks> peaks{};
+  std::map<int, PoolCounters> counters{};
 };
 
-enum class View : std::uint8_t { outside, driver, pytorch };
+enum class View : std::uint8_t { outside, driver, pytorch, other_pools, python };
 
 // What a view has missed.
 struct ViewGap {
@@ -64,13 +85,14 @@ struct ViewGap {
   std::string remedy{};
 };
 
-// The device numbers in each Recording and in PytorchProcess::peaks are indices into `gpus`, called places.
+// The device numbers in each Recording and in PoolRecording::counters are indices into `gpus`, called places.
 struct RunRecording {
   JobOutcome job{};
   std::vector<RunGpu> gpus{};
   Recording driver{.source = Source::driver};
-  std::vector<PytorchProcess> pytorch{};
+  std::vector<PoolRecording> pools{};
   std::vector<ViewGap> gaps{};
+  HostMemory host{};
 };
 
 }  // namespace gpuinfo::job::model

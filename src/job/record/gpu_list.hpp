@@ -7,7 +7,7 @@
 
 namespace gpuinfo::job::record {
 
-// The GPUs of all three views, matched by UUID, since each process has its own CUDA ordinals. A GPU's position in this
+// The GPUs of all views, matched by UUID, since each process has its own CUDA ordinals. A GPU's position in this
 // list is its "place".
 class GpuList {
  public:
@@ -20,7 +20,7 @@ class GpuList {
   }
 
   model::RunGpu& operator[](int place) { return gpus_.at(static_cast<std::size_t>(place)); }
-  std::vector<model::RunGpu>& all() { return gpus_; }
+  [[nodiscard]] const std::vector<model::RunGpu>& all() const { return gpus_; }
 
  private:
   std::vector<model::RunGpu> gpus_;

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "job/record/ancestry.hpp"
 #include "node/sampling/memory_watch.hpp"
 #include "process/signals.hpp"
 
@@ -37,13 +38,6 @@ void sample_until_asked_to_end(const node::Scope& scope, const process::Channel&
   process::reap_workers();
 }
 
-bool descends_from(pid_t pid, pid_t ancestor) {
-  while (pid > 1 && pid != ancestor)
-    pid = to_integer<pid_t>(node::Host{}.read_field(fmt::format("/proc/{}/status", pid), "PPid").value_or(""))
-              .value_or(0);
-  return pid == ancestor;
-}
-
 model::Holder holder_of(const node::GpuProcess& process, bool is_of_job) {
   const auto& host = process.host;
   return {host.pid, process.used_bytes.value_or(0), host.name.value_or(""), host.user.value_or(""),
@@ -68,10 +62,10 @@ std::vector<model::Holder> largest_first(const std::map<std::uint32_t, model::Ho
 
 }  // namespace
 
-OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver)
+OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const InsideView* inside)
     : ancestor_{ancestor},
       gpus_{gpus},
-      driver_{driver},
+      inside_{inside},
       pids_may_be_foreign_{scope.host.in_own_pid_namespace()},
       worker_{[&](const process::Channel& channel) { sample_until_asked_to_end(scope, channel); },
               [this](std::string_view message) {
@@ -81,11 +75,12 @@ OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus
 
 void OutsideView::collect() {
   worker_.collect();
+  if (worker_.finished()) sampler_problem_ = worker_.problem();
 }
 
 bool OutsideView::is_up_to_date() const {
   const auto is_noted = [&](const auto& each) {
-    return driver_ == nullptr || driver_->activity(each.first).last_refusal == each.second.refusal_noted;
+    return inside_ == nullptr || inside_->activity(each.first).last_refusal == each.second.refusal_noted;
   };
   return worker_.finished() || (versions_ && std::ranges::all_of(sampled_, is_noted));
 }
@@ -95,7 +90,7 @@ bool OutsideView::has_seen_job_on(int place) const {
 }
 
 bool OutsideView::is_of_job(const node::HostProcess& process) {
-  if ((driver_ != nullptr && driver_->has_traced(process.pid)) || listed_of_job_.contains(process.pid)) return true;
+  if ((inside_ != nullptr && inside_->has_traced(process.pid)) || listed_of_job_.contains(process.pid)) return true;
   // In a container NVML may give host PIDs. Trust a PID only if the local process with that PID was identified.
   return (!pids_may_be_foreign_ || process.name) && descends_from(static_cast<pid_t>(process.pid), ancestor_);
 }
@@ -110,7 +105,7 @@ void OutsideView::add_round(Seconds start, const node::Node& node) {
   }
   listed_of_job_ = std::exchange(listed_now_, {});
   std::erase_if(unseen_by_tracer_,
-                [&](const auto& each) { return driver_ == nullptr || driver_->has_traced(each.first); });
+                [&](const auto& each) { return inside_ == nullptr || inside_->has_traced(each.first); });
 }
 
 void OutsideView::add_sample(Seconds start, const node::Gpu& gpu, const node::Gpu& whole) {
@@ -122,7 +117,7 @@ void OutsideView::add_sample(Seconds start, const node::Gpu& gpu, const node::Gp
   if (gpu.id.index) recorded.index = number(*gpu.id.index);
   if (gpu.id.pci_address) recorded.pci_address = gpu.id.pci_address->text();
   if (recorded.total_bytes == 0) recorded.total_bytes = gpu.memory.total_bytes.value_or(0);
-  const auto activity = driver_ != nullptr ? driver_->activity(place) : DriverView::Activity{};
+  const auto activity = inside_ != nullptr ? inside_->activity(place) : InsideView::Activity{};
   const bool is_steady = std::exchange(sampled.earlier_event_count, activity.event_count) == activity.event_count;
   if (!gpu.processes) {
     sampled.unreadable = whole.problem ? Unknown{whole.problem->summary()} : gpu.processes.unknown();
@@ -178,7 +173,7 @@ void OutsideView::add_use(int place, std::uint64_t bytes) {
 // processes hold more, since a neighbour may just have started or just have exited.
 void OutsideView::note_neighbourhood(int place, Seconds start, model::Neighbourhood now) {
   auto& sampled = sampled_.at(place);
-  const auto refusal = driver_ != nullptr ? driver_->activity(place).last_refusal : std::nullopt;
+  const auto refusal = inside_ != nullptr ? inside_->activity(place).last_refusal : std::nullopt;
   if (refusal != sampled.refusal_noted) {
     auto fuller = model::bytes_of(sampled.earlier.others) > model::bytes_of(now.others) ? sampled.earlier : now;
     fuller.time = refusal.value_or(start);
@@ -192,8 +187,9 @@ void OutsideView::note_neighbourhood(int place, Seconds start, model::Neighbourh
   sampled.earlier = std::move(now);
 }
 
-void OutsideView::finish_gpu(int place, std::vector<model::ViewGap>& gaps) {
-  auto& view = gpus_[place].outside;
+void OutsideView::read_gpu(int place, model::RunRecording& run) const {
+  auto& gaps = run.gaps;
+  auto& view = run.gpus.at(static_cast<std::size_t>(place)).outside;
   const auto& sampled = sampled_.at(place);
   view.processes = largest_first(sampled.processes);
   view.neighbours = largest_first(sampled.neighbours);
@@ -213,7 +209,7 @@ void OutsideView::finish_gpu(int place, std::vector<model::ViewGap>& gaps) {
     view.neighbours.clear();
     view.at_failures.clear();
   }
-  const bool is_used = !sampled.processes.empty() || (driver_ != nullptr && driver_->activity(place).event_count > 0);
+  const bool is_used = !sampled.processes.empty() || (inside_ != nullptr && inside_->activity(place).event_count > 0);
   const auto message = fmt::format("The job's total GPU memory and the GPU's other processes are not known: {}.",
                                    view.peak_used_bytes.reason());
   if (is_used && (is_hidden || sampled.unreadable) && std::ranges::count(gaps, message, &model::ViewGap::message) == 0)
@@ -221,28 +217,30 @@ void OutsideView::finish_gpu(int place, std::vector<model::ViewGap>& gaps) {
         {model::View::outside, message, is_hidden ? "If you control the container, start it with --pid=host." : ""});
 }
 
-void OutsideView::finish(std::vector<model::ViewGap>& gaps) {
-  const auto problem = worker_.finished() ? worker_.problem() : nvml_problem_;
+void OutsideView::stop() {
   worker_.request(0);
   for (const Stopwatch waited; versions_ && !worker_.finished() && waited.elapsed() < Seconds{1}; worker_.collect())
     std::this_thread::sleep_for(std::chrono::microseconds{200});
+}
 
-  if (problem) {
+void OutsideView::read_into(model::RunRecording& run) const {
+  auto& gaps = run.gaps;
+  if (const auto problem = sampler_problem_ ? sampler_problem_ : nvml_problem_) {
     gaps.push_back({model::View::outside, "The GPUs could not be sampled. " + problem->summary(), problem->remedy});
   } else if (!versions_) {
-    gaps.push_back({model::View::outside, "The GPUs could not be sampled: NVML had not answered by the job's end."});
+    gaps.push_back({model::View::outside, "The GPUs could not be sampled: NVML had not answered in time."});
   }
-  for (auto& gpu : gpus_.all()) gpu.outside.peak_used_bytes = Unknown{"NVML did not show this GPU"};
+  for (auto& gpu : run.gpus) gpu.outside.peak_used_bytes = Unknown{"NVML did not show this GPU"};
   for (const auto& [place, sampled] : sampled_) {
-    if (!nvml_problem_) finish_gpu(place, gaps);
+    if (!nvml_problem_) read_gpu(place, run);
   }
-  std::erase_if(unseen_by_tracer_,
-                [&](const auto& each) { return driver_ == nullptr || driver_->has_traced(each.first); });
-  if (!unseen_by_tracer_.empty()) {
+  auto unseen = unseen_by_tracer_;
+  std::erase_if(unseen, [&](const auto& each) { return inside_ == nullptr || inside_->has_traced(each.first); });
+  if (!unseen.empty()) {
     gaps.push_back(
         {model::View::driver,
          fmt::format("NVML saw a part of the job that the tracer did not, so its allocations are missing: {}.",
-                     model::describe(largest_first(unseen_by_tracer_)))});
+                     model::describe(largest_first(unseen)))});
   }
 }
 

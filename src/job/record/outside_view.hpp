@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "job/record/driver_view.hpp"
+#include "job/record/inside_view.hpp"
 #include "node/sampling/telemetry.hpp"
 #include "node/survey.hpp"
 #include "process/worker.hpp"
@@ -13,8 +13,8 @@ namespace gpuinfo::job::record {
 // slow or hung driver does not block gpuinfo.
 class OutsideView {
  public:
-  // The job is `ancestor` and all that descend from it. Without a tracer, `driver` is null.
-  OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const DriverView* driver);
+  // The job is `ancestor` and all that descend from it. Without a tracer, `inside` is null.
+  OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const InsideView* inside);
 
   [[nodiscard]] std::vector<int> descriptors() const { return worker_.open_descriptors(); }
   void collect();
@@ -25,8 +25,10 @@ class OutsideView {
   [[nodiscard]] bool has_seen_job_on(int place) const;
   [[nodiscard]] bool has_listed(int place) const { return sampled_.contains(place); }
 
-  // Ends the sampling, and fills in each GPU's `outside`.
-  void finish(std::vector<model::ViewGap>& gaps);
+  void stop();
+
+  // Fills in the `outside` of each of the run's `gpus`, which must be those of the list.
+  void read_into(model::RunRecording& run) const;
 
  private:
   using Holders = std::map<std::uint32_t, model::Holder>;
@@ -51,14 +53,15 @@ class OutsideView {
   void add_use(int place, std::uint64_t bytes);
   void note_neighbourhood(int place, Seconds start, model::Neighbourhood now);
   bool is_of_job(const node::HostProcess& process);
-  void finish_gpu(int place, std::vector<model::ViewGap>& gaps);
+  void read_gpu(int place, model::RunRecording& run) const;
 
   pid_t ancestor_;
   GpuList& gpus_;
-  const DriverView* driver_;
+  const InsideView* inside_;
   bool pids_may_be_foreign_;
   std::optional<node::Versions> versions_;
   std::optional<Problem> nvml_problem_;
+  std::optional<Problem> sampler_problem_;
   std::map<int, Sampled> sampled_;
   Holders unseen_by_tracer_;
   // The job's PIDs in the previous sample, so that a process that has just died is not taken for a neighbour.

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <set>
 #include <span>
 #include <utility>
 
@@ -133,25 +132,13 @@ void look_up(const std::string& module, Names& names) {
   }
 }
 
-std::set<model::StackId> stacks_in_use(const model::Recording& recording) {
-  std::set<model::StackId> used;
-  for (const auto& [place, device] : recording.devices) {
-    for (const auto& event : device.events) used.insert(event.stack);
-    for (const auto& [stack, held] : device.held_at_exit) used.insert(stack);
-  }
-  return used;
-}
-
 }  // namespace
 
 void name_native_frames(model::Recording& recording) {
-  const auto used = stacks_in_use(recording);
   const auto unnamed = std::exchange(recording.frames, {});
   std::map<std::string, Names> modules;
-  for (const auto stack : used) {
-    for (const auto index : recording.stacks[stack]) {
-      if (const auto& frame = unnamed[index]; !frame.module.empty()) modules[frame.module].try_emplace(frame.line);
-    }
+  for (const auto& frame : unnamed) {
+    if (!frame.module.empty()) modules[frame.module].try_emplace(frame.line);
   }
   for (auto& [module, names] : modules) {
     throw_if_cancelled("reading the job's symbols");
@@ -159,16 +146,20 @@ void name_native_frames(model::Recording& recording) {
   }
 
   std::map<model::Frame, std::uint32_t> indices;
-  for (model::StackId id = 0; auto& stack : recording.stacks) {
-    const auto addresses = std::exchange(stack, {});
-    if (!used.contains(id++)) continue;
-    for (const auto index : addresses) {
-      const auto& raw = unnamed[index];
-      for (const auto& frame : raw.module.empty() ? std::vector{raw} : modules.at(raw.module).at(raw.line)) {
-        const auto [known, is_new] = indices.try_emplace(frame, recording.frames.size());
-        if (is_new) recording.frames.push_back(frame);
-        if (model::is_runtime_call(frame)) stack.clear();
-        stack.push_back(known->second);
+  std::vector<std::vector<std::uint32_t>> named_frames;  // for each of the unnamed
+  for (const auto& raw : unnamed) {
+    auto& named = named_frames.emplace_back();
+    for (const auto& frame : raw.module.empty() ? std::vector{raw} : modules.at(raw.module).at(raw.line)) {
+      const auto [known, is_new] = indices.try_emplace(frame, recording.frames.size());
+      if (is_new) recording.frames.push_back(frame);
+      named.push_back(known->second);
+    }
+  }
+  for (auto& stack : recording.stacks) {
+    for (const auto raw : std::exchange(stack, {})) {
+      for (const auto index : named_frames[raw]) {
+        if (model::is_runtime_call(recording.frames[index])) stack.clear();
+        stack.push_back(index);
       }
     }
   }

@@ -6,7 +6,7 @@ namespace gpuinfo::job::record {
 
 // Symbolises the tracer's native frames, which arrive with only a module and, in `line`, an address within it. Each
 // gets its function, file and line, as far as the module has symbols and debug information, and each inlined call gets
-// a frame. Frames inside the CUDA runtime are dropped, and stacks that no event uses are emptied.
+// a frame. Frames inside the CUDA runtime are dropped.
 void name_native_frames(model::Recording& recording);
 
 }  // namespace gpuinfo::job::record

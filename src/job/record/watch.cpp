@@ -9,16 +9,14 @@
 #include "core/command_words.hpp"
 #include "core/text.hpp"
 #include "job/inject/executables.hpp"
+#include "job/record/host_view.hpp"
+#include "job/record/live_reports.hpp"
 #include "job/record/outside_view.hpp"
-#include "job/record/pytorch_view.hpp"
-#include "job/record/symbols.hpp"
 #include "job/record/workspace.hpp"
 #include "process/child_command.hpp"
 
 namespace gpuinfo::job::record {
 namespace {
-
-using model::View;
 
 constexpr Seconds tick{0.01};
 constexpr Seconds longest_wait_for_nvml{2};
@@ -42,44 +40,52 @@ void keep_gpus(model::RunRecording& run, const std::function<bool(int place)>& i
     }
   };
   renumber(run.driver.devices);
-  for (auto& process : run.pytorch) {
-    renumber(process.recording.devices);
-    renumber(process.peaks);
+  for (auto& pool : run.pools) {
+    renumber(pool.recording.devices);
+    renumber(pool.counters);
   }
+  std::erase_if(run.pools, [](const model::PoolRecording& pool) { return pool.recording.devices.empty(); });
 }
 
 class CommandWatch {
  public:
-  CommandWatch(const CommandPlan& plan, const node::Scope& scope) : plan_{plan}, scope_{scope} {}
+  CommandWatch(const CommandPlan& plan, const node::Scope& scope) : plan_{plan}, scope_{scope}, host_{scope.host} {}
 
   Watched run() && {
     guarded(model::View::driver, [&] {
-      driver_.emplace(workspace_.emplace().ring(), gpus_);
-      if (inject::delegates_work(plan_.words.front())) driver_->note_untraced_program(plan_.words.front());
-      if (plan_.with_pytorch_view) pytorch_.emplace(workspace_->folder(), *driver_, gpus_);
+      inside_.emplace(workspace_.emplace().ring(), gpus_);
+      if (inject::delegates_work(plan_.words.front())) inside_->note_untraced_program(plan_.words.front());
+      live_reports_.emplace(workspace_->folder());
     });
-    const Stopwatch since_start;
+    since_start_ = {};
     process::ChildCommand command{{plan_.words,
                                    [&] {
-                                     if (workspace_)
-                                       workspace_->enter_job(plan_.words.front(), plan_.with_pytorch_view);
+                                     if (workspace_) workspace_->enter_job(plan_.words.front(), plan_.watches_pools);
                                    },
                                    [&] {
                                      if (workspace_) workspace_->remove();
                                    }}};
-    guarded(model::View::outside,
-            [&] { outside_.emplace(scope_, command.keeper(), gpus_, driver_ ? &*driver_ : nullptr); });
+    job_ = {
+        .command = without_secrets(plan_.words), .pid = static_cast<std::uint32_t>(command.pid()), .is_running = true};
+    guarded(model::View::outside, [&] {
+      outside_.emplace(scope_, command.keeper(), gpus_, inside_ ? &*inside_ : nullptr);
+      host_.follow(command.keeper(), HostSampler::Ancestor::left_out);
+    });
     while (!command.ending()) attend(command);
 
     const auto ending = command.ending().value_or(process::ChildCommand::Ending{});
-    run_.job = {
-        without_secrets(plan_.words), static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
-        since_start.elapsed()};
-    plan_.on_end(run_.job, ending.start_errno);
-    if (ending.start_errno != 0) return {{run_.job}};
-    if (driver_) guarded(model::View::driver, [&] { driver_->end_dead_processes(); });
+    job_ = {job_.command,          static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
+            since_start_.elapsed()};
+    host_.note_end(command.peak_resident_bytes());
+    plan_.on_end(job_, host_.read(job_), ending.start_errno);
+    if (ending.start_errno != 0) return {{job_}};
+    if (inside_) guarded(model::View::driver, [&] { inside_->end_dead_processes(); });
     wait_for_the_rest(command);
-    return finish();
+
+    if (const auto limit = scope_.deadlines.overall) set_time_limit(*limit);
+    if (outside_) guarded(model::View::outside, [&] { outside_->stop(); });
+    if (inside_) inside_->end_all_processes();
+    return {read(), outside_ ? outside_->versions() : std::nullopt};
   }
 
  private:
@@ -90,7 +96,7 @@ class CommandWatch {
       return true;
     } catch (const std::exception& error) {
       const auto problem = problem_of(error);
-      run_.gaps.push_back({view, problem.summary(), problem.remedy});
+      gaps_.push_back({view, problem.summary(), problem.remedy});
       return false;
     }
   }
@@ -98,11 +104,10 @@ class CommandWatch {
   void attend(process::ChildCommand& command) {
     command.attend(is_busy_ ? Seconds{} : tick, outside_ ? outside_->descriptors() : std::vector<int>{});
     is_busy_ = false;
-    if (driver_ && driver_works_) driver_works_ = guarded(model::View::driver, [&] { is_busy_ = driver_->collect(); });
+    if (inside_ && inside_works_) inside_works_ = guarded(model::View::driver, [&] { is_busy_ = inside_->collect(); });
     if (outside_ && !guarded(model::View::outside, [&] { outside_->collect(); })) outside_.reset();
-    if (!pytorch_ || since_limiting_disk_.elapsed() < Seconds{5}) return;
-    since_limiting_disk_ = {};
-    if (!guarded(model::View::pytorch, [&] { pytorch_->limit_disk_use(); })) pytorch_.reset();
+    host_.collect();
+    if (live_reports_) live_reports_->answer([this] { return read(); });
   }
 
   void wait_for_the_rest(process::ChildCommand& command) {
@@ -112,43 +117,42 @@ class CommandWatch {
           plan_.must_see_all && !command.all_have_ended() && waited.elapsed() < longest_wait_for_stragglers;
       if (!awaits_nvml && !awaits_job) break;
     }
-    if (!command.all_have_ended() && (plan_.must_see_all || (driver_ && driver_->has_live_users()))) {
-      run_.gaps.push_back(
+    if (!command.all_have_ended() && (plan_.must_see_all || (inside_ && inside_->has_live_users()))) {
+      gaps_.push_back(
           {model::View::driver,
            "Some of the job's processes outlived its command, and their later allocations were not recorded.",
            "Have the command wait for them."});
     }
   }
 
-  Watched finish() {
-    if (const auto limit = scope_.deadlines.overall) set_time_limit(*limit);
-    if (outside_) guarded(model::View::outside, [&] { outside_->finish(run_.gaps); });
-    if (driver_) run_.driver = driver_->finish(run_.gaps);
-    if (pytorch_) guarded(model::View::pytorch, [&] { run_.pytorch = pytorch_->finish(run_.gaps); });
-    run_.gpus = std::move(gpus_.all());
-    keep_gpus(run_, [&](int place) {
-      const auto is_in = [place](const model::PytorchProcess& each) { return each.recording.devices.contains(place); };
-      const bool is_used = run_.driver.devices.contains(place) || std::ranges::any_of(run_.pytorch, is_in) ||
-                           (outside_ && outside_->has_seen_job_on(place));
+  // The run so far.
+  [[nodiscard]] model::RunRecording read() const {
+    model::RunRecording run{.job = job_, .gpus = gpus_.all(), .gaps = gaps_, .host = host_.read(job_)};
+    if (job_.is_running) run.job.duration = since_start_.elapsed();
+    if (outside_) outside_->read_into(run);
+    if (inside_) inside_->read_into(run);
+    keep_gpus(run, [&](int place) {
+      const bool is_used = run.driver.devices.contains(place) || (outside_ && outside_->has_seen_job_on(place));
       // Without NVML, the selection cannot be applied.
       const bool can_select = !scope_.selection.is_all() && outside_ && outside_->versions();
       return is_used && (!can_select || outside_->has_listed(place));
     });
-    name_native_frames(run_.driver);
-    return {std::move(run_), outside_ ? outside_->versions() : std::nullopt};
+    return run;
   }
 
   const CommandPlan& plan_;
   const node::Scope& scope_;
-  model::RunRecording run_;
+  model::JobOutcome job_;
+  std::vector<model::ViewGap> gaps_;
+  Stopwatch since_start_;
   GpuList gpus_;
   std::optional<Workspace> workspace_;
-  std::optional<DriverView> driver_;
-  std::optional<PytorchView> pytorch_;
+  std::optional<InsideView> inside_;
   std::optional<OutsideView> outside_;
-  bool driver_works_ = true;
+  HostView host_;
+  std::optional<LiveReports> live_reports_;
+  bool inside_works_ = true;
   bool is_busy_ = false;
-  Stopwatch since_limiting_disk_;
 };
 
 // Returns the process's start time, which tells it from a later process with the same PID. Nothing if the process is
@@ -181,14 +185,19 @@ Watched watch_process(pid_t pid, const node::Scope& scope) {
 
   GpuList gpus;
   OutsideView outside{scope, pid, gpus, nullptr};
+  HostView host{scope.host};
+  host.follow(pid, HostSampler::Ancestor::counted);
   const Stopwatch since_start;
   while (!is_cancelled() && identity_of_living(pid) == identity) {
     sleep_unless_interrupted(tick);
     outside.collect();
+    host.collect();
   }
   run.job.duration = since_start.elapsed();
-  outside.finish(run.gaps);
-  run.gpus = std::move(gpus.all());
+  outside.stop();
+  run.gpus = gpus.all();
+  run.host = host.read(run.job);
+  outside.read_into(run);
   keep_gpus(run, [&](int place) { return outside.has_seen_job_on(place); });
   if (run.gpus.empty() && scope.host.in_own_pid_namespace()) {
     run.gaps.push_back(

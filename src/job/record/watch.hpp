@@ -15,12 +15,12 @@ struct Watched {
 
 struct CommandPlan {
   std::vector<std::string> words;
-  bool with_pytorch_view = true;
+  bool watches_pools = true;  // and Python's stacks
   bool must_see_all = false;  // for --max-peak: wait briefly for processes that outlive the command
 
   // Called as soon as the command has ended, with the errno if it could not start. Whatever fails after that, the
   // caller knows the job's result.
-  std::function<void(const model::JobOutcome&, int start_errno)> on_end;
+  std::function<void(const model::JobOutcome&, const model::HostMemory&, int start_errno)> on_end;
 };
 
 // Once the command has started, this returns or throws only after its end.

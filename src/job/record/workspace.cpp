@@ -53,12 +53,12 @@ Workspace::Workspace() {
     if (set_up_in(parent)) return;
   }
   throw InternalError{"No temporary folder can hold the tracer.", "",
-                      "Set TMPDIR to a folder that has 5 MiB free and is not mounted noexec."};
+                      "Set TMPDIR to a folder that has 20 MiB free and is not mounted noexec."};
 }
 
 bool Workspace::set_up_in(const std::filesystem::path& parent) {
   // The loader splits LD_PRELOAD at blanks and colons, and expands a $.
-  auto name = (parent / "gpuinfo-run-XXXXXX").string();
+  auto name = (parent / (std::string{folder_prefix} + "XXXXXX")).string();
   struct statvfs mount{};
   if (!parent.is_absolute() || name.find_first_of(" :$") != std::string::npos || statvfs(parent.c_str(), &mount) != 0 ||
       (mount.f_flag & ST_NOEXEC) != 0 || mkdtemp(name.data()) == nullptr)
@@ -74,14 +74,15 @@ bool Workspace::set_up_in(const std::filesystem::path& parent) {
   return false;
 }
 
-void Workspace::enter_job(const std::string& program, bool with_pytorch_view) const {
+void Workspace::enter_job(const std::string& program, bool watches_pools) const {
   ring_->job = getpid();
+  ring_->watches_pools = watches_pools;
   if (inject::Executable{program, inject::Search::in_path}.can_take_tracer()) {
     prepend_to_variable(inject::preload_variable, folder_ / inject::library_name);
     prepend_to_variable(inject::asan_variable, std::string{inject::asan_option});
   }
-  if (environment_variable("PYTHONPATH") == "" && with_pytorch_view) unsetenv("PYTHONPATH");  // an empty item means "."
-  if (with_pytorch_view) prepend_to_variable("PYTHONPATH", folder_ / "python");
+  if (environment_variable("PYTHONPATH") == "" && watches_pools) unsetenv("PYTHONPATH");  // an empty item means "."
+  if (watches_pools) prepend_to_variable("PYTHONPATH", folder_ / "python");
 }
 
 void Workspace::remove() const {

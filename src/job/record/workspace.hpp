@@ -7,11 +7,13 @@
 
 namespace gpuinfo::job::record {
 
-// A temporary folder that only this user can open. It holds the tracer, the Python hook, the ring and PyTorch's
-// snapshots. The destructor does not remove it, since a process of the job may outlive gpuinfo and still have to load
-// the tracer.
+// A temporary folder that only this user can open. It holds the tracer, the Python hook, the ring and the socket
+// for live reports. The destructor does not remove it, since a process of the job may outlive gpuinfo and still have to
+// load the tracer.
 class Workspace {
  public:
+  static constexpr std::string_view folder_prefix = "gpuinfo-run-";
+
   // Throws InternalError if no temporary folder will do.
   Workspace();
 
@@ -19,7 +21,7 @@ class Workspace {
   [[nodiscard]] inject::Ring& ring() const { return *ring_; }
 
   // Call in the job's process, just before exec. It prepends to the environment variables, keeping the user's values.
-  void enter_job(const std::string& program, bool with_pytorch_view) const;
+  void enter_job(const std::string& program, bool watches_pools) const;
 
   void remove() const;
 

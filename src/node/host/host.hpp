@@ -46,6 +46,9 @@ struct HostMemory {
 
 std::optional<HostMemory> read_host_memory(const Host& host);
 
+// How many processes the OOM killer has ended in this process's cgroup, or on the whole host if it has none.
+std::optional<std::uint64_t> read_oom_kill_count(const Host& host);
+
 // The file pages that the kernel keeps on a NUMA node, and would drop for an allocation.
 std::optional<std::uint64_t> read_page_cache_bytes(const Host& host, unsigned numa_node);
 

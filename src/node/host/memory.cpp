@@ -21,11 +21,13 @@ struct CgroupFiles {
   const char* limit;
   const char* use;
   std::string_view cache;  // the key in memory.stat for cache that the kernel can reclaim
+  const char* kills;
 };
 
 constexpr std::array<CgroupFiles, 2> cgroup_versions{
-    {{"memory", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file "},
-     {"", "/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file "}}};
+    {{"memory", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file ",
+      "memory.oom_control"},
+     {"", "/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file ", "memory.events"}}};
 
 std::uint64_t room_in(const Host& host, const CgroupFiles& files, const std::string& directory) {
   const auto number_in = [&](const char* file) { return to_integer(trim(host.read(directory + file).value_or(""))); };
@@ -40,9 +42,14 @@ std::uint64_t room_in(const Host& host, const CgroupFiles& files, const std::str
   return saturating_subtract(*limit, use);
 }
 
-// The tightest of the limits on this process's cgroup and those above it.
-std::uint64_t cgroup_room(const Host& host) {
-  auto room = std::numeric_limits<std::uint64_t>::max();
+struct Cgroup {
+  const CgroupFiles* files;
+  std::string directory;
+};
+
+// This process's cgroup and those above it, the outermost first.
+std::vector<Cgroup> own_cgroups(const Host& host) {
+  std::vector<Cgroup> cgroups;
   const auto memberships = host.read("/proc/self/cgroup").value_or("");
   for (const auto line : split(memberships, '\n')) {
     const auto parts = split(line, ':');
@@ -51,12 +58,35 @@ std::uint64_t cgroup_room(const Host& host) {
     if (files == cgroup_versions.end()) continue;
     std::string directory = files->root;
     for (const auto name : split(line.substr(parts[0].size() + parts[1].size() + 2), '/'))
-      room = std::min(room, room_in(host, *files, directory.append(name).append("/")));
+      cgroups.push_back({files, directory.append(name).append("/")});
   }
+  return cgroups;
+}
+
+std::uint64_t cgroup_room(const Host& host) {
+  auto room = std::numeric_limits<std::uint64_t>::max();
+  for (const auto& [files, directory] : own_cgroups(host)) room = std::min(room, room_in(host, *files, directory));
   return room;
 }
 
+std::optional<std::uint64_t> kill_count_in(const Host& host, const std::string& file) {
+  constexpr std::string_view key = "oom_kill ";
+  const auto text = host.read(file).value_or("");
+  for (const auto line : split(text, '\n')) {
+    if (line.starts_with(key)) return to_integer(line.substr(key.size()));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<std::uint64_t> read_oom_kill_count(const Host& host) {
+  const auto cgroups = own_cgroups(host);
+  for (auto each = cgroups.rbegin(); each != cgroups.rend(); ++each) {
+    if (const auto count = kill_count_in(host, each->directory + each->files->kills)) return count;
+  }
+  return kill_count_in(host, "/proc/vmstat");
+}
 
 std::optional<HostMemory> read_host_memory(const Host& host) {
   const auto total = meminfo_bytes(host, "MemTotal");

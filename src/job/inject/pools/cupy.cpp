@@ -1,0 +1,105 @@
+// The adapter for CuPy's pool: the methods of the MemoryHook that gpuinfo_hook.py installs. Written in Python, they
+// would cost as much as a small kernel's launch. All of this runs with the GIL, and uses only Python's stable ABI.
+
+#include "job/inject/driver.hpp"
+#include "job/inject/modules.hpp"
+#include "job/inject/pools/pool.hpp"
+
+namespace gpuinfo::job::inject {
+namespace {
+
+struct PyObject;
+
+struct PyMethodDef {
+  const char* name;
+  PyObject* (*function)(PyObject* self, PyObject* arguments, PyObject* keywords);
+  int flags = 3;  // METH_VARARGS | METH_KEYWORDS
+  const char* help = nullptr;
+};
+
+struct PythonApi {
+  PyObject* (*new_function)(PyMethodDef*, PyObject* self, PyObject* module) = nullptr;
+  PyObject* (*item_of)(PyObject* dictionary, const char* key) = nullptr;
+  std::uint64_t (*integer_of)(PyObject*) = nullptr;
+  void (*clear_error)() = nullptr;
+  void (*handled_exception)(PyObject** type, PyObject** value, PyObject** traceback) = nullptr;
+  int (*is_exception_of)(PyObject* given, PyObject* type) = nullptr;
+  void (*add_reference)(PyObject*) = nullptr;
+  void (*drop_reference)(PyObject*) = nullptr;
+  PyObject** memory_error = nullptr;
+  PyObject* none = nullptr;
+
+  bool find() {
+    return bind(new_function, "PyCFunction_NewEx") && bind(item_of, "PyDict_GetItemString") &&
+           bind(integer_of, "PyLong_AsUnsignedLongLongMask") && bind(clear_error, "PyErr_Clear") &&
+           bind(handled_exception, "PyErr_GetExcInfo") && bind(is_exception_of, "PyErr_GivenExceptionMatches") &&
+           bind(add_reference, "Py_IncRef") && bind(drop_reference, "Py_DecRef") &&
+           bind(memory_error, "PyExc_MemoryError") && bind(none, "_Py_NoneStruct");
+  }
+};
+
+constinit PythonApi python_api;
+constinit Pool cupy_pool{Source::cupy};
+
+std::uint64_t keyword(PyObject* keywords, const char* name) {
+  auto* value = keywords != nullptr ? python_api.item_of(keywords, name) : nullptr;
+  const auto number = value != nullptr ? python_api.integer_of(value) : UINT64_MAX;
+  if (number != UINT64_MAX) return number;
+  python_api.clear_error();
+  constinit static std::atomic<bool> has_told{false};
+  if (!has_told.exchange(true))
+    cupy_pool.tell_of_gap("This CuPy calls its memory hooks otherwise than gpuinfo expects, so arrays may be missing.");
+  return 0;
+}
+
+PyObject* new_none() {
+  python_api.add_reference(python_api.none);
+  return python_api.none;
+}
+
+// The pool calls the hook from a `finally`, whatever went wrong.
+bool is_handling_memory_error() {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  python_api.handled_exception(&type, &value, &traceback);
+  const bool matches = type != nullptr && python_api.is_exception_of(type, *python_api.memory_error) != 0;
+  for (auto* object : {type, value, traceback}) python_api.drop_reference(object);
+  return matches;
+}
+
+PyObject* after_malloc(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* keywords) {
+  const PoolBlock block{static_cast<int>(keyword(keywords, "device_id")), keyword(keywords, "mem_ptr"),
+                        keyword(keywords, "size"), keyword(keywords, "mem_size")};
+  if (block.address != 0) {
+    cupy_pool.allocated(block);
+  } else if (block.requested_bytes > 0 && is_handling_memory_error()) {
+    cupy_pool.refused(block.device, block.requested_bytes, free_bytes_on(block.device));
+  }
+  return new_none();
+}
+
+// Before the free, since another thread may get the same address right after it.
+PyObject* before_free(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* keywords) {
+  cupy_pool.freed(static_cast<int>(keyword(keywords, "device_id")), keyword(keywords, "mem_ptr"));
+  return new_none();
+}
+
+}  // namespace
+}  // namespace gpuinfo::job::inject
+
+extern "C" {
+
+// Returns the hook's malloc_postprocess, or else its free_preprocess. Null if this Python lacks a function.
+[[gnu::visibility("default")]] void* gpuinfo_cupy_method(bool for_malloc) {
+  using namespace gpuinfo::job::inject;
+  constinit static PyMethodDef for_mallocs{"malloc_postprocess", after_malloc};
+  constinit static PyMethodDef for_frees{"free_preprocess", before_free};
+  if (!Pool::are_wanted() || !python_api.find()) return nullptr;
+  return python_api.new_function(for_malloc ? &for_mallocs : &for_frees, nullptr, nullptr);
+}
+
+[[gnu::visibility("default")]] void gpuinfo_cupy_is_watched() {
+  gpuinfo::job::inject::cupy_pool.mark_as_watched();
+}
+}

@@ -1,0 +1,76 @@
+#include "job/inject/stacks/stacks.hpp"
+
+#include "job/inject/stacks/hash.hpp"
+#include "job/inject/stacks/native.hpp"
+#include "job/inject/stacks/python.hpp"
+#include "job/inject/writer.hpp"
+
+namespace gpuinfo::job::inject {
+namespace {
+
+// The hashes of the stacks that gpuinfo knows. Describing a stack takes a hundred times as long as hashing it, so a
+// hash has several slots to choose from. If all are taken, it displaces one.
+class DescribedStacks {
+ public:
+  [[nodiscard]] bool contains(std::uint64_t hash) const {
+    for (std::size_t way = 0; way < ways; ++way) {
+      if (slots_[(hash % slots_.size()) ^ way].load(std::memory_order_acquire) == hash) return true;
+    }
+    return false;
+  }
+
+  void add(std::uint64_t hash) {
+    for (std::size_t way = 0; way < ways; ++way) {
+      if (std::uint64_t vacant = 0; slots_[(hash % slots_.size()) ^ way].compare_exchange_strong(vacant, hash)) return;
+    }
+    slots_[(hash % slots_.size()) ^ (++displaced_ % ways)] = hash;
+  }
+
+ private:
+  static constexpr std::size_t ways = 8;
+  std::array<std::atomic<std::uint64_t>, 1U << 17U> slots_{};
+  std::atomic<std::size_t> displaced_{0};
+};
+
+constinit DescribedStacks described_stacks;
+constinit std::atomic<std::uint64_t> stack_of_backward_pass{0};
+
+std::uint64_t tell_of_stack(std::uint64_t frames_hash, const auto& describe) {
+  // Two processes may have different code at the same addresses, as may one process before and after an exec.
+  static const auto program = ++ring()->next_id;
+  const auto process = (program << 32U) ^ static_cast<std::uint32_t>(own_process());
+  const auto hash = mix(mix(mix(0, process), ring()->stack_epoch.load(std::memory_order_relaxed)), frames_hash);
+  if (!described_stacks.contains(hash) && write_event({.kind = EventKind::stack, .stack = hash}, describe()))
+    described_stacks.add(hash);
+  return hash;
+}
+
+}  // namespace
+
+std::uint64_t capture_driver_stack() {
+  const NativeStack native;
+  const PythonStack python;
+  return tell_of_stack(mix(native.hash(), python.hash()), [&] { return native.describe() + python.describe(); });
+}
+
+std::uint64_t capture_pool_stack() {
+  const PythonStack python;
+  if (!python.empty()) return tell_of_stack(python.hash(), [&] { return python.describe(); });
+  return has_python() ? stack_of_backward_pass.load() : capture_driver_stack();
+}
+
+std::uint64_t begin_backward_pass() {
+  const PythonStack python;
+  if (python.empty()) return stack_of_backward_pass;
+  const auto describe = [&] {
+    return std::string{frame_separator, '0', frame_separator} + "torch::autograd::Engine::execute" + frame_separator +
+           python.describe();
+  };
+  return stack_of_backward_pass.exchange(tell_of_stack(~python.hash(), describe));
+}
+
+void end_backward_pass(std::uint64_t outer_pass) {
+  stack_of_backward_pass = outer_pass;
+}
+
+}  // namespace gpuinfo::job::inject

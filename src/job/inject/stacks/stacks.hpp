@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+// Each function returns a hash of the calling thread's stack. For a new stack, it first writes a `stack` event with the
+// frames.
+namespace gpuinfo::job::inject {
+
+// The native frames, and then Python's.
+std::uint64_t capture_driver_stack();
+
+// In a Python process only Python's frames, since a pool's native callers tell the user nothing.
+std::uint64_t capture_pool_stack();
+
+// PyTorch runs a backward pass on threads that have no Python frames. Until end_backward_pass, capture_pool_stack gives
+// them the stack of this call. Returns what to pass to end_backward_pass, since passes may nest.
+std::uint64_t begin_backward_pass();
+void end_backward_pass(std::uint64_t outer_pass);
+
+}  // namespace gpuinfo::job::inject

@@ -1,0 +1,103 @@
+#include "job/model/gpu_totals.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace gpuinfo::job::model {
+
+void GpuTotals::allocate(std::uint64_t id, const DriverBlock& block, Seconds time) {
+  const auto earlier_peak = driver_.peak_bytes();
+  blocks_[id] = block;
+  driver_.allocate({.address = id, .bytes = block.bytes, .stack = block.stack, .is_in_trend = block.is_in_trend}, time);
+  is_at_peak_ = is_at_peak_ || driver_.peak_bytes() > earlier_peak;
+  if (!block.pool || block.address == 0) return;
+  auto& pool = pool_of(block.process, *block.pool);
+  if (block.is_tensor) {
+    pool.has_segments = false;
+    pool.totals.allocate({block.address, block.bytes, block.stream, block.stack}, time);
+  } else {
+    pool.totals.add_segment(block.address, block.bytes, Lifetime::Kind::segment, time);
+  }
+}
+
+void GpuTotals::map(std::uint64_t id, std::uint64_t address, Seconds time) {
+  const auto known = blocks_.find(id);
+  if (known == blocks_.end() || known->second.address != 0) return;
+  auto& block = known->second;
+  block.address = address;
+  if (block.pool)
+    pool_of(block.process, *block.pool).totals.add_segment(address, block.bytes, Lifetime::Kind::mapped_segment, time);
+}
+
+void GpuTotals::free_at_driver(std::uint64_t id, Seconds time) {
+  if (std::exchange(is_at_peak_, false)) shares_at_peak_ = shares_now();
+  driver_.free(id, time);
+}
+
+void GpuTotals::free(std::uint64_t id, bool python_is_exiting, Seconds time) {
+  const auto freed = blocks_.extract(id);
+  if (!freed) return;
+  free_at_driver(id, time);
+  const auto& block = freed.mapped();
+  if (!block.pool || python_is_exiting) return;
+  auto& totals = pool_of(block.process, *block.pool).totals;
+  if (block.is_tensor) {
+    totals.free(block.address, time);
+  } else {
+    totals.remove_segment(block.address, time);
+  }
+}
+
+void GpuTotals::end_process(ProcessId process, Seconds time) {
+  std::erase_if(blocks_, [&](const auto& each) {
+    const auto& [id, block] = each;
+    if (block.process != process) return false;
+    auto& held = held_at_exit_[block.stack];
+    held = {held.bytes + block.bytes, held.count + 1};
+    free_at_driver(id, time);
+    return true;
+  });
+  for (auto& pool : pools_) pool.has_ended = pool.has_ended || pool.process == process;
+  pools_.remove_if([](const PoolTotals& pool) { return pool.has_ended && !pool.was_used(); });
+  const auto worth = [](const PoolTotals& pool) {
+    return std::tuple{!pool.has_ended, pool.totals.has_failed(), pool.totals.peak_bytes()};
+  };
+  pools_.sort([&](const PoolTotals& one, const PoolTotals& other) { return worth(one) > worth(other); });
+  for (; std::cmp_greater(std::ranges::count(pools_, true, &PoolTotals::has_ended), most_ended_pools);
+       ++dropped_pool_count_)
+    pools_.pop_back();
+}
+
+PoolTotals& GpuTotals::pool_of(ProcessId process, Pool pool) {
+  for (auto each = pools_.begin(); each != pools_.end() && !each->has_ended; ++each) {
+    if (each->process == process && each->pool == pool) return *each;
+  }
+  return pools_.emplace_front(PoolTotals{process, pool});
+}
+
+std::vector<PoolShare> GpuTotals::shares_now() const {
+  std::vector<PoolShare> shares;
+  for (const auto& each : pools_) {
+    if (each.has_ended || !each.was_used()) continue;
+    auto share = std::ranges::find(shares, each.pool, &PoolShare::pool);
+    if (share == shares.end()) share = shares.insert(share, {each.pool});
+    const auto reserved = each.has_segments ? each.totals.reserved_bytes() : each.totals.live_bytes();
+    share->reserved_bytes += reserved;
+    share->used_bytes += std::min(reserved, each.totals.used_of_reserved_bytes());
+  }
+  return shares;
+}
+
+DeviceRecording GpuTotals::read_driver() const {
+  auto device = driver_.read();
+  device.held_at_exit = held_at_exit_;
+  return device;
+}
+
+void GpuTotals::keep_at_most(std::size_t at_driver, std::size_t in_each_pool) {
+  driver_.keep_at_most(at_driver);
+  for (auto& pool : pools_) pool.totals.keep_at_most(in_each_pool);
+}
+
+}  // namespace gpuinfo::job::model

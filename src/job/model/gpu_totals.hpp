@@ -1,0 +1,77 @@
+#pragma once
+
+#include <list>
+
+#include "job/model/run_recording.hpp"
+#include "job/model/running_totals.hpp"
+
+namespace gpuinfo::job::model {
+
+// Negative for a process in another PID namespace.
+using ProcessId = std::int32_t;
+
+// One process's pool on one GPU.
+struct PoolTotals {
+  ProcessId process = 0;
+  Pool pool = Pool::pytorch;
+  std::optional<int> rank{};
+  bool has_segments = true;
+  bool has_ended = false;
+  std::optional<std::uint64_t> own_peak_bytes{};  // by the pool's own counter
+  std::optional<std::uint64_t> limit_bytes{};
+  RunningTotals totals{};
+
+  [[nodiscard]] bool was_used() const { return totals.peak_bytes() > 0 || totals.has_failed(); }
+};
+
+// All that a job does on one GPU: its processes' blocks at the driver, and the pools that some of those belong to.
+class GpuTotals {
+ public:
+  struct DriverBlock {
+    ProcessId process = 0;
+    std::uint64_t address = 0;  // 0 until it is mapped
+    std::uint64_t bytes = 0;
+    std::uint64_t stream = 0;
+    StackId stack = no_stack;
+    std::optional<Pool> pool{};  // that it is a segment of
+    bool is_tensor = false;      // PyTorch has asked for it by itself, with backend:cudaMallocAsync
+    bool is_in_trend = true;
+  };
+
+  void allocate(std::uint64_t id, const DriverBlock& block, Seconds time);
+  void map(std::uint64_t id, std::uint64_t address, Seconds time);
+  // What Python frees as it exits stays in its pool, which then shows what the job's own code left behind.
+  void free(std::uint64_t id, bool python_is_exiting, Seconds time);
+  void refuse(const TraceEvent& request) { driver_.refuse(request); }
+  void end_process(ProcessId process, Seconds time);
+
+  // Adds the pool if it is new.
+  PoolTotals& pool_of(ProcessId process, Pool pool);
+
+  [[nodiscard]] std::uint64_t live_bytes() const { return driver_.live_bytes(); }
+  [[nodiscard]] const std::list<PoolTotals>& pools() const { return pools_; }
+  [[nodiscard]] std::uint64_t dropped_pool_count() const { return dropped_pool_count_; }
+  [[nodiscard]] std::vector<PoolShare> shares_at_peak() const { return is_at_peak_ ? shares_now() : shares_at_peak_; }
+  [[nodiscard]] DeviceRecording read_driver() const;
+
+  // See RunningTotals::keep_at_most.
+  void keep_at_most(std::size_t at_driver, std::size_t in_each_pool);
+
+  // A sweep may start processes for days. Of the pools that have ended, this many are kept: those that ran out of
+  // memory, or else had the highest peaks.
+  static constexpr std::size_t most_ended_pools = 32;
+
+ private:
+  void free_at_driver(std::uint64_t id, Seconds time);
+  [[nodiscard]] std::vector<PoolShare> shares_now() const;
+
+  RunningTotals driver_;
+  std::unordered_map<std::uint64_t, DriverBlock> blocks_;
+  std::map<StackId, BlockTotal> held_at_exit_;
+  std::list<PoolTotals> pools_;  // those that have not ended come first
+  std::uint64_t dropped_pool_count_ = 0;
+  bool is_at_peak_ = false;
+  std::vector<PoolShare> shares_at_peak_;
+};
+
+}  // namespace gpuinfo::job::model

@@ -1,0 +1,248 @@
+#include "job/record/inside_view.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/text.hpp"
+#include "job/inject/executables.hpp"
+
+namespace gpuinfo::job::record {
+namespace {
+
+using inject::EventKind;
+
+// How many freed blocks all pools keep together, and all GPUs at the driver. Even the least is a few steps of a model.
+constexpr std::size_t blocks_kept_in_pools = 200'000;
+constexpr std::size_t blocks_kept_at_driver = 100'000;
+constexpr std::size_t least_blocks_kept = 5'000;
+constexpr std::size_t most_named = 4;
+
+model::Pool pool_of(inject::Source source) {
+  return static_cast<model::Pool>(static_cast<int>(source) - 1);
+}
+
+inject::Source tracer_source_of(model::Pool pool) {
+  return static_cast<inject::Source>(static_cast<int>(pool) + 1);
+}
+
+model::View view_of(model::Pool pool) {
+  return pool == model::Pool::pytorch ? model::View::pytorch : model::View::other_pools;
+}
+
+Uuid uuid_of(std::string_view bytes) {
+  const auto digits = [&](std::size_t start, std::size_t count) {
+    std::string text;
+    for (const char byte : bytes.substr(start, count)) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    return text;
+  };
+  return {fmt::format("GPU-{}-{}-{}-{}-{}", digits(0, 4), digits(4, 2), digits(6, 2), digits(8, 2), digits(10, 6))};
+}
+
+model::PoolRecording recording_of(const model::PoolTotals& pool, int place) {
+  const auto& totals = pool.totals;
+  model::PoolRecording recorded{pool.pool,
+                                static_cast<std::uint32_t>(pool.process),
+                                pool.rank,
+                                {.source = model::source_of(pool.pool, pool.has_segments), .is_of_whole_run = true}};
+  recorded.recording.devices[place] = totals.read();
+  recorded.counters[place] = {totals.peak_bytes(), pool.own_peak_bytes.value_or(totals.peak_granted_bytes()),
+                              totals.peak_reserved_bytes(), pool.limit_bytes};
+  return recorded;
+}
+
+}  // namespace
+
+InsideView::InsideView(inject::Ring& ring, GpuList& gpus)
+    : ring_{ring, [this](const inject::Event& event, std::string_view payload) { take(event, payload); }},
+      gpus_{gpus} {}
+
+bool InsideView::collect() {
+  const bool is_busy = ring_.drain();
+  share_out_budget();
+  if (since_looking_for_the_dead_.elapsed() > Seconds{0.1}) end_dead_processes();
+  return is_busy;
+}
+
+void InsideView::end_dead_processes() {
+  since_looking_for_the_dead_ = {};
+  ring_.end_dead_processes();
+}
+
+void InsideView::end_all_processes() {
+  ring_.drain();
+  now_ = std::max<Seconds>(now_, std::chrono::system_clock::now().time_since_epoch());
+  while (!places_by_process_.empty()) end_process(places_by_process_.begin()->first);
+}
+
+void InsideView::take(const inject::Event& event, std::string_view payload) {
+  now_ = std::max<Seconds>(now_, std::chrono::nanoseconds{event.unix_nanoseconds});
+  switch (event.kind) {
+    case EventKind::device: add_device(event, payload); return;
+    case EventKind::process_ended: end_process(event.process); return;
+    case EventKind::untraced_program: note_untraced_program(payload); return;
+    case EventKind::stack:
+      if (stacks_.add(event.stack, payload)) ring_.ask_for_stacks_anew();
+      return;
+    case EventKind::unwatched:
+      if (told_gaps_.size() < most_named) told_gaps_.emplace(event.source, payload);
+      return;
+    default: break;
+  }
+  const auto places = places_by_process_.find(event.process);
+  const bool is_possible = event.kind == EventKind::refused ||
+                           (event.bytes <= model::largest_size_bytes && event.address + event.bytes >= event.address);
+  if (places == places_by_process_.end() || !places->second.contains(event.device) || !is_possible) {
+    // A child of fork may free what it inherited.
+    if (event.kind == EventKind::allocated || event.kind == EventKind::refused) ring_.count_lost_event();
+    return;
+  }
+  auto& device = devices_.at(places->second.at(event.device));
+  if (event.kind == EventKind::refused) device.last_refusal = now_;
+  if (event.source == inject::Source::driver) {
+    take_from_driver(device, event);
+  } else {
+    take_from_pool(device, event, payload);
+  }
+}
+
+model::TraceEvent InsideView::refusal_of(const inject::Event& event) const {
+  static_assert(inject::free_bytes_unknown == model::unknown_free_bytes);
+  return {event.address, event.bytes, 0, stacks_.find(event.stack).id, model::Action::out_of_memory, now_};
+}
+
+void InsideView::take_from_driver(Device& device, const inject::Event& event) {
+  ++device.event_count;
+  if (event.kind == EventKind::freed) device.totals.free(event.block, event.python_is_exiting, now_);
+  if (event.kind == EventKind::mapped) device.totals.map(event.block, event.address, now_);
+  if (event.kind == EventKind::refused) device.totals.refuse(refusal_of(event));
+  if (event.kind != EventKind::allocated) return;
+
+  const auto [stack, pool] = stacks_.find(event.stack);
+  const bool is_watched = pool && (event.watched_pools & inject::bit_of(tracer_source_of(*pool))) != 0;
+  if (pool && !is_watched && ring_.watches_pools()) unwatched_pools_.insert(*pool);
+  // A pool keeps its segments by design, so their growth is no leak.
+  device.totals.allocate(
+      event.block,
+      {event.process, event.address, event.bytes, event.stream, stack,
+       is_watched && !event.python_is_exiting ? pool : std::nullopt,
+       pool == model::Pool::pytorch && event.is_stream_ordered, !is_watched && pool != model::Pool::pytorch},
+      now_);
+}
+
+void InsideView::take_from_pool(Device& device, const inject::Event& event, std::string_view payload) {
+  if (event.python_is_exiting) return;
+  auto& pool = device.totals.pool_of(event.process, pool_of(event.source));
+  switch (event.kind) {
+    case EventKind::allocated:
+      pool.totals.allocate(
+          {event.address, event.bytes, event.stream, stacks_.find(event.stack).id, event.padding_bytes}, now_);
+      break;
+    case EventKind::freed: pool.totals.free(event.address, now_); break;
+    case EventKind::refused: pool.totals.refuse(refusal_of(event)); break;
+    case EventKind::pool_opened: pool.rank = to_integer<int>(payload); break;
+    case EventKind::pool_peak: pool.own_peak_bytes = std::max(pool.own_peak_bytes.value_or(0), event.bytes); break;
+    case EventKind::pool_limit: pool.limit_bytes = event.bytes; break;
+    case EventKind::private_segment: pool.totals.mark_private(event.address, event.bytes); break;
+    default: break;
+  }
+}
+
+void InsideView::share_out_budget() {
+  std::size_t pool_count = 0;
+  for (const auto& [place, device] : devices_) pool_count += device.totals.pools().size();
+  for (auto& [place, device] : devices_) {
+    device.totals.keep_at_most(
+        std::max(blocks_kept_at_driver / devices_.size(), least_blocks_kept),
+        std::max(blocks_kept_in_pools / std::max<std::size_t>(pool_count, 1), least_blocks_kept));
+  }
+}
+
+void InsideView::note_untraced_program(std::string_view path) {
+  auto& programs = inject::delegates_work(path) ? launchers_ : untraced_programs_;
+  if (programs.size() < most_named) programs.emplace(path.substr(path.rfind('/') + 1));
+}
+
+void InsideView::add_device(const inject::Event& event, std::string_view payload) {
+  constexpr std::size_t uuid_bytes = 16;
+  if (payload.size() < uuid_bytes) return;
+  const int place = gpus_.place_of(uuid_of(payload));
+  auto& gpu = gpus_[place];
+  if (gpu.name.empty()) gpu.name = payload.substr(uuid_bytes);
+  gpu.total_bytes = std::min(event.bytes, model::largest_size_bytes);
+  places_by_process_[event.process][event.device] = place;
+  ever_traced_.insert(static_cast<std::uint32_t>(event.process));
+  devices_.try_emplace(place);
+}
+
+void InsideView::end_process(inject::ProcessId process) {
+  const auto ended = places_by_process_.extract(process);
+  if (!ended) return;
+  for (const auto& [ordinal, place] : ended.mapped()) {
+    ++devices_.at(place).event_count;
+    devices_.at(place).totals.end_process(process, now_);
+  }
+}
+
+InsideView::Activity InsideView::activity(int place) const {
+  if (!devices_.contains(place)) return {};
+  const auto& device = devices_.at(place);
+  return {device.totals.live_bytes(), device.event_count, device.last_refusal};
+}
+
+std::vector<model::ViewGap> InsideView::gaps() const {
+  auto gaps = ring_.gaps();
+  if (!untraced_programs_.empty()) {
+    gaps.push_back({model::View::driver,
+                    fmt::format("The job started {} without the tracer, which cannot enter a setuid or 32-bit program, "
+                                "nor one that cannot read its temporary folder.",
+                                fmt::join(untraced_programs_, ", ")),
+                    "If that program uses the GPU, put gpuinfo run directly in front of it."});
+  }
+  if (!launchers_.empty()) {
+    gaps.push_back(
+        {model::View::driver,
+         fmt::format("The job used {}, whose command runs outside the job's own processes and was not recorded.",
+                     fmt::join(launchers_, ", ")),
+         "Put gpuinfo run inside that command, as in: srun gpuinfo run -- python train.py"});
+  }
+  for (const auto& [source, what] : told_gaps_)
+    gaps.push_back({source == inject::Source::driver ? model::View::python : view_of(pool_of(source)), what});
+  for (const auto pool : unwatched_pools_) {
+    gaps.push_back({view_of(pool), fmt::format("A process used {}, but its arrays were not recorded.", name_of(pool)),
+                    pool == model::Pool::cupy ? "Run Python without -I, -E or -S, and pass PYTHONPATH on to it." : ""});
+  }
+  if (stacks_.has_overflowed()) {
+    gaps.push_back(
+        {model::View::python, fmt::format("The job has over {} different stacks, and the later ones were not "
+                                          "recorded.",
+                                          fmt::group_digits(StackTable::most_stacks))});
+  }
+  std::uint64_t dropped = 0;
+  for (const auto& [place, device] : devices_) dropped += device.totals.dropped_pool_count();
+  if (dropped > 0) {
+    gaps.push_back({model::View::other_pools,
+                    fmt::format("The pools of {} that have ended are left out. On each GPU, the {} that ran out of "
+                                "memory or had the highest peaks are shown.",
+                                format_count(dropped, "process"), model::GpuTotals::most_ended_pools)});
+  }
+  return gaps;
+}
+
+void InsideView::read_into(model::RunRecording& run) const {
+  for (const auto& [place, device] : devices_) {
+    run.driver.devices[place] = device.totals.read_driver();
+    run.driver.devices[place].trends.until = std::chrono::system_clock::now().time_since_epoch();
+    run.gpus.at(static_cast<std::size_t>(place)).shares_at_peak = device.totals.shares_at_peak();
+    for (const auto& pool : device.totals.pools()) {
+      if (pool.was_used()) run.pools.push_back(recording_of(pool, place));
+    }
+  }
+  std::vector recordings{&run.driver};
+  for (auto& pool : run.pools) recordings.push_back(&pool.recording);
+  stacks_.fill_in(recordings);
+  std::ranges::copy(gaps(), std::back_inserter(run.gaps));
+}
+
+}  // namespace gpuinfo::job::record

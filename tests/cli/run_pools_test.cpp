@@ -1,0 +1,175 @@
+#include "cli/python_job.hpp"
+
+namespace testing {
+namespace {
+
+constexpr const char* spike_and_refusal = R"(import os, torch
+kept = torch.empty(1001)
+torch.empty(3_000_003)
+gradient = torch.backward(70_001)
+torch.set_limit(5_000_000)
+try: torch.empty(6_000_128)
+except MemoryError: pass
+)";
+
+}  // namespace
+
+TEST_CASE("each of PyTorch's allocators is seen to the byte, with its lines", "[run_pools]") {
+  for (const auto& variant : std::vector<Variables>{
+           {}, {{"TORCH_BUILD", "torch-2.1"}}, {{"TORCH_MODE", "expandable"}}, {{"TORCH_MODE", "async"}}}) {
+    INFO(Json{variant});
+    const auto run = python(spike_and_refusal, variant);
+    CHECK(run.status("run.pytorch_view") == "absent");
+    const auto pool = run.device().at("pools").at(0);
+    CHECK(pool.at("name") == "pytorch");
+    CHECK(pool.at("peak_requested_bytes") == 3'001'004);
+    CHECK(pool.at("requested_bytes") == 71'002);
+    CHECK(pool.at("sites").at(0).at("line") == 3);
+    CHECK(pool.at("out_of_memory").size() == 1);
+    CHECK(pool.at("out_of_memory").at(0).at("requested_bytes") == 6'000'128);
+    CHECK(pool.at("out_of_memory").at(0).at("line") == 6);
+    CHECK(pool.at("expandable_segments") == (variant == Variables{{"TORCH_MODE", "expandable"}}));
+    CHECK(run.device().at("ledger").at("tensors_bytes") == 3'001'004);
+    CHECK(run.device().at("pytorch").at("sites") == pool.at("sites"));
+  }
+}
+
+TEST_CASE("a gradient has the line that began its backward pass", "[run_pools]") {
+  const auto pool = python(spike_and_refusal, {}, "", "-B").device().at("pytorch");
+  CHECK(pool.at("sites").at(1).at("line") == 4);
+  CHECK(pool.at("sites").at(1).at("end_bytes") == 70'001);
+  CHECK(pool.at("peak_allocated_bytes") == 1024 + 3'000'320);
+}
+
+TEST_CASE("a PyTorch that is not as expected is left alone, and the report says so", "[run_pools]") {
+  const auto stripped = python(spike_and_refusal, {{"TORCH_BUILD", "torch-stripped"}});
+  CHECK_THAT(stripped.message("run.pytorch_view"), has("stripped"));
+  CHECK(stripped.device().at("pytorch").at("peak_requested_bytes") == 1024 + 3'000'320);
+  CHECK(stripped.status("run.out_of_memory") == "warn");
+
+  const auto odd = python(spike_and_refusal, {{"TORCH_MODE", "odd_entries"}});
+  CHECK(odd.exit_code == 0);
+  CHECK_THAT(odd.message("run.pytorch_view"), has("does not report as gpuinfo expects"));
+  CHECK(odd.device().at("pytorch").at("requested_bytes") == 71'002);
+}
+
+TEST_CASE("the report is the same after any death", "[run_pools]") {
+  const auto pool_after = [](const std::string& end) {
+    auto pool = python(spike_and_refusal + end).device().at("pytorch");
+    pool.erase("pid");
+    return pool;
+  };
+  const auto usual = pool_after("");
+  for (const auto* end :
+       {"os._exit(3)", "raise ValueError", "os.kill(os.getpid(), 15)", "os.kill(os.getpid(), 9)", "os.abort()"}) {
+    INFO(end);
+    CHECK(pool_after(end) == usual);
+  }
+}
+
+TEST_CASE("an early peak keeps its owners and its ledger through a million events", "[run_pools]") {
+  const Folder folder;
+  const auto run = python(R"(import torch
+torch.churn(50_000)
+kept = torch.empty(1000)
+torch.empty(8_000_000)
+torch.churn(450_000)
+late = torch.empty(600_000))",
+                          {}, "--save " + (folder / "job"));
+  const auto pool = run.device().at("pytorch");
+  CHECK(pool.at("peak_requested_bytes") == 8'001'000);
+  CHECK(pool.at("sites").at(0).at("line") == 4);
+  CHECK(pool.at("history") == "whole");
+  CHECK(run.device().at("ledger").at("tensors_bytes") == 8'001'000);
+  CHECK(run.status("run.leak") == "absent");
+  CHECK(run_gpuinfo("snapshot --json " + (folder / "job"), {}).device() == run.device());
+}
+
+TEST_CASE("tensors that filled segments since given back are not in the ledger", "[run_pools]") {
+  const auto ledger = python(R"(import cupy, torch
+kept = torch.empty(1024)
+torch.empty(4 << 20)
+torch.empty_cache()
+array = cupy.empty(8 << 20))")
+                          .device()
+                          .at("ledger");
+  CHECK(ledger.at("tensors_bytes") == 1024);
+  CHECK(ledger.at("pool_arrays_bytes") == 8 * MiB);
+  CHECK(ledger.at("other_requests_bytes") == 8 * MiB);
+}
+
+TEST_CASE("a server's leak has its line and rate, and a cache that has filled is none", "[run_pools]") {
+  const auto serve = [](const std::string& library, const std::string& slot) {
+    return python("import time, " + library +
+                  " as pool\nanswers = {}\nfor request in range(300):\n"
+                  "  scratch = pool.empty(512 * (1 + request * 7 % 5))\n"
+                  "  answers[" +
+                  slot +
+                  "] = pool.empty(16384)\n"
+                  "  time.sleep(0.006)");
+  };
+  for (const std::string library : {"torch", "cupy"}) {
+    INFO(library);
+    const auto leaking = serve(library, "request");
+    const auto leak = leaking.device().at("leak");
+    CHECK(leak.at("line") == 5);
+    CHECK(leak.at("bytes_per_second") <= 16384 / 0.006);
+    CHECK(leak.at("bytes_per_second") > 16384 * 150 / leaking.json().at("job").at("seconds").get<double>());
+    CHECK(leak.at("until_full_seconds") > 0);
+    CHECK_THAT(leaking.message("run.leak"), has("a second") && has("will be full in"));
+    CHECK(serve(library, "request % 200").device().at("leak").is_null());
+  }
+}
+
+TEST_CASE("CuPy's arrays are seen on every thread, and so is its running out", "[run_pools]") {
+  const auto run = python(R"(import cupy, threading
+made = []
+for work in lambda: made.append(cupy.empty(3_000_001)), made.clear, lambda: made.append(cupy.empty(3_000_002)):
+    thread = threading.Thread(target=work); thread.start(); thread.join()
+cupy.empty(1 << 40))");
+  const auto pool = run.device().at("pools").at(0);
+  CHECK(pool.at("name") == "cupy");
+  CHECK(pool.at("peak_requested_bytes") == 3'000'002);
+  CHECK(pool.at("peak_reserved_bytes") == 3'000'320);
+  CHECK(run.device().at("out_of_memory").back().at("pool") == "cupy");
+  CHECK(run.device().at("out_of_memory").back().at("line") == 5);
+  CHECK(run.device().at("pytorch").is_null());
+
+  const auto isolated = python(
+      R"(import sys; sys.path.append("tests/jobs/site-packages"); import cupy, torch; cupy.empty(1), torch.empty(1))",
+      {}, "", "-B -I");
+  CHECK_THAT(isolated.check("run.pool_view").at("remedy"), has("-I"));
+  CHECK(isolated.status("run.out_of_memory") == "skip");
+  CHECK(isolated.device().at("pytorch").at("peak_requested_bytes") == 1);
+}
+
+TEST_CASE("JAX's arrays, temporaries and failures are seen inside its preallocation", "[run_pools]") {
+  const auto* script = R"(import jax
+weights = jax.put(2 << 20)
+for _ in range(9): weights = jax.launch(weights, 2 << 20, donates=True)
+jax.launch(weights, 1 << 20, temporary_size=5 << 20).delete()
+try: jax.put(20 << 20)
+except MemoryError: pass
+failed = jax.launch(weights, 4, temporary_size=(30 << 20) + 256)
+failed.wait())";
+  const auto run = python(script);
+  CHECK(run.exit_code == 1);
+  const auto pool = run.device().at("pools").at(0);
+  CHECK(pool.at("name") == "jax");
+  CHECK(pool.at("peak_requested_bytes") == 8 * MiB);
+  CHECK(pool.at("peak_allocated_bytes") == 8 * MiB);
+  CHECK(pool.at("peak_reserved_bytes") == 16 * MiB);
+  CHECK(pool.at("sites").at(0).at("line") == 4);
+  const auto failures = run.device().at("out_of_memory");
+  REQUIRE(failures.size() == 2);
+  CHECK(failures[0].at("requested_bytes") == 20 * MiB);
+  CHECK(failures[1].at("requested_bytes") == (30 * MiB) + 256);
+  CHECK(failures[1].at("line") == 7);
+  CHECK_THAT(run.message("run.out_of_memory"), has("limited to 16.0 MiB"));
+
+  const auto unknown = python(script, {{"PJRT_IS_NEW", "1"}});
+  CHECK_THAT(unknown.message("run.pool_view"), has("version 1.115"));
+  CHECK(unknown.status("run.out_of_memory") == "skip");
+}
+
+}  // namespace testing
