@@ -49,7 +49,7 @@ _gpuinfo() {
         doctor) _gpuinfo_offer --kernel-log ;;
         check) _gpuinfo_offer --level --expect-gpus --expect-nvlinks --require-idle --skip --since --kernel-log --max-temperature --max-retired-pages --max-remapped-rows --max-replays --max-gap ;;
         run) _gpuinfo_offer --max-peak --save --pid --no-pytorch --top ;;
-        snapshot) _gpuinfo_offer --baseline --device-memory --top --max-peak ;;
+        snapshot) _gpuinfo_offer --pid --save --baseline --device-memory --top --max-peak ;;
         compare) _gpuinfo_offer --tolerance ;;
     esac
     return 0
@@ -121,6 +121,8 @@ _gpuinfo() {
     run/--save) _gpuinfo_paths -f ;;
     run/--pid) : ;;
     run/--top) : ;;
+    snapshot/--pid) : ;;
+    snapshot/--save) _gpuinfo_paths -f ;;
     snapshot/--baseline) _gpuinfo_paths -f ;;
     snapshot/--device-memory) : ;;
     snapshot/--top) : ;;

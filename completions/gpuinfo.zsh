@@ -52,7 +52,7 @@ _gpuinfo() {
     'doctor:Find out why CUDA does not work'
     'check:Give one verdict on a node, may a job run here?'
     'run:Run a program, and report its peak GPU memory, what held that memory, and why it ran out'
-    'snapshot:Say why a PyTorch job ran out of GPU memory, and what the memory was for'
+    'snapshot:Say what a job holds on the GPU, and why it ran out of memory'
     'compare:Find what changed between runs, or the outliers in a fleet'
   )
   _arguments -C $common '1:command:->command' '*::argument:->argument' && return
@@ -153,11 +153,13 @@ _gpuinfo() {
       '--max-peak=[Exit 1 if the job'\''s peak of requested memory on any GPU exceeds this]:SIZE: '
       '--save=[Save the recording, for gpuinfo snapshot to read later]:FILE:_files'
       '--pid=[Sample a job that is already running, until it ends]:PID: '
-      '--no-pytorch[Do not hook Python or record PyTorch'\''s memory history, which slows a CPU-bound job]'
+      '--no-pytorch[Record only the driver'\''s calls, no pool of PyTorch, CuPy or JAX, and no Python lines]'
       '--top=[How many allocation sites to show (default 10)]:N: '
     ) ;;
     snapshot) own=(
       '*:FILE:_files'
+      '--pid=[Report on a job that is running under gpuinfo run, by its PID or that of gpuinfo]:PID: '
+      '--save=[With --pid, save the recording so far]:FILE:_files'
       '--baseline=[Show which allocation sites and roles (parameters, activations and so on) grew since this earlier file]:FILE:_files'
       '--device-memory=[The GPU'\''s total memory, for a file that does not record it]:SIZE: '
       '--top=[How many allocation sites and segments to show (default 10)]:N: '

@@ -37,7 +37,7 @@ endfunction()
 gpuinfo_test_program(unit gpuinfo_program)
 set_source_files_properties(unit/diagnostics/memtest/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON)
-foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history totals growth vote process context
+foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history totals real_totals growth vote process context
             secrets)
   gpuinfo_test(unit.${tag} unit_tests "[${tag}]")
 endforeach()
@@ -100,7 +100,7 @@ set_tests_properties(cli.failures cli.verdicts cli.harness scripts.library scrip
 # What scripts/quick runs: the tests that take a few seconds at most.
 get_property(quick_tests DIRECTORY PROPERTY TESTS)
 list(FILTER quick_tests INCLUDE REGEX "^(unit|library|kernels)\\.|^scripts\\.manual|^cli\\.(usage|inspection|output|doctor|kernel_log|links|bench|compare|snapshot|streams|run_python)$")
-list(REMOVE_ITEM quick_tests unit.detection)
+list(REMOVE_ITEM quick_tests unit.detection unit.real_totals)
 set_tests_properties(${quick_tests} PROPERTIES LABELS quick)
 
 if(GPUINFO_SANITIZERS MATCHES "fuzzer")
