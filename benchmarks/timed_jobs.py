@@ -43,7 +43,7 @@ def steps() -> None:
         optimizer.zero_grad()
 
     small, large = torch.randn(1, 64, 768, device="cuda"), torch.randn(32, 1024, 768, device="cuda")
-    kinds = {
+    kinds: dict[str, Callable[[], float]] = {
         "gpu": lambda: median_seconds(lambda: train(large), 2),
         "cpu": lambda: median_seconds(lambda: train(small), 9),
         "generate": lambda: median_seconds(lambda: decoder.generate(prompt, attention_mask=prompt, min_new_tokens=8, max_new_tokens=8, do_sample=False, pad_token_id=0), 3),

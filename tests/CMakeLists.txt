@@ -54,7 +54,7 @@ gpuinfo_test_program(cli standin_machine)
 add_dependencies(cli_tests gpuinfo scripted_job linked_job static_job job_libraries)
 target_compile_definitions(cli_tests PRIVATE GPUINFO_JOBS="$<TARGET_FILE_DIR:scripted_job>")
 foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot scale
-            harness verdicts output kernel_log links peers jobs run run_process run_python run_pools run_live run_host burn burn_rates
+            harness verdicts output kernel_log links peers jobs run run_process run_python run_pools run_leaks run_live run_host burn burn_rates
             saved_log start_failures run_files run_signals speed inflation endurance failures hangs)
   gpuinfo_test(cli.${tag} cli_tests "[${tag}]")
 endforeach()

@@ -202,6 +202,8 @@ void ChildCommand::read_signals() {
     const bool is_for_gpuinfo =
         (info.ssi_signo == SIGXCPU && info.ssi_code == SI_KERNEL) || std::cmp_equal(info.ssi_pid, keeper_);
     if (!is_for_gpuinfo) deliveries_[static_cast<int>(info.ssi_signo)].to_gpuinfo = true;
+    was_asked_to_end_ =
+        was_asked_to_end_ || info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT || info.ssi_signo == SIGHUP;
   }
 }
 

@@ -50,6 +50,8 @@ class ChildCommand {
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
   // The most host memory that the command, or any one process that it waited for, had resident.
   [[nodiscard]] std::uint64_t peak_resident_bytes() const { return peak_resident_bytes_; }
+  // By a SIGTERM, SIGINT or SIGHUP that gpuinfo got too.
+  [[nodiscard]] bool was_asked_to_end() const { return was_asked_to_end_; }
   [[nodiscard]] bool all_have_ended() const { return all_have_ended_; }
 
  private:
@@ -77,6 +79,7 @@ class ChildCommand {
   std::optional<Ending> ending_;
   std::uint64_t peak_resident_bytes_ = 0;
   bool all_have_ended_ = false;
+  bool was_asked_to_end_ = false;
 };
 
 }  // namespace gpuinfo::process

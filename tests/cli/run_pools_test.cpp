@@ -28,8 +28,10 @@ TEST_CASE("each of PyTorch's allocators is seen to the byte, with its lines", "[
     CHECK(pool.at("out_of_memory").size() == 1);
     CHECK(pool.at("out_of_memory").at(0).at("requested_bytes") == 6'000'128);
     CHECK(pool.at("out_of_memory").at(0).at("line") == 6);
-    CHECK(pool.at("expandable_segments") == (variant == Variables{{"TORCH_MODE", "expandable"}}));
-    CHECK(run.device().at("ledger").at("tensors_bytes") == 3'001'004);
+    const bool is_expandable = variant == Variables{{"TORCH_MODE", "expandable"}};
+    CHECK(pool.at("expandable_segments") == is_expandable);
+    // There the gradient takes a whole page, and so sets the driver's peak.
+    CHECK(run.device().at("ledger").at("tensors_bytes") == (is_expandable ? 71'002 : 3'001'004));
     CHECK(run.device().at("pytorch").at("sites") == pool.at("sites"));
   }
 }
@@ -59,7 +61,7 @@ TEST_CASE("the report is the same after any death", "[run_pools]") {
     pool.erase("pid");
     return pool;
   };
-  const auto usual = pool_after("");
+  const auto usual = pool_after("raise SystemExit(3)");
   for (const auto* end :
        {"os._exit(3)", "raise ValueError", "os.kill(os.getpid(), 15)", "os.kill(os.getpid(), 9)", "os.abort()"}) {
     INFO(end);
@@ -74,7 +76,7 @@ torch.churn(50_000)
 kept = torch.empty(1000)
 torch.empty(8_000_000)
 torch.churn(450_000)
-late = torch.empty(600_000))",
+late = torch.empty(100_000))",
                           {}, "--save " + (folder / "job"));
   const auto pool = run.device().at("pytorch");
   CHECK(pool.at("peak_requested_bytes") == 8'001'000);
@@ -98,27 +100,45 @@ array = cupy.empty(8 << 20))")
   CHECK(ledger.at("other_requests_bytes") == 8 * MiB);
 }
 
-TEST_CASE("a server's leak has its line and rate, and a cache that has filled is none", "[run_pools]") {
-  const auto serve = [](const std::string& library, const std::string& slot) {
-    return python("import time, " + library +
-                  " as pool\nanswers = {}\nfor request in range(300):\n"
-                  "  scratch = pool.empty(512 * (1 + request * 7 % 5))\n"
-                  "  answers[" +
-                  slot +
-                  "] = pool.empty(16384)\n"
-                  "  time.sleep(0.006)");
+TEST_CASE("the ledger has the tensors near the peak, and a cache that lay idle there", "[run_pools]") {
+  const auto tensors_after = [](const std::string& later) {
+    return python("import cupy, torch; torch.empty(16 << 20); kept = " + later)
+        .device()
+        .at("ledger")
+        .at("tensors_bytes");
   };
-  for (const std::string library : {"torch", "cupy"}) {
-    INFO(library);
-    const auto leaking = serve(library, "request");
-    const auto leak = leaking.device().at("leak");
-    CHECK(leak.at("line") == 5);
-    CHECK(leak.at("bytes_per_second") <= 16384 / 0.006);
-    CHECK(leak.at("bytes_per_second") > 16384 * 150 / leaking.json().at("job").at("seconds").get<double>());
-    CHECK(leak.at("until_full_seconds") > 0);
-    CHECK_THAT(leaking.message("run.leak"), has("a second") && has("will be full in"));
-    CHECK(serve(library, "request % 200").device().at("leak").is_null());
-  }
+  CHECK(tensors_after("torch.empty(4096)") == 16 * MiB);
+  CHECK(tensors_after("cupy.empty(12 << 20)") == 0);
+}
+
+TEST_CASE("a failure that was caught does not hide the one that killed the job", "[run_pools]") {
+  const std::string caught = R"(import ctypes, cupy, sys, torch
+try: torch.empty(1 << 30)
+except MemoryError: pass
+torch.churn(60)
+)";
+  CHECK_THAT(python(caught + "cupy.empty(40 << 20)").message("run.out_of_memory"), has("40.0 MiB at <string>:5"));
+  CHECK_THAT(python(caught +
+                    R"(sys.exit(ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), 40 << 20)))")
+                 .message("run.out_of_memory"),
+             has("40.0 MiB at <string>:5"));
+  CHECK_THAT(python("import torch\ntry: torch.empty(1 << 30)\nexcept MemoryError: pass").message("run.out_of_memory"),
+             has("went on"));
+}
+
+TEST_CASE("of backward passes that run at once, none gets the other's line", "[run_pools]") {
+  const auto sites = python(R"(import threading, torch
+kept = []
+def drop(): all(torch.backward(1000) for _ in range(2000))
+def keep(): kept.extend(torch.backward(10_000) for _ in range(1000))
+threads = [threading.Thread(target=each) for each in (drop, keep)]
+for each in threads: each.start()
+for each in threads: each.join())")
+                         .device()
+                         .at("pytorch")
+                         .at("sites");
+  for (const auto& site : sites) CHECK((site.at("line") != 3 || site.at("end_bytes") == 0));
+  CHECK_FALSE(sites.empty());
 }
 
 TEST_CASE("CuPy's arrays are seen on every thread, and so is its running out", "[run_pools]") {

@@ -29,12 +29,29 @@ PoolAnalysis analyze_pool(const model::PoolRecording& pool, const Profile& profi
   return result;
 }
 
-// A sort key. The first rank to run out of memory comes first, since the others' failures often follow from it. Ties go
-// to the higher peak.
-std::pair<Seconds, std::uint64_t> precedence_of(const PoolAnalysis& each, int place) {
-  const auto& events = each.profile->recording.devices.at(place).events;
-  const auto failure = std::ranges::find(events, model::Action::out_of_memory, &model::TraceEvent::action);
-  return {failure != events.end() ? failure->time : Seconds::max(), ~each.analysis.peak_requested_bytes.value_or(0)};
+// A sort key. The first rank to die of a failure comes first, since the others' failures often follow from it. Then
+// come those that survived one, and ties go to the higher peak.
+std::tuple<bool, Seconds, std::uint64_t> precedence_of(const PoolAnalysis& each, int place) {
+  const auto& failures = each.analysis.out_of_memory;
+  auto last_failure = Seconds::max();
+  for (const auto& event : each.profile->recording.devices.at(place).events) {
+    if (event.action == model::Action::out_of_memory) last_failure = event.time;
+  }
+  return {failures.empty() || failures.back().survived, last_failure, ~each.analysis.peak_requested_bytes.value_or(0)};
+}
+
+// A job that went on to succeed has survived even a failure that was its last use of the GPU.
+void note_success(Analysis& analysis, const model::JobOutcome& job) {
+  for (auto& failure : analysis.out_of_memory) failure.survived = failure.survived || job.exit_code == 0;
+}
+
+// The peak of the last quarter of the run, which leaves out a spike of its start.
+std::uint64_t recent_peak_of(const measure::Timeline& timeline) {
+  std::uint64_t peak = 0;
+  for (std::size_t i = 0; i < timeline.moments.size(); ++i) {
+    if (timeline.moments[i] >= timeline.moments.back() / 4 * 3) peak = std::max(peak, timeline.requested_bytes[i]);
+  }
+  return peak;
 }
 
 // The most that the process's tensors held during the driver view's peak, found by replaying the events backwards from
@@ -111,10 +128,10 @@ Reading<Seconds> time_until_full(const GpuAnalysis& analysis, const Analysis& le
   if (leaking.ran_out_by_leak()) return Seconds{};
   if (rate <= 0 || !analysis.ledger || analysis.gpu->total_bytes == 0)
     return Unknown{"the rate or the card's size is not known"};
-  const auto peak = leaking.peak_requested_bytes.value_or(0);
+  const auto peak = recent_peak_of(leaking.timeline);
   const auto taken = analysis.ledger->total_bytes + model::bytes_of(analysis.gpu->outside.neighbours);
   auto room = saturating_subtract(analysis.gpu->total_bytes, taken) +
-              saturating_subtract(leaking.peak_reserved_bytes.value_or(0), peak);
+              saturating_subtract(leaking.peak_reserved_bytes.value_or(leaking.peak_requested_bytes.value_or(0)), peak);
   if (pool != nullptr && pool->limit_bytes) room = std::min(room, saturating_subtract(*pool->limit_bytes, peak));
   return Seconds{static_cast<double>(room) / rate};
 }
@@ -160,7 +177,9 @@ GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution)
     const auto& driver =
         analysis.driver.emplace(analyze(profile.driver, place, size_of(gpu), gpu.outside.at_failures, resolution));
     analysis.ledger = ledger_of(profile, analysis, driver);
+    note_success(*analysis.driver, profile.run.job);
   }
+  for (auto& pool : analysis.pools) note_success(pool.analysis, profile.run.job);
   return analysis;
 }
 

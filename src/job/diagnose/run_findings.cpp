@@ -81,9 +81,16 @@ const PoolAnalysis* pool_that_coped(const RunProfile& profile, const GpuAnalysis
              : nullptr;
 }
 
+bool died_outside_pools(const RunProfile& profile, const GpuAnalysis& analysis) {
+  if (!analysis.driver || analysis.driver->out_of_memory.empty()) return false;
+  const auto& last = analysis.driver->out_of_memory.back();
+  return !last.survived && find_pool(analysis, pool_behind(profile.driver.recording, last.request.stack)) == nullptr;
+}
+
 Finding judge_running_out(const RunProfile& profile, const GpuAnalysis& analysis) {
   const auto* first = analysis.pools.empty() ? nullptr : &analysis.pools.front();
-  if (first != nullptr && first->analysis.out_of_memory_count > 0)
+  if (first != nullptr && first->analysis.out_of_memory_count > 0 &&
+      !(first->analysis.out_of_memory.back().survived && died_outside_pools(profile, analysis)))
     return titled(judge_failure_of(*first), first, profile);
   if (!analysis.driver)
     return {CheckStatus::skip, "Whether memory ran out is not known: the tracer did not see this GPU."};
@@ -181,7 +188,7 @@ std::optional<measure::SteadyGrowth> find_host_growth(const RunProfile& profile)
   if (first >= last) return std::nullopt;
   const auto growth = measure::find_steady_growth({host.floors.begin() + first, host.floors.begin() + last},
                                                   {host.ends.begin() + first, host.ends.begin() + last});
-  return growth && growth->bytes >= least_host_growth_bytes && growth->duration >= least_host_growth_duration
+  return growth && growth->bytes >= least_host_growth_bytes && growth->duration() >= least_host_growth_duration
              ? growth
              : std::nullopt;
 }
@@ -193,12 +200,12 @@ std::optional<Finding> judge_host_memory(const RunProfile& profile) {
   if (!growth && !was_killed) return std::nullopt;
   auto message =
       fmt::format("{}The job held up to {} of host memory",
-                  was_killed ? "The host, not the GPU, ran out of memory: its OOM killer ended a process. " : "",
+                  was_killed ? "The host ran out of memory, and its OOM killer ended a process of the job. " : "",
                   format_bytes(host.peak_bytes.value_or(0)));
   if (growth) {
     message +=
         fmt::format(", which grew steadily by {} for {}", describe_rate({.bytes_per_second = growth->bytes_per_second}),
-                    format_duration(growth->duration));
+                    format_duration(growth->duration()));
   }
   return Finding{CheckStatus::warn, message + '.',
                  growth ? "Look for results that the job keeps on the host. A heap profiler, such as memray or "

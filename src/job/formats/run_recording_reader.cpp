@@ -187,7 +187,7 @@ class RunReader {
     for (const auto& held : in.held_at_exit()) device.held_at_exit[stack(held.stack())] = {held.size(), held.count()};
     require(in.thinned_size() % 2 == 0 && std::ranges::is_sorted(in.thinned()));
     for (int i = 0; i < in.thinned_size(); i += 2) device.thinned.push_back({in.thinned(i), in.thinned(i + 1)});
-    device.trends = {read_stretch_ends(in.stretch_ends()), {}, time(in.trends_until())};
+    device.trends = {read_stretch_ends(in.stretch_ends()), {}, time(in.trends_until()), in.is_cut_short()};
     for (const auto& each : in.floors())
       device.trends.floors[stack(each.stack())] = read_floors(each.sizes(), device.trends.ends.size());
     return device;

@@ -121,6 +121,7 @@ void store(const model::DeviceRecording& device, stored::Allocations::Device& ou
     each.mutable_sizes()->Add(floors.begin(), floors.end());
   }
   out.set_trends_until(device.trends.until.count());
+  out.set_is_cut_short(device.trends.is_cut_short);
 }
 
 void store(const model::Recording& recording, stored::Allocations& out) {

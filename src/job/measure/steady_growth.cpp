@@ -1,6 +1,7 @@
 #include "job/measure/steady_growth.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <vector>
 
@@ -12,13 +13,21 @@ constexpr std::size_t least_growing_stretches = 12;
 // Fewer rises than this are as likely a job's phases as a loop.
 constexpr std::size_t least_rises = 6;
 
+std::array<std::uint64_t, 4> rises_by_quarter(std::span<const std::uint64_t> levels) {
+  const auto at = [&](std::size_t quarter) { return levels[quarter * (levels.size() - 1) / 4]; };
+  return {at(1) - at(0), at(2) - at(1), at(3) - at(2), at(4) - at(3)};
+}
+
 // Each quarter has at least half of its share.
 bool is_even(std::span<const std::uint64_t> levels) {
-  const auto at_quarter = [&](std::size_t quarter) { return levels[quarter * (levels.size() - 1) / 4]; };
-  for (std::size_t quarter = 0; quarter < 4; ++quarter) {
-    if (at_quarter(quarter + 1) - at_quarter(quarter) < (levels.back() - levels.front()) / 8) return false;
-  }
-  return true;
+  return std::ranges::min(rises_by_quarter(levels)) >= (levels.back() - levels.front()) / 8;
+}
+
+// As a cache does that has ever more hits. Quarters of fewer stretches differ that much by rounding alone.
+bool is_slowing(std::span<const std::uint64_t> levels) {
+  const auto rises = rises_by_quarter(levels);
+  const auto is_slower = [&](std::size_t quarter) { return rises.at(quarter) < rises.at(quarter - 1) / 6 * 5; };
+  return levels.size() >= 2 * least_growing_stretches && is_slower(1) && is_slower(2) && is_slower(3);
 }
 
 // It has risen often enough, and the wait since the last rise is not out of line with the earlier waits.
@@ -45,15 +54,19 @@ std::optional<SteadyGrowth> find_steady_growth(std::span<const std::uint64_t> fl
   for (std::size_t first = 0; first + least_growing_stretches <= kept.size(); ++first) {
     const auto levels = std::span{kept}.subspan(first);
     const auto grown = levels.back() - levels.front();
-    const auto earlier_high = *std::ranges::max_element(floors.first(first + 1));
+    // A high in the run's first quarter, before the growth, is of the job's start-up.
+    const auto since_start_up = std::min(first, kept.size() / 4);
+    const auto earlier_high = std::ranges::max(floors.subspan(since_start_up, first + 1 - since_start_up));
     const bool is_new_high = saturating_subtract(levels.back(), earlier_high) >= grown / 2;
-    // After a fall, `kept` is flat up to the fall, and then rises to no more than there was before.
-    const bool has_fallen = *std::ranges::max_element(floors) > levels.back() + (grown / 2);
+    const bool has_fallen = std::ranges::max(floors.subspan(first)) > levels.back() + (grown / 2);
     if (!is_new_high || has_fallen || !is_even(levels) || !keeps_rising(levels)) continue;
+    if (is_slowing(levels)) break;  // a shorter span would look even
     const auto middle = first + (levels.size() / 2);
+    const auto last_rise = static_cast<std::size_t>(std::ranges::find(kept, kept.back()) - kept.begin());
     const auto later_half = std::max(ends.back() - ends[middle], Seconds{1e-6});
-    return SteadyGrowth{grown, ends.back() - ends[first],
-                        static_cast<double>(kept.back() - kept[middle]) / later_half.count()};
+    return SteadyGrowth{grown,           kept[middle] - kept[first],
+                        ends[first],     ends[middle],
+                        ends[last_rise], static_cast<double>(kept.back() - kept[middle]) / later_half.count()};
   }
   return std::nullopt;
 }

@@ -6,10 +6,29 @@
 
 namespace gpuinfo::job::model {
 
+// The job's peak is often set by some small segment, long after the tensors that made the pool large have gone. So the
+// ledger has the most that a pool's arrays held while the job was within a twentieth of its peak.
+void GpuTotals::forget_use_far_from_peak(std::uint64_t next_driver_bytes) {
+  for (auto each = pools_.begin(); each != pools_.end() && !each->has_ended; ++each) {
+    auto& totals = each->totals;
+    if (totals.used_of_reserved_bytes() != each->noted_use_bytes)
+      each->driver_bytes_at_noted_use = driver_.live_bytes();
+    if (each->driver_bytes_at_noted_use < next_driver_bytes - (next_driver_bytes / 20)) {
+      totals.restart_use_of_reserved();
+      each->driver_bytes_at_noted_use = next_driver_bytes;
+    }
+    each->noted_use_bytes = totals.used_of_reserved_bytes();
+  }
+}
+
 void GpuTotals::allocate(std::uint64_t id, const DriverBlock& block, Seconds time) {
   const auto earlier_peak = driver_.peak_bytes();
   blocks_[id] = block;
-  driver_.allocate({.address = id, .bytes = block.bytes, .stack = block.stack, .is_in_trend = block.is_in_trend}, time);
+  forget_use_far_from_peak(driver_.live_bytes() + block.bytes);
+  // A library that has told of no array may be running without its pool.
+  const bool is_bare = block.pool && !block.is_tensor && !pool_of(block.process, *block.pool).was_used();
+  driver_.allocate(
+      {.address = id, .bytes = block.bytes, .stack = block.stack, .is_in_trend = block.is_in_trend || is_bare}, time);
   is_at_peak_ = is_at_peak_ || driver_.peak_bytes() > earlier_peak;
   if (!block.pool || block.address == 0) return;
   auto& pool = pool_of(block.process, *block.pool);
@@ -58,7 +77,9 @@ void GpuTotals::end_process(ProcessId process, Seconds time) {
     free_at_driver(id, time);
     return true;
   });
-  for (auto& pool : pools_) pool.has_ended = pool.has_ended || pool.process == process;
+  for (auto& pool : pools_) {
+    if (pool.process == process && !std::exchange(pool.has_ended, true)) pool.end_time = time;
+  }
   pools_.remove_if([](const PoolTotals& pool) { return pool.has_ended && !pool.was_used(); });
   const auto worth = [](const PoolTotals& pool) {
     return std::tuple{!pool.has_ended, pool.totals.has_failed(), pool.totals.peak_bytes()};

@@ -17,9 +17,13 @@ struct PoolTotals {
   std::optional<int> rank{};
   bool has_segments = true;
   bool has_ended = false;
+  Seconds end_time{};
   std::optional<std::uint64_t> own_peak_bytes{};  // by the pool's own counter
   std::optional<std::uint64_t> limit_bytes{};
   RunningTotals totals{};
+  // totals.used_of_reserved_bytes() as last seen, and what the job held from the driver when that was reached.
+  std::uint64_t noted_use_bytes = 0;
+  std::uint64_t driver_bytes_at_noted_use = 0;
 
   [[nodiscard]] bool was_used() const { return totals.peak_bytes() > 0 || totals.has_failed(); }
 };
@@ -62,6 +66,7 @@ class GpuTotals {
   static constexpr std::size_t most_ended_pools = 32;
 
  private:
+  void forget_use_far_from_peak(std::uint64_t next_driver_bytes);
   void free_at_driver(std::uint64_t id, Seconds time);
   [[nodiscard]] std::vector<PoolShare> shares_now() const;
 

@@ -82,7 +82,8 @@ struct ThinnedSpan {
 struct Trends {
   std::vector<Seconds> ends{};
   std::map<StackId, std::vector<std::uint64_t>> floors{};  // one for each stretch; stacks with only zeros are absent
-  Seconds until{};                                         // at the driver: when the run ended, or was read
+  Seconds until{};                                         // when the run ended, or was read
+  bool is_cut_short = false;                               // a signal asked the job to end
 };
 
 struct DeviceRecording {

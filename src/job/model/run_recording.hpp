@@ -45,7 +45,7 @@ struct OutsideView {
 struct PoolShare {
   Pool pool = Pool::pytorch;
   std::uint64_t reserved_bytes = 0;
-  std::uint64_t used_bytes = 0;  // the most of those that their arrays had filled at once
+  std::uint64_t used_bytes = 0;  // the most of those that their arrays filled at once, near that peak
 };
 
 // An unknown string is empty, and an unknown size is 0.

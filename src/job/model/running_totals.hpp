@@ -40,8 +40,9 @@ class RunningTotals {
   [[nodiscard]] Trends trends() const { return trends_.read(); }
   [[nodiscard]] bool has_failed() const { return !failures_.empty(); }
 
-  // The most of the present segments that blocks have filled at once.
+  // The most of the present segments that blocks have filled at once, since the last restart_use_of_reserved.
   [[nodiscard]] std::uint64_t used_of_reserved_bytes() const { return used_of_reserved_bytes_; }
+  void restart_use_of_reserved() { used_of_reserved_bytes_ = live_bytes_; }
 
   // The run so far, as a history that is exact at its start, its end, each stretch's peak and the kept failures.
   [[nodiscard]] DeviceRecording read() const;

@@ -77,6 +77,8 @@ DeviceRecording RunningTotals::read() const {
     const Lifetime* lifetime;  // null for a failure
   };
   std::vector<Change> changes;
+  changes.reserve((2 * (past_.older().size() + past_.latest().size())) + blocks_.size() + segments_.size() +
+                  failures_.size());
   for (const auto* lifetimes : {&past_.older(), &past_.latest()}) {
     for (const auto& each : *lifetimes) changes.insert(changes.end(), {{each.born, &each}, {each.died, &each}});
   }

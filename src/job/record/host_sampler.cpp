@@ -66,6 +66,9 @@ HostSample HostSampler::next_sample() {
     uses[pid] = {*resident, saturating_subtract(*resident, bytes_in(status, "RssFile").value_or(0))};
     highest_of_one = std::max(highest_of_one, bytes_in(status, "VmHWM").value_or(*resident));
   }
+  sample.lost_a_process =
+      std::ranges::any_of(std::exchange(living_, {}), [&](pid_t pid) { return !uses.contains(pid); });
+  for (const auto& [pid, use] : uses) living_.insert(pid);
   if (uses.size() > 1) {
     measure_sharing(uses);
   } else if (!uses.empty()) {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr Seconds host_sample_interval{0.1};
 
+// A killed process gives up its memory at once, but may take seconds to close the driver.
+constexpr Seconds longest_from_kill_to_death{3};
 // After one rank is killed, torchrun gives the others 30 s to end.
 constexpr Seconds longest_from_kill_to_end{60};
 
@@ -34,7 +36,7 @@ void HostView::collect() {
 }
 
 void HostView::add(const HostSample& sample) {
-  look_for_kills();
+  look_for_kills(sample.lost_a_process);
   if (sample.resident_bytes == 0) return;
   peak_bytes_ = std::max(peak_bytes_, sample.resident_bytes);
   stretch_floor_ = std::min(stretch_floor_, sample.anonymous_bytes);
@@ -48,17 +50,20 @@ void HostView::add(const HostSample& sample) {
   model::merge_pairs(ends_, std::ranges::max);
 }
 
-void HostView::look_for_kills() {
+// The count also has the kills of other jobs. One is of this job if it loses a process right then.
+void HostView::look_for_kills(bool lost_a_process) {
   const auto count = node::read_oom_kill_count(host_);
   if (!count || !kill_count_) return;
   if (*count > *kill_count_) since_kill_.emplace();
   kill_count_ = count;
+  if (lost_a_process && since_kill_ && since_kill_->elapsed() < longest_from_kill_to_death)
+    since_kill_in_job_ = since_kill_;
 }
 
 void HostView::note_end(std::uint64_t peak_of_command_bytes) {
   peak_bytes_ = std::max(peak_bytes_, peak_of_command_bytes);
-  look_for_kills();
-  kill_preceded_end_ = since_kill_ && since_kill_->elapsed() < longest_from_kill_to_end;
+  look_for_kills(true);
+  kill_preceded_end_ = since_kill_in_job_ && since_kill_in_job_->elapsed() < longest_from_kill_to_end;
 }
 
 model::HostMemory HostView::read(const model::JobOutcome& job) const {

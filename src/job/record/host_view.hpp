@@ -23,11 +23,12 @@ class HostView {
 
  private:
   void add(const HostSample& sample);
-  void look_for_kills();
+  void look_for_kills(bool lost_a_process);
 
   const node::Host& host_;
   std::optional<std::uint64_t> kill_count_;
   std::optional<Stopwatch> since_kill_;
+  std::optional<Stopwatch> since_kill_in_job_;
   bool kill_preceded_end_ = false;
   std::uint64_t peak_bytes_ = 0;
   std::vector<std::uint64_t> floors_;

@@ -132,7 +132,7 @@ void InsideView::take_from_driver(Device& device, const inject::Event& event) {
 }
 
 void InsideView::take_from_pool(Device& device, const inject::Event& event, std::string_view payload) {
-  if (event.python_is_exiting) return;
+  if (event.python_is_exiting && event.kind != EventKind::refused) return;
   auto& pool = device.totals.pool_of(event.process, pool_of(event.source));
   switch (event.kind) {
     case EventKind::allocated:
@@ -230,13 +230,19 @@ std::vector<model::ViewGap> InsideView::gaps() const {
   return gaps;
 }
 
-void InsideView::read_into(model::RunRecording& run) const {
+void InsideView::read_into(model::RunRecording& run, bool was_asked_to_end) const {
+  const Seconds now = std::chrono::system_clock::now().time_since_epoch();
+  const auto end_trends = [&](model::DeviceRecording& recorded, Seconds until) {
+    recorded.trends.until = until;
+    recorded.trends.is_cut_short = was_asked_to_end;
+  };
   for (const auto& [place, device] : devices_) {
-    run.driver.devices[place] = device.totals.read_driver();
-    run.driver.devices[place].trends.until = std::chrono::system_clock::now().time_since_epoch();
+    end_trends(run.driver.devices[place] = device.totals.read_driver(), now);
     run.gpus.at(static_cast<std::size_t>(place)).shares_at_peak = device.totals.shares_at_peak();
     for (const auto& pool : device.totals.pools()) {
-      if (pool.was_used()) run.pools.push_back(recording_of(pool, place));
+      if (!pool.was_used()) continue;
+      end_trends(run.pools.emplace_back(recording_of(pool, place)).recording.devices.at(place),
+                 pool.has_ended ? pool.end_time : now);
     }
   }
   std::vector recordings{&run.driver};

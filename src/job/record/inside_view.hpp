@@ -39,7 +39,7 @@ class InsideView {
   [[nodiscard]] bool has_live_users() const { return !places_by_process_.empty(); }
 
   // Adds the run so far to `run`, whose `gpus` must be those of the list. It leaves the ring alone.
-  void read_into(model::RunRecording& run) const;
+  void read_into(model::RunRecording& run, bool was_asked_to_end) const;
 
  private:
   struct Device {

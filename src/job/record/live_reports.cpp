@@ -44,7 +44,8 @@ bool may_ask(int connection) {
 std::optional<std::string> workspace_in(std::string_view maps) {
   const auto ending = fmt::format("/{}", inject::ring_name);
   for (const auto line : split(maps, '\n')) {
-    const auto path = line.substr(std::min(line.find('/'), line.size()));
+    auto path = line.substr(std::min(line.find('/'), line.size()));
+    path = path.substr(0, path.rfind(" (deleted)"));
     if (path.ends_with(ending) && contains(path, Workspace::folder_prefix))
       return std::string{path.substr(0, path.size() - ending.size())};
   }

@@ -76,6 +76,7 @@ class CommandWatch {
     const auto ending = command.ending().value_or(process::ChildCommand::Ending{});
     job_ = {job_.command,          static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
             since_start_.elapsed()};
+    was_asked_to_end_ = command.was_asked_to_end();
     host_.note_end(command.peak_resident_bytes());
     plan_.on_end(job_, host_.read(job_), ending.start_errno);
     if (ending.start_errno != 0) return {{job_}};
@@ -130,7 +131,7 @@ class CommandWatch {
     model::RunRecording run{.job = job_, .gpus = gpus_.all(), .gaps = gaps_, .host = host_.read(job_)};
     if (job_.is_running) run.job.duration = since_start_.elapsed();
     if (outside_) outside_->read_into(run);
-    if (inside_) inside_->read_into(run);
+    if (inside_) inside_->read_into(run, was_asked_to_end_);
     keep_gpus(run, [&](int place) {
       const bool is_used = run.driver.devices.contains(place) || (outside_ && outside_->has_seen_job_on(place));
       // Without NVML, the selection cannot be applied.
@@ -153,6 +154,7 @@ class CommandWatch {
   std::optional<LiveReports> live_reports_;
   bool inside_works_ = true;
   bool is_busy_ = false;
+  bool was_asked_to_end_ = false;
 };
 
 // Returns the process's start time, which tells it from a later process with the same PID. Nothing if the process is

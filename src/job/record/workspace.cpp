@@ -1,10 +1,10 @@
 #include "job/record/workspace.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 
-#include "core/file_descriptor.hpp"
 #include "core/text.hpp"
 #include "gpuinfo/error.hpp"
 #include "job/inject/executables.hpp"
@@ -64,6 +64,9 @@ bool Workspace::set_up_in(const std::filesystem::path& parent) {
       (mount.f_flag & ST_NOEXEC) != 0 || mkdtemp(name.data()) == nullptr)
     return false;
   folder_ = name;
+  // systemd-tmpfiles leaves a locked folder alone, where it would clear that of a job that runs for weeks.
+  lock_ = FileDescriptor{open(name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  flock(lock_.number(), LOCK_SH | LOCK_NB);
   ring_ = create_ring(folder_ / inject::ring_name);
   if (ring_ && write_file(folder_ / inject::library_name, tracer_library()) &&
       mkdir((folder_ / "python").c_str(), 0700) == 0 &&

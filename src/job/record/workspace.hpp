@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "core/file_descriptor.hpp"
 #include "job/inject/ring.hpp"
 
 namespace gpuinfo::job::record {
@@ -29,6 +30,7 @@ class Workspace {
   bool set_up_in(const std::filesystem::path& parent);
 
   std::filesystem::path folder_;
+  FileDescriptor lock_;
   std::shared_ptr<inject::Ring> ring_;
 };
 

@@ -81,11 +81,11 @@ std::optional<std::uint64_t> kill_count_in(const Host& host, const std::string& 
 }  // namespace
 
 std::optional<std::uint64_t> read_oom_kill_count(const Host& host) {
-  const auto cgroups = own_cgroups(host);
-  for (auto each = cgroups.rbegin(); each != cgroups.rend(); ++each) {
-    if (const auto count = kill_count_in(host, each->directory + each->files->kills)) return count;
+  std::optional<std::uint64_t> innermost;
+  for (const auto& [files, directory] : own_cgroups(host)) {
+    if (const auto count = kill_count_in(host, directory + files->kills)) innermost = count;
   }
-  return kill_count_in(host, "/proc/vmstat");
+  return innermost ? innermost : kill_count_in(host, "/proc/vmstat");
 }
 
 std::optional<HostMemory> read_host_memory(const Host& host) {

@@ -1,8 +1,8 @@
 #include "job/inject/pools/pool.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
+#include <utility>
 
 #include "job/inject/blocks.hpp"
 #include "job/inject/stacks/python.hpp"
@@ -33,7 +33,7 @@ void Pool::tell_of_gap(std::string_view what) const {
 }
 
 Pool::Device* Pool::open(int device) {
-  if (static_cast<std::size_t>(device) >= most_devices) return nullptr;
+  if (device < 0 || std::cmp_greater_equal(device, most_devices)) return nullptr;
   auto& state = devices_[static_cast<std::size_t>(device)];
   if (own_process() != 0 && state.opened_in == own_process()) return &state;
   introduce(device);

@@ -8,16 +8,15 @@
 namespace gpuinfo::job::inject {
 namespace {
 
-// If the pass throws, the destructor does not run, and its stack stands until the next pass.
+// If the pass throws, the destructor does not run, and its stack stands until this thread's next pass.
 class InBackwardPass {
  public:
-  InBackwardPass() : outer_pass_{has_python() ? begin_backward_pass() : 0} {}
+  InBackwardPass() {
+    if (has_python()) begin_backward_pass();
+  }
   InBackwardPass(const InBackwardPass&) = delete;
   InBackwardPass& operator=(const InBackwardPass&) = delete;
-  ~InBackwardPass() { end_backward_pass(outer_pass_); }
-
- private:
-  std::uint64_t outer_pass_;
+  ~InBackwardPass() { end_backward_pass(); }
 };
 
 }  // namespace

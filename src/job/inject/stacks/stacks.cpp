@@ -1,5 +1,7 @@
 #include "job/inject/stacks/stacks.hpp"
 
+#include <utility>
+
 #include "job/inject/stacks/hash.hpp"
 #include "job/inject/stacks/native.hpp"
 #include "job/inject/stacks/python.hpp"
@@ -33,7 +35,21 @@ class DescribedStacks {
 };
 
 constinit DescribedStacks described_stacks;
-constinit std::atomic<std::uint64_t> stack_of_backward_pass{0};
+
+// The stack of each thread that waits for a backward pass; 0 is a free slot.
+constinit std::array<std::atomic<std::uint64_t>, 8> backward_passes{};
+constinit thread_local std::atomic<std::uint64_t>* own_backward_pass = nullptr;
+
+// Autograd's threads serve all passes. While different lines wait for one, an allocation gets none of them.
+std::uint64_t stack_of_backward_pass() {
+  std::uint64_t only = 0;
+  for (const auto& pass : backward_passes) {
+    const auto stack = pass.load(std::memory_order_relaxed);
+    if (stack != 0 && only != 0 && stack != only) return 0;
+    if (stack != 0) only = stack;
+  }
+  return only;
+}
 
 std::uint64_t tell_of_stack(std::uint64_t frames_hash, const auto& describe) {
   // Two processes may have different code at the same addresses, as may one process before and after an exec.
@@ -56,21 +72,27 @@ std::uint64_t capture_driver_stack() {
 std::uint64_t capture_pool_stack() {
   const PythonStack python;
   if (!python.empty()) return tell_of_stack(python.hash(), [&] { return python.describe(); });
-  return has_python() ? stack_of_backward_pass.load() : capture_driver_stack();
+  return has_python() ? stack_of_backward_pass() : capture_driver_stack();
 }
 
-std::uint64_t begin_backward_pass() {
+void begin_backward_pass() {
   const PythonStack python;
-  if (python.empty()) return stack_of_backward_pass;
+  if (python.empty()) return;
   const auto describe = [&] {
     return std::string{frame_separator, '0', frame_separator} + "torch::autograd::Engine::execute" + frame_separator +
            python.describe();
   };
-  return stack_of_backward_pass.exchange(tell_of_stack(~python.hash(), describe));
+  const auto stack = tell_of_stack(~python.hash(), describe);
+  end_backward_pass();  // in case this thread's last pass threw
+  for (auto& pass : backward_passes) {
+    if (std::uint64_t vacant = 0; !pass.compare_exchange_strong(vacant, stack)) continue;
+    own_backward_pass = &pass;
+    return;
+  }
 }
 
-void end_backward_pass(std::uint64_t outer_pass) {
-  stack_of_backward_pass = outer_pass;
+void end_backward_pass() {
+  if (auto* pass = std::exchange(own_backward_pass, nullptr)) *pass = 0;
 }
 
 }  // namespace gpuinfo::job::inject

@@ -13,8 +13,8 @@ std::uint64_t capture_driver_stack();
 std::uint64_t capture_pool_stack();
 
 // PyTorch runs a backward pass on threads that have no Python frames. Until end_backward_pass, capture_pool_stack gives
-// them the stack of this call. Returns what to pass to end_backward_pass, since passes may nest.
-std::uint64_t begin_backward_pass();
-void end_backward_pass(std::uint64_t outer_pass);
+// them the stack of this call.
+void begin_backward_pass();
+void end_backward_pass();
 
 }  // namespace gpuinfo::job::inject

@@ -31,7 +31,9 @@ TEST_CASE("steady growth is found at any size, start and pace", "[growth]") {
   CHECK(rate_of([](auto at) { return 512 * at; }) == 256);
   CHECK(rate_of([](auto at) { return (at > 3 ? 40 * GiB : 0) + (512 * at); }) == 256);
   CHECK(rate_of([](auto at) { return GiB + (MiB * saturating_subtract(at, 80)); }) == MiB / 2);
-  CHECK(std::abs(rate_of([](auto at) { return GiB * (at / 9); }) / (GiB / 18.0) - 1) < 0.15);
+  const auto by_epochs = rate_of([](auto at) { return GiB * (at / 9); });
+  CHECK(std::abs((by_epochs / (GiB / 18.0)) - 1) < 0.15);
+  CHECK(rate_of([](auto at) { return at < 10 ? GiB : 512 * at; }) == 256);
 }
 
 TEST_CASE("a cache that has filled, one that is emptied, and a job's phases are no growth", "[growth]") {
@@ -41,6 +43,8 @@ TEST_CASE("a cache that has filled, one that is emptied, and a job's phases are 
   CHECK_FALSE(growth_of([](auto at) { return GiB * (at / 30); }));
   CHECK_FALSE(growth_of([](auto at) { return at < 98 ? MiB * at : 0; }));
   CHECK_FALSE(growth_of([](auto) { return GiB; }));
+  CHECK_FALSE(growth_of(
+      [](auto at) { return static_cast<std::uint64_t>(1e9 * (1 - std::exp(-static_cast<double>(at) / 35))); }));
 }
 
 TEST_CASE("noise neither hides growth nor passes for it", "[growth]") {

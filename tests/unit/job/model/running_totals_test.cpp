@@ -45,9 +45,20 @@ struct KeyMoments {
   Reservations reserved_;
 };
 
+void apply(const TraceEvent& event, RunningTotals& totals) {
+  if (event.action == Action::out_of_memory) totals.refuse(event);
+  if (event.action == Action::add_segment)
+    totals.add_segment(event.address, event.bytes, Lifetime::Kind::segment, event.time);
+  if (event.action == Action::remove_segment) totals.remove_segment(event.address, event.time);
+  if (event.action == Action::allocate) totals.allocate({event.address, event.bytes, 0, event.stack}, event.time);
+  if (event.action == Action::free) totals.free(event.address, event.time);
+}
+
 // Addresses are reused, as a pool's are. The first 8 slots are segments.
 KeyMoments run_randomly(RunningTotals& totals, std::uint64_t seed) {
   std::mt19937_64 random{seed};
+  constexpr std::array segment_actions{Action::add_segment, Action::remove_segment};
+  constexpr std::array block_actions{Action::allocate, Action::free};
   KeyMoments truth;
   std::vector<std::uint64_t> sizes(108);
   for (std::uint64_t step = 1; step <= 20'000; ++step) {
@@ -61,17 +72,11 @@ KeyMoments run_randomly(RunningTotals& totals, std::uint64_t seed) {
                      Seconds{static_cast<double>(step)}};
     if (random() % 500 == 0) {
       event.bytes = step + (step % 7 * MiB);
-      totals.refuse(event);
-    } else if (slot < 8) {
-      event.action = is_free ? Action::add_segment : Action::remove_segment;
-      if (is_free) totals.add_segment(event.address, event.bytes, Lifetime::Kind::segment, event.time);
-      if (!is_free) totals.remove_segment(event.address, event.time);
     } else {
-      event.action = is_free ? Action::allocate : Action::free;
-      if (is_free) totals.allocate({event.address, event.bytes, 0, event.stack}, event.time);
-      if (!is_free) totals.free(event.address, event.time);
+      event.action = slot < 8 ? segment_actions.at(is_free ? 0 : 1) : block_actions.at(is_free ? 0 : 1);
+      sizes[slot] = is_free ? event.bytes : 0;
     }
-    if (event.action != Action::out_of_memory) sizes[slot] = is_free ? event.bytes : 0;
+    apply(event, totals);
     truth.add(event);
     if (step == 9000) totals.keep_at_most(400);
   }
