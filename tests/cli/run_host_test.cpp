@@ -32,8 +32,8 @@ for _ in range(160):
     kept.append(bytearray(b"x") * (1 << 20))
     time.sleep(0.05))");
   CHECK_THAT(run.message("run.host_memory"), has("grew steadily"));
-  CHECK(run.json().at("host").at("growth_bytes_per_second") < 25 * MiB);
-  CHECK(run.json().at("host").at("growth_bytes_per_second") > MiB);
+  CHECK(run.json().at("host_memory").at("growth_bytes_per_second") < 25 * MiB);
+  CHECK(run.json().at("host_memory").at("growth_bytes_per_second") > MiB);
 }
 
 TEST_CASE("a job's death is put down to the OOM killer only if its cgroup's count rose", "[run_host]") {

@@ -79,7 +79,7 @@ kept = [(jax.put(8192), time.sleep(0.005)) for _ in range(300)])")
                         .device()
                         .at("leak");
   const auto room = leak.at("until_full_seconds").get<double>() * leak.at("bytes_per_second").get<double>();
-  CHECK(std::llround(room) == (16 * MiB) - (300 * 8192));
+  CHECK(std::llround(room) == (16LL << 20) - (300LL * 8192));
 }
 
 }  // namespace testing

@@ -35,6 +35,19 @@ TEST_CASE("a spike is seen to the byte, however the program found the driver", "
   }
 }
 
+TEST_CASE("a driver behind a forwarding libcuda, as under WSL, is traced too", "[run]") {
+  const Simulated node{"healthy"};
+  const Folder folder;
+  const auto libraries = node.variables().at("LD_LIBRARY_PATH");
+  const auto real = folder / "libcuda.so.1.1";
+  std::filesystem::copy_file(libraries.substr(0, libraries.find(':')) + "/libcuda.so.1", real);
+  const Watched run{
+      node, "",
+      "env LD_LIBRARY_PATH=" + built_job("wsl") + " REAL_DRIVER=" + real + " " + scripted("gpu hold=3 spike=2000")};
+  CHECK(run.status("run.driver_view") == "absent");
+  CHECK(run.device().at("peak_requested_bytes") == 2003 * 1024);
+}
+
 TEST_CASE("sites have their lines where there is debug information", "[run]") {
   const auto sites = Watched{scripted("gpu hold=1024 spike=4096 hold=1024 spike=8192")}.device().at("sites");
   REQUIRE(sites.size() == 2);

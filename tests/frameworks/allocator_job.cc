@@ -5,7 +5,13 @@
 
 #include <cstdio>
 
+// libtorch_cuda would call this.
+namespace c10::cuda::_internal {
+void setHasPrimaryContext(bool (*has_context)(DeviceIndex));
+}
+
 int main() {
+  c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
   namespace caching = c10::cuda::CUDACachingAllocator;
   caching::init(c10::cuda::device_count());
   const auto first = caching::get()->allocate(1003);

@@ -13,7 +13,8 @@ add_executable(static_job static_job.cpp)
 target_compile_options(static_job PRIVATE -fno-sanitize=all)
 target_link_options(static_job PRIVATE -static -fno-sanitize=all)
 
-# Stand-ins for the libraries that have pools, which the packages in site-packages/ load. Python has no sanitizer.
+# Stand-ins for the libraries that have pools, which the packages in site-packages/ load, and for WSL's libcuda.
+# Python has no sanitizer.
 add_custom_target(job_libraries)
 function(job_library target source path)
   add_library(${target} SHARED libraries/${source}.cpp)
@@ -23,15 +24,17 @@ function(job_library target source path)
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_options(${target} PRIVATE -O0 -fno-sanitize=all)
   target_link_options(${target} PRIVATE -fno-sanitize=all "LINKER:-rpath,${CMAKE_CURRENT_BINARY_DIR}")
-  target_link_libraries(${target} PRIVATE standin ${ARGN})
+  target_link_libraries(${target} PRIVATE ${ARGN})
   add_dependencies(job_libraries ${target})
 endfunction()
 
 job_library(c10 c10 libc10 Threads::Threads)
-job_library(c10_cuda c10_cuda torch/libc10_cuda c10)
-job_library(c10_cuda_without_trackers c10_cuda torch-2.1/libc10_cuda c10)
+job_library(c10_cuda c10_cuda torch/libc10_cuda c10 standin)
+job_library(c10_cuda_without_trackers c10_cuda torch-2.1/libc10_cuda c10 standin)
 target_compile_definitions(c10_cuda_without_trackers PRIVATE NO_TRACKERS)
 add_custom_command(TARGET c10_cuda POST_BUILD COMMAND "${CMAKE_COMMAND}" -E make_directory torch-stripped
                    COMMAND "${CMAKE_STRIP}" -o torch-stripped/libc10_cuda.so $<TARGET_FILE:c10_cuda>)
-job_library(cupy_memory cupy_memory cupy/cuda/memory)
-job_library(xla_cuda_plugin xla_cuda_plugin xla_cuda_plugin)
+job_library(cupy_memory cupy_memory cupy/cuda/memory standin)
+job_library(xla_cuda_plugin xla_cuda_plugin xla_cuda_plugin standin)
+job_library(forwarder forwarder wsl/libcuda ${CMAKE_DL_LIBS})
+set_target_properties(forwarder PROPERTIES SOVERSION 1)

@@ -152,7 +152,7 @@ RunVerdict add_gpus(const job::diagnose::RunProfile& profile, const RunSettings&
                     Report& report) {
   RunVerdict verdict{.warns = !profile.run.gaps.empty()};
   const auto resolution = resolution_for(invocation, profile.run.gpus.size() + profile.pools.size());
-  report.body.add("host", untitled, host_fields(profile)).shown_at(summary_if(!profile.run.gpus.empty()));
+  report.body.add("host_memory", untitled, host_fields(profile)).shown_at(summary_if(!profile.run.gpus.empty()));
   if (auto finding = judge_host_memory(profile)) {
     verdict.warns = true;
     report.checks.push_back(check_from(checks::run_host_memory, *std::move(finding)));

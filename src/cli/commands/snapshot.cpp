@@ -101,7 +101,7 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
     report.body.add_data("file", settings.pid ? Value{Unknown{"the job is running"}} : Value{file})
         .add_data("source", "run")
         .add_data("job", job_fields(job, profile.run.host))
-        .add("host", untitled, host_fields(profile))
+        .add("host_memory", untitled, host_fields(profile))
         .shown_if(settings.files.size() <= 1);
   }
   auto of_whole_job = checks_of_views(profile.run);

@@ -38,7 +38,7 @@ class LeakSearch {
       const auto blocks = blocks_of(site, *growth);
       if (!is_leak(*growth, blocks)) continue;
       auto& sum = (leak ? *leak : leak.emplace()).growth;
-      sum.bytes += std::max(floors.back(), std::max(blocks.never_freed_bytes, growth->bytes));
+      sum.bytes += std::max({floors.back(), blocks.never_freed_bytes, growth->bytes});
       sum.bytes_per_second += growth->bytes_per_second;
       if (growth->bytes <= most_grown) continue;
       most_grown = growth->bytes;

@@ -53,6 +53,19 @@ void* driver_symbol(const char* name) {
   return function;
 }
 
+bool is_behind_forwarder(void* function, const char* name) {
+  Dl_info library{};
+  // Another tool's hook of the same name is no driver, and has to stay in the way.
+  if (dladdr(function, &library) == 0 ||
+      std::string_view{library.dli_fname}.find("/libcuda.so.") == std::string_view::npos)
+    return false;
+  void* driver = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  const bool matches = driver != nullptr && next_dlsym()(driver, name) == function;
+  if (driver != nullptr) dlclose(driver);
+  dlerror();
+  return matches;
+}
+
 std::optional<std::uint64_t> free_bytes_on(CUdevice device) {
   std::size_t free = 0;
   std::size_t total = 0;

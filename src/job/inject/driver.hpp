@@ -17,6 +17,10 @@ Dlsym* next_dlsym();
 // Null if the driver is not loaded, or has no such function.
 void* driver_symbol(const char* name);
 
+// Under WSL, libcuda.so.1 only forwards to the real driver, whose own addresses cuGetProcAddress gives. Whether
+// `function` is that driver's function of this name.
+bool is_behind_forwarder(void* function, const char* name);
+
 // A driver function that the tracer itself calls, to learn more about the job's call.
 template <class Function>
 class Query;

@@ -58,6 +58,7 @@
   HOOK(cuGraphLaunch_ptsz, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
   HOOK(cuGraphExecDestroy, (CUgraphExec graph), (graph), calls::destroy_graph(call, graph)) \
   HOOK(cuCtxCreate_v2, (CUcontext* made, unsigned flags, CUdevice device), (made, flags, device), calls::create_context(call, device)) \
+  HOOK(cuCtxCreate_v3, (CUcontext* made, void* limits, int limit_count, unsigned flags, CUdevice device), (made, limits, limit_count, flags, device), calls::create_context(call, device)) \
   HOOK(cuCtxCreate_v4, (CUcontext* made, void* settings, unsigned flags, CUdevice device), (made, settings, flags, device), calls::create_context(call, device)) \
   HOOK(cuCtxDestroy_v2, (CUcontext context), (context), calls::destroy_context(call, context)) \
   HOOK(cuDevicePrimaryCtxRetain, (CUcontext* made, CUdevice device), (made, device), calls::create_context(call, device)) \
@@ -158,7 +159,9 @@ void swap_for_wrapper(std::string_view name, void*& function) {
   bool is_allocator = false;
   for (auto* hook : hooks) {
     if (!std::string_view{hook->symbol}.starts_with(name)) continue;
-    if (function == hook->driver_function()) function = hook->wrapper();
+    if (hook->driver_function() != nullptr &&
+        (function == hook->in_driver || is_behind_forwarder(function, hook->symbol)))
+      function = hook->wrapper();
     if (function == hook->wrapper()) return;
     is_allocator = is_allocator || (name.starts_with("cuMem") && name != "cuMemGetInfo");
   }

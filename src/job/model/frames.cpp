@@ -89,7 +89,8 @@ Origin origin_of(const Frame& frame) {
                ? Origin::allocator
                : Origin::native;
   }
-  if (path.starts_with("torch/") || contains_any(path, {"-packages/torch/", "/pytorch/torch/", "/jax/_src/"}))
+  if (path.starts_with("torch/") ||
+      contains_any(path, {"-packages/torch/", "/pytorch/torch/", "/jax/_src/", "/cupy/_"}))
     return Origin::framework;
   const bool installed = contains_any(
       path, {"site-packages/", "dist-packages/", "/lib/python", "/torchinductor", "<frozen ", "<eval_with_key>"});

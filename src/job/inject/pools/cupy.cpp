@@ -19,7 +19,8 @@ struct PyMethodDef {
 
 struct PythonApi {
   PyObject* (*new_function)(PyMethodDef*, PyObject* self, PyObject* module) = nullptr;
-  PyObject* (*item_of)(PyObject* dictionary, const char* key) = nullptr;
+  PyObject* (*intern)(const char* text) = nullptr;
+  PyObject* (*item_of)(PyObject* dictionary, PyObject* key) = nullptr;
   std::uint64_t (*integer_of)(PyObject*) = nullptr;
   void (*clear_error)() = nullptr;
   void (*handled_exception)(PyObject** type, PyObject** value, PyObject** traceback) = nullptr;
@@ -30,19 +31,27 @@ struct PythonApi {
   PyObject* none = nullptr;
 
   bool find() {
-    return bind(new_function, "PyCFunction_NewEx") && bind(item_of, "PyDict_GetItemString") &&
-           bind(integer_of, "PyLong_AsUnsignedLongLongMask") && bind(clear_error, "PyErr_Clear") &&
-           bind(handled_exception, "PyErr_GetExcInfo") && bind(is_exception_of, "PyErr_GivenExceptionMatches") &&
-           bind(add_reference, "Py_IncRef") && bind(drop_reference, "Py_DecRef") &&
-           bind(memory_error, "PyExc_MemoryError") && bind(none, "_Py_NoneStruct");
+    return bind(new_function, "PyCFunction_NewEx") && bind(intern, "PyUnicode_InternFromString") &&
+           bind(item_of, "PyDict_GetItem") && bind(integer_of, "PyLong_AsUnsignedLongLongMask") &&
+           bind(clear_error, "PyErr_Clear") && bind(handled_exception, "PyErr_GetExcInfo") &&
+           bind(is_exception_of, "PyErr_GivenExceptionMatches") && bind(add_reference, "Py_IncRef") &&
+           bind(drop_reference, "Py_DecRef") && bind(memory_error, "PyExc_MemoryError") && bind(none, "_Py_NoneStruct");
   }
 };
 
 constinit PythonApi python_api;
 constinit Pool cupy_pool{Source::cupy};
 
-std::uint64_t keyword(PyObject* keywords, const char* name) {
-  auto* value = keywords != nullptr ? python_api.item_of(keywords, name) : nullptr;
+// Made once, and never freed.
+constinit struct {
+  PyObject* device_id = nullptr;
+  PyObject* mem_ptr = nullptr;
+  PyObject* size = nullptr;
+  PyObject* mem_size = nullptr;
+} keyword_names;
+
+std::uint64_t keyword(PyObject* keywords, PyObject* name) {
+  auto* value = keywords != nullptr && name != nullptr ? python_api.item_of(keywords, name) : nullptr;
   const auto number = value != nullptr ? python_api.integer_of(value) : UINT64_MAX;
   if (number != UINT64_MAX) return number;
   python_api.clear_error();
@@ -69,8 +78,9 @@ bool is_handling_memory_error() {
 }
 
 PyObject* after_malloc(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* keywords) {
-  const PoolBlock block{static_cast<int>(keyword(keywords, "device_id")), keyword(keywords, "mem_ptr"),
-                        keyword(keywords, "size"), keyword(keywords, "mem_size")};
+  const PoolBlock block{static_cast<int>(keyword(keywords, keyword_names.device_id)),
+                        keyword(keywords, keyword_names.mem_ptr), keyword(keywords, keyword_names.size),
+                        keyword(keywords, keyword_names.mem_size)};
   if (block.address != 0) {
     cupy_pool.allocated(block);
   } else if (block.requested_bytes > 0 && is_handling_memory_error()) {
@@ -81,7 +91,8 @@ PyObject* after_malloc(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* ke
 
 // Before the free, since another thread may get the same address right after it.
 PyObject* before_free(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* keywords) {
-  cupy_pool.freed(static_cast<int>(keyword(keywords, "device_id")), keyword(keywords, "mem_ptr"));
+  cupy_pool.freed(static_cast<int>(keyword(keywords, keyword_names.device_id)),
+                  keyword(keywords, keyword_names.mem_ptr));
   return new_none();
 }
 
@@ -96,6 +107,8 @@ extern "C" {
   constinit static PyMethodDef for_mallocs{"malloc_postprocess", after_malloc};
   constinit static PyMethodDef for_frees{"free_preprocess", before_free};
   if (!Pool::are_wanted() || !python_api.find()) return nullptr;
+  keyword_names = {python_api.intern("device_id"), python_api.intern("mem_ptr"), python_api.intern("size"),
+                   python_api.intern("mem_size")};
   return python_api.new_function(for_malloc ? &for_mallocs : &for_frees, nullptr, nullptr);
 }
 

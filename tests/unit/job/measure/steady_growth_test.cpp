@@ -30,7 +30,7 @@ double rate_of(const Curve& curve) {
 TEST_CASE("steady growth is found at any size, start and pace", "[growth]") {
   CHECK(rate_of([](auto at) { return 512 * at; }) == 256);
   CHECK(rate_of([](auto at) { return (at > 3 ? 40 * GiB : 0) + (512 * at); }) == 256);
-  CHECK(rate_of([](auto at) { return GiB + (MiB * saturating_subtract(at, 80)); }) == MiB / 2);
+  CHECK(rate_of([](auto at) { return GiB + (MiB * saturating_subtract(at, 80)); }) == MiB / 2.0);
   const auto by_epochs = rate_of([](auto at) { return GiB * (at / 9); });
   CHECK(std::abs((by_epochs / (GiB / 18.0)) - 1) < 0.15);
   CHECK(rate_of([](auto at) { return at < 10 ? GiB : 512 * at; }) == 256);
