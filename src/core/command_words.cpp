@@ -50,8 +50,8 @@ bool is_known_token(std::string_view word) {
                                 "ASIA", "AIza",        "nvapi-",   "wandb_v1_", "pypi-", "eyJ"};
   // What tells a token from a name such as hf_cache_for_large_models is a long run with no separator.
   std::size_t longest_run = 0;
-  for (std::size_t run = 0; const unsigned char c : word)
-    longest_run = std::max(longest_run, run = std::isalnum(c) != 0 ? run + 1 : 0);
+  for (std::size_t run = 0; const char c : word)
+    longest_run = std::max(longest_run, run = std::isalnum(static_cast<unsigned char>(c)) != 0 ? run + 1 : 0);
   return longest_run >= 16 &&
          std::ranges::any_of(prefixes, [&](const char* prefix) { return word.starts_with(prefix); });
 }

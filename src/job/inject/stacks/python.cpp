@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <span>
 
 #include "job/inject/modules.hpp"
@@ -74,7 +75,7 @@ void stay_out_of_python(std::string_view why) {
 }
 
 std::size_t walk_frames(auto& memory, Object thread, std::span<PythonStack::Frame> frames) {
-  const auto& layout = *interpreter.layout;
+  const auto layout = *interpreter.layout;  // a copy, which stays in registers
   auto frame = memory.template read<Object>(thread + layout.thread_frame);
   if (frame != 0 && layout.cframe_frame) frame = memory.template read<Object>(frame + *layout.cframe_frame);
   std::size_t depth = 0;
@@ -192,10 +193,13 @@ PythonStack::PythonStack() {
                                                 : walk_frames(memory, thread, frames_);
 }
 
+// No frame's multiplication waits for the one before, since this is most of what an allocation costs.
 std::uint64_t PythonStack::hash() const {
+  constexpr std::uint64_t odd_constant = 0xd6e8feb86659fd93;
   std::uint64_t hash = 0;
   for (const auto& [code, position] : std::span{frames_.data(), depth_})
-    hash = mix(mix(hash, code), (generations.of(code) << 32U) + static_cast<std::uint64_t>(position));
+    hash = std::rotl(hash, 23) +
+           mix(code + (generations.of(code) << 48U), static_cast<std::uint64_t>(position) * odd_constant);
   return hash;
 }
 
