@@ -79,9 +79,9 @@ def watching_costs() -> None:
 
 
 def watched_steps() -> None:
-    """Four copies of a job run alone and four under `run`. They take turns, since a shared host's speed drifts."""
-    commands: list[Command] = [[*TIMED_JOBS, "steps"], [GPUINFO, "run", "-q", "-o", "/dev/null", "--", *TIMED_JOBS, "steps"]]
-    jobs = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for command in commands * 4]
+    """Three copies of a job run alone, three under `run` and three with --card. They take turns, since a shared host's speed drifts."""
+    watchers: list[Command] = [[], *([GPUINFO, "run", "-q", "-o", "/dev/null", *options, "--"] for options in ([], ["--card", "64GiB"]))]
+    jobs = [subprocess.Popen([*watcher, *TIMED_JOBS, "steps"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for watcher in watchers * 3]
 
     def seconds_of(job: "subprocess.Popen[str]", kind: str) -> float:
         assert job.stdin and job.stdout
@@ -90,9 +90,10 @@ def watched_steps() -> None:
 
     for kind, name, rounds, most in (("cpu", "a CPU-bound step", 9, 1.05), ("generate", "generating 8 tokens", 9, 1.05), ("gpu", "a GPU-bound step", 3, 1.01)):
         times = [[seconds_of(job, kind) for job in jobs] for _ in range(rounds)]
-        ratios = sorted(statistics.median(each[1::2]) / statistics.median(each[::2]) for each in times)
-        show(f"{name}, ms", 1e3 * statistics.median(seconds for each in times for seconds in each[::2]))
-        show(f"  under run, over that ({ratios[0]:.3f} to {ratios[-1]:.3f})", statistics.median(ratios), most=most)
+        show(f"{name}, ms", 1e3 * statistics.median(seconds for each in times for seconds in each[::3]))
+        for position, watcher in enumerate(["run", "run --card"], 1):
+            ratios = sorted(statistics.median(each[position::3]) / statistics.median(each[::3]) for each in times)
+            show(f"  under {watcher}, over that ({ratios[0]:.3f} to {ratios[-1]:.3f})", statistics.median(ratios), most=most)
     for job in jobs:
         job.communicate()
 

@@ -51,7 +51,7 @@ endif()
 # The largest parts come first and wait for no other target, so that no core idles at the end of a build.
 
 # What starts a job, and the commands with their reports. It runs once for each command, not in a loop.
-gpuinfo_part(commands -Og job/record report cli)
+gpuinfo_part(commands -Og job/record job/fit report cli)
 target_link_libraries(gpuinfo_commands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_include_directories(gpuinfo_commands SYSTEM PRIVATE "${GPUINFO_ELFUTILS_HEADERS}")
 

@@ -37,7 +37,7 @@ endfunction()
 gpuinfo_test_program(unit gpuinfo_program)
 set_source_files_properties(unit/diagnostics/memtest/faulty_memory.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON)
-foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history totals real_totals growth vote process context
+foreach(tag units ranking signature report host budget telemetry judge arithmetic pool detection diagnosis pickle history totals real_totals growth vote process context replay fit
             secrets)
   gpuinfo_test(unit.${tag} unit_tests "[${tag}]")
 endforeach()
@@ -54,7 +54,7 @@ gpuinfo_test_program(cli standin_machine)
 add_dependencies(cli_tests gpuinfo scripted_job linked_job static_job job_libraries)
 target_compile_definitions(cli_tests PRIVATE GPUINFO_JOBS="$<TARGET_FILE_DIR:scripted_job>")
 foreach(tag usage inspection isolation memtest allocation streams bench kernel doctor check compare snapshot scale
-            harness verdicts output kernel_log links peers jobs run run_process run_python run_pools run_leaks run_live run_host burn burn_rates
+            harness verdicts output kernel_log links peers jobs run run_process run_python run_pools run_leaks run_live run_host run_card fit burn burn_rates
             saved_log start_failures run_files run_signals speed inflation endurance failures hangs)
   gpuinfo_test(cli.${tag} cli_tests "[${tag}]")
 endforeach()

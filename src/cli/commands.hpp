@@ -20,12 +20,13 @@ Command check_command();
 Command snapshot_command();
 Command compare_command();
 Command run_command();
+Command fit_command();
 
 // The first is what a bare `gpuinfo` runs.
 inline std::vector<Command> all_commands() {
-  return {info_command(),       devices_command(),     memstat_command(),  memtest_command(), burn_command(),
-          alloc_test_command(), stream_test_command(), bench_command(),    kernel_command(),  doctor_command(),
-          check_command(),      run_command(),         snapshot_command(), compare_command()};
+  return {info_command(),       devices_command(),     memstat_command(), memtest_command(),  burn_command(),
+          alloc_test_command(), stream_test_command(), bench_command(),   kernel_command(),   doctor_command(),
+          check_command(),      run_command(),         fit_command(),     snapshot_command(), compare_command()};
 }
 
 }  // namespace gpuinfo::cli

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/checks/job.hpp"
 #include "core/text.hpp"
 #include "job/formats/run_recording.hpp"
 
@@ -78,6 +79,12 @@ void refuse_all_but_a_recording(const OutputFile& output) {
   if (start.empty() || start == job::formats::run_recording_start) return;
   throw UsageError{fmt::format("\"{}\" is not a recording, so --save does not replace it.", output.name()), "",
                    "Name a new file, as in: gpuinfo run --save job.gpuinfo -- COMMAND"};
+}
+
+Check check_job_wrote_output(const std::string& file) {
+  return {checks::run_save, CheckStatus::incomplete,
+          fmt::format("The job itself wrote \"{}\", so the report was not saved.", file),
+          "Give gpuinfo's output another name."};
 }
 
 }  // namespace gpuinfo::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/check.hpp"
 #include "core/command_words.hpp"
 #include "core/output_file.hpp"
 
@@ -22,5 +23,7 @@ class ReportGuard {
   const OutputFile& output_;
   std::string start_before_job_;
 };
+
+Check check_job_wrote_output(const std::string& file);
 
 }  // namespace gpuinfo::cli

@@ -20,6 +20,9 @@
 namespace gpuinfo::process {
 namespace {
 
+// What tells the keeper to kill the job. Nothing else sends it.
+constexpr int order_to_kill = SIGSTKFLT;
+
 // A signal to a process group reaches all its members well within this time.
 constexpr Seconds time_for_a_group_signal{0.05};
 
@@ -98,11 +101,22 @@ bool reap(pid_t command, StopMirror& mirror, int socket) {
   return ended == 0;
 }
 
+// A killed process's children pass to the keeper, which kills them in its next round.
+void kill_children() {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc", ignored}) {
+    const auto pid = to_integer<pid_t>(entry.path().filename().native());
+    siginfo_t unused{};
+    if (pid && waitid(P_PID, static_cast<id_t>(*pid), &unused, WEXITED | WNOHANG | WNOWAIT) == 0) kill(*pid, SIGKILL);
+  }
+}
+
 [[noreturn]] void become_keeper(ChildCommand::Plan& plan, const sigset_t& mask, int socket) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (plan.dies_with_gpuinfo) prctl(PR_SET_PDEATHSIG, order_to_kill);
   StopMirror mirror;
   const pid_t command = fork();
   if (command == 0) become_command(plan, mask, socket);
@@ -112,10 +126,17 @@ bool reap(pid_t command, StopMirror& mirror, int socket) {
 
   auto awaited = signals_to_pass_on();
   sigaddset(&awaited, SIGCHLD);
-  for (bool any_left = true; any_left;) {
+  if (plan.dies_with_gpuinfo) sigaddset(&awaited, order_to_kill);
+  for (bool any_left = true, kills = false; any_left;) {
     siginfo_t info{};
-    const int signal_number = sigwaitinfo(&awaited, &info);
+    const timespec between_rounds{0, 20'000'000};
+    const int signal_number = sigtimedwait(&awaited, &info, kills ? &between_rounds : nullptr);
     if (signal_number == SIGCHLD) any_left = reap(command, mirror, socket);
+    kills = kills || signal_number == order_to_kill;
+    if (kills) {
+      kill_children();
+      continue;
+    }
     // What the command sends to its parent is not echoed.
     if (signal_number != SIGCHLD && signal_number > 0 && info.si_code <= SI_USER && info.si_pid != command)
       send_news(socket, {News::Kind::signalled, signal_number});
@@ -154,6 +175,7 @@ ChildCommand::~ChildCommand() {
   // close() would not wake the keeper, since forked workers hold copies of the descriptor.
   shutdown(socket_.number(), SHUT_RDWR);
   if (all_have_ended_) waitpid(keeper_, nullptr, 0);
+  if (plan_.dies_with_gpuinfo) sigprocmask(SIG_SETMASK, &mask_before_, nullptr);  // another command may follow
 }
 
 void ChildCommand::attend(Seconds longest, const std::vector<int>& also_watched) {
@@ -173,6 +195,10 @@ void ChildCommand::attend(Seconds longest, const std::vector<int>& also_watched)
   sigaddset(&interrupts, SIGINT);
   sigaddset(&interrupts, SIGTERM);
   sigprocmask(SIG_UNBLOCK, &interrupts, nullptr);
+}
+
+void ChildCommand::kill_all() const {
+  kill(keeper_, order_to_kill);
 }
 
 void ChildCommand::read_news(int flags) {
@@ -202,8 +228,8 @@ void ChildCommand::read_signals() {
     const bool is_for_gpuinfo =
         (info.ssi_signo == SIGXCPU && info.ssi_code == SI_KERNEL) || std::cmp_equal(info.ssi_pid, keeper_);
     if (!is_for_gpuinfo) deliveries_[static_cast<int>(info.ssi_signo)].to_gpuinfo = true;
-    was_asked_to_end_ =
-        was_asked_to_end_ || info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT || info.ssi_signo == SIGHUP;
+    if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT || info.ssi_signo == SIGHUP)
+      was_asked_to_end_ = static_cast<int>(info.ssi_signo);
   }
 }
 

@@ -27,6 +27,7 @@ class ChildCommand {
     std::vector<std::string> words;
     std::function<void()> before_exec;  // in the command's process
     std::function<void()> clean_up;     // in the keeper, once the job and this object are both gone
+    bool dies_with_gpuinfo = false;
   };
 
   struct Ending {
@@ -45,13 +46,16 @@ class ChildCommand {
   // keeper, or when one of `also_watched` is readable.
   void attend(Seconds longest, const std::vector<int>& also_watched);
 
+  // Has the keeper send SIGKILL to every process of the job. Only for one that dies_with_gpuinfo.
+  void kill_all() const;
+
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] pid_t keeper() const { return keeper_; }
   [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
   // The most host memory that the command, or any one process that it waited for, had resident.
   [[nodiscard]] std::uint64_t peak_resident_bytes() const { return peak_resident_bytes_; }
-  // By a SIGTERM, SIGINT or SIGHUP that gpuinfo got too.
-  [[nodiscard]] bool was_asked_to_end() const { return was_asked_to_end_; }
+  // The SIGTERM, SIGINT or SIGHUP that gpuinfo got too.
+  [[nodiscard]] std::optional<int> was_asked_to_end() const { return was_asked_to_end_; }
   [[nodiscard]] bool all_have_ended() const { return all_have_ended_; }
 
  private:
@@ -79,7 +83,7 @@ class ChildCommand {
   std::optional<Ending> ending_;
   std::uint64_t peak_resident_bytes_ = 0;
   bool all_have_ended_ = false;
-  bool was_asked_to_end_ = false;
+  std::optional<int> was_asked_to_end_;
 };
 
 }  // namespace gpuinfo::process

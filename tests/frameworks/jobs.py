@@ -211,6 +211,77 @@ def jax_arrays():
     return {"result": [float(weights[0]), refusals], "counters": {"peak_allocated_bytes": peak}}
 
 
+def sizes():
+    """What each library sees of the card, and whether it gets 3 GiB more than it has."""
+    import cupy
+    import jax
+    import pynvml
+    import torch
+
+    pynvml.nvmlInit()
+    seen = [
+        torch.cuda.get_device_properties(0).total_memory,
+        torch.cuda.mem_get_info()[1],
+        cupy.cuda.Device().mem_info[1],
+        pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).total,
+    ]
+    messages = []
+    for allocate in lambda size: torch.empty(size, dtype=torch.uint8, device="cuda"), lambda size: cupy.empty(size, "uint8"), lambda size: jax.numpy.zeros(size // 4).block_until_ready():
+        try:
+            allocate(3800 * MiB)
+        except Exception as error:
+            messages.append(str(error))
+    return {"result": {"sizes": seen, "jax_limit": jax.devices()[0].memory_stats()["bytes_limit"], "messages": messages}}
+
+
+def with_ballast(job):
+    import torch
+
+    ballast = [torch.ones(500 * MiB, dtype=torch.uint8, device="cuda") for _ in range(4)]
+    printed = job()
+    return printed | {"result": [printed["result"], [int(each[-1]) for each in ballast]]}
+
+
+def heavy():
+    return with_ballast(train)
+
+
+def heavy_expandable():
+    os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+    return heavy()
+
+
+def heavy_async():
+    os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "backend:cudaMallocAsync"
+    return heavy()
+
+
+def heavy_graph():
+    def replay():
+        import torch
+
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            twos = torch.ones(100 * MiB, dtype=torch.uint8, device="cuda") * 2
+        graph.replay()
+        return {"result": int(twos[-1])}
+
+    return with_ballast(replay)
+
+
+def heavy_cupy():
+    import cupy
+
+    return {"result": [int(each[-1]) for each in [cupy.full(500 * MiB, number, "uint8") for number in range(5)]]}
+
+
+def heavy_jax():
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the other jobs run beside it
+    import jax.numpy as jnp
+
+    return {"result": [int(each[-1]) for each in [jnp.full(500 * MiB, number, "uint8") for number in range(5)]]}
+
+
 def numba_array():
     from numba import cuda
 

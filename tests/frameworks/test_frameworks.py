@@ -14,6 +14,8 @@ JOBS = Path(__file__).with_name("jobs.py")
 MiB = 1 << 20
 TRAINING = ["compiled", "graphed", "plain", "expandable", "checkpointed", "workers", "profiled", "own_history", "streams"]
 OTHERS = ["jax_arrays", "ranks", "spike_and_churn", "killed", "over_its_share", "async_backend", "leaking_server", "caching_server", "cupy_threads", "numba_array"]
+SPILLING = ["heavy", "heavy_expandable", "heavy_async", "heavy_graph", "heavy_cupy", "heavy_jax"]
+OPTIONS = {"sizes": ["--card", "4GiB"]} | {name: ["--card", "2GiB", "--spill"] for name in SPILLING}
 
 
 def line_of(remark):
@@ -27,7 +29,8 @@ class Run:
         launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
         command = [sys.executable, *(launcher if name == "ranks" else []), JOBS, name]
         with tempfile.NamedTemporaryFile(suffix=".json") as file:
-            both = [subprocess.Popen(each, stdout=subprocess.PIPE, text=True) for each in (command, [GPUINFO, "run", "-q", "-o", file.name, "--", *command])]
+            watched = [GPUINFO, "run", "-q", "-o", file.name, *OPTIONS.get(name, []), "--", *command]
+            both = [subprocess.Popen(each, stdout=subprocess.PIPE, text=True) for each in (["true"] if name == "sizes" else command, watched)]
             self.alone, self.printed = (json.loads(each.communicate()[0] or "{}") for each in both)
             self.codes = [each.returncode if each.returncode >= 0 else 128 - each.returncode for each in both]
             self.report = json.loads(Path(file.name).read_text())
@@ -42,7 +45,9 @@ class Frameworks(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         with ThreadPoolExecutor(7) as threads:
-            cls.runs = dict(zip(TRAINING + OTHERS, threads.map(Run, TRAINING + OTHERS)))
+            names = [*TRAINING, *OTHERS, *OPTIONS]
+            cls.runs = dict(zip(names, threads.map(Run, names)))
+        cls.sizes = cls.runs.pop("sizes")
 
     def test_each_job_does_as_alone_and_is_seen_whole(self):
         for name, run in self.runs.items():
@@ -107,6 +112,25 @@ class Frameworks(unittest.TestCase):
         self.assertEqual([site["line"] for site in pool["sites"][:2]], [line_of("large"), line_of("update")])
         self.assertEqual([failure["line"] for failure in pool["out_of_memory"]], [line_of("output"), line_of("temporaries")])
         self.assertEqual(pool["out_of_memory"][0]["requested_bytes"], 8000 * MiB)
+
+    def test_the_allocators_model_agrees_with_the_real_ones(self):
+        for name in *TRAINING, "ranks", "cupy_threads", "heavy", "heavy_expandable", "heavy_cupy":
+            with self.subTest(name):
+                self.assertEqual(self.runs[name].gpu["needed_basis"], "replayed")
+
+    def test_every_library_sees_the_card_and_runs_out_on_it(self):
+        seen = self.sizes.printed["result"]
+        self.assertEqual(seen["sizes"], [4096 * MiB] * 4)
+        self.assertAlmostEqual(seen["jax_limit"], 3072 * MiB, delta=4 * MiB)
+        self.assertEqual(len(seen["messages"]), 3)
+        self.assertIn("total capacity of 4.00 GiB", seen["messages"][0])
+
+    def test_what_does_not_fit_spills_and_counts_towards_the_need(self):
+        for name in SPILLING:
+            with self.subTest(name):
+                gpu = self.runs[name].gpu
+                self.assertGreater(gpu["peak_spilled_bytes"], 500 * MiB)
+                self.assertGreater(gpu["needed_bytes"], 2500 * MiB)
 
     def test_any_driver_call_has_its_python_line(self):
         site = self.runs["numba_array"].gpu["sites"][0]

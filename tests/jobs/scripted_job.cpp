@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <bit>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -69,10 +71,49 @@ void map_pages(std::size_t bytes) {
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
   CUmemGenericAllocationHandle handle = 0;
+  if (DRIVER(cuMemCreate, )(&handle, bytes, &properties, 0) != CUDA_SUCCESS) return;
   DRIVER(cuMemAddressReserve, )(&held.emplace_back(), bytes, 0, 0, 0);
-  DRIVER(cuMemCreate, )(&handle, bytes, &properties, 0);
   DRIVER(cuMemMap, )(held.back(), bytes, 0, handle, 0);
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  DRIVER(cuMemSetAccess, )(held.back(), bytes, &access, 1);
   DRIVER(cuMemRelease, )(handle);
+}
+
+// In KiB: the size by cuDeviceTotalMem, and then the size and the free memory by cuMemGetInfo and by both of NVML's
+// calls.
+void print_sizes() {
+  std::size_t size = 0;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  DRIVER(cuDeviceTotalMem, _v2)(&size, 0);
+  DRIVER(cuMemGetInfo, _v2)(&free, &total);
+  void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+  void* handle = nullptr;
+  std::array<std::size_t, 3> first{};
+  std::array<std::size_t, 5> second{0x02000028};
+  reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"))();
+  reinterpret_cast<int (*)(unsigned, void**)>(dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2"))(0, &handle);
+  reinterpret_cast<int (*)(void*, void*)>(dlsym(nvml, "nvmlDeviceGetMemoryInfo"))(handle, first.data());
+  reinterpret_cast<int (*)(void*, void*)>(dlsym(nvml, "nvmlDeviceGetMemoryInfo_v2"))(handle, second.data());
+  for (const auto bytes : {size, total, free, first[0], first[1], second[1], second[3]})
+    std::printf("%zu ", bytes >> 10U);
+  std::fflush(stdout);
+}
+
+// Ends the job with 1 unless it holds that many blocks, each of which keeps what is written to it.
+void require_blocks(std::size_t count) {
+  std::erase(held, 0);
+  for (const auto address : held) *std::bit_cast<volatile CUdeviceptr*>(address) = address;
+  if (held.size() != count) std::exit(1);
+}
+
+void ask_for_fabric_handle(std::size_t bytes) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.requestedHandleTypes = std::bit_cast<CUmemAllocationHandleType>(8);
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+  CUmemGenericAllocationHandle handle = 0;
+  std::printf("%d", DRIVER(cuMemCreate, )(&handle, bytes, &properties, 0));
 }
 
 void churn_in_threads(std::size_t count) {
@@ -128,6 +169,10 @@ const std::map<std::string, std::function<void(std::size_t)>>& steps() {
       {"map", [](auto size) { map_pages(size << 10U); }},
       {"unmap", [](auto size) { DRIVER(cuMemUnmap, )(take_last(), size << 10U); }},
       {"release", [](auto) { DRIVER(cuDevicePrimaryCtxRelease, _v2)(0); }},
+      {"sizes", [](auto) { print_sizes(); }},
+      {"require", require_blocks},
+      {"fabric", [](auto size) { ask_for_fabric_handle(size << 10U); }},
+      {"sync", [](auto) { DRIVER(cuCtxSynchronize, )(); }},
       {"threads", churn_in_threads},
       {"sleep", pause_for},
       {"say", [](auto) { std::fputs("ready\n", stderr); }},

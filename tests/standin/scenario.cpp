@@ -70,7 +70,8 @@ void take_card(Keys& keys, Card& value) {
            memory_clock_megahertz, memory_bus_bits, l2_bytes, copy_engines, features, total_bytes, reserved_bytes,
            unattributed_bytes, spilled_bytes, offered_bytes, withheld_bytes, processes, stuck_bits, mig, instances,
            memory_efficiency, link_efficiency, compute_efficiency, defects, refuses, lost)
-  TAKE_ALL(nvlink_peers, nvlink_megabytes_per_second, pcie_switch, memory_numa_node, target_celsius)
+  TAKE_ALL(nvlink_peers, nvlink_megabytes_per_second, pcie_switch, memory_numa_node, target_celsius, context_bytes,
+           kernel_bytes)
 }
 
 // Xid 154 and NVML's recovery action report the same state. Unless the scenario sets recovery_action, NVML therefore

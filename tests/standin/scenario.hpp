@@ -69,6 +69,8 @@ struct Card {
   std::uint64_t spilled_bytes = 0;         // of the processes' memory, what is not on the card
   std::uint64_t offered_bytes = 32 * MiB;  // the most that CUDA calls free
   std::uint64_t withheld_bytes = 0;        // the part of offered_bytes that cannot really be allocated
+  std::uint64_t context_bytes = 0;         // what NVML adds to a process that has a context
+  std::uint64_t kernel_bytes = 0;          // and what it adds once that has synchronised, as if kernels had been loaded
   std::vector<Process> processes;
   std::vector<StuckBit> stuck_bits;
   bool mig = false;

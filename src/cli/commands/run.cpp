@@ -10,6 +10,7 @@
 #include "cli/commands.hpp"
 #include "cli/invocation.hpp"
 #include "cli/job_files.hpp"
+#include "cli/job_options.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
@@ -26,9 +27,14 @@ struct RunSettings {
   std::vector<std::string> command;
   std::optional<std::uint64_t> pid;
   std::optional<std::uint64_t> max_peak;
+  std::optional<std::uint64_t> card;
+  bool spill = false;
+  std::optional<std::uint64_t> spill_limit;
   std::optional<std::string> save;
   std::uint64_t top = 10;
   bool no_pytorch = false;
+
+  [[nodiscard]] bool has_gate() const { return max_peak || card; }
 };
 
 // Making the report involves parsing the job's binaries. If that crashes gpuinfo, the caller still gets the job's exit
@@ -83,13 +89,14 @@ job::record::Watched watch_command(const RunSettings& settings, const Invocation
     report.keeps_earlier_files = start_errno != 0;
     report.job_signal = job.signal;
     // Exit 4 until the peak has been checked and the files are written, so that a failure before then is not a pass.
-    report.job_exit_code = job.exit_code == 0 && (settings.max_peak || settings.save) ? 4 : job.exit_code.value_or(0);
+    report.job_exit_code = job.exit_code == 0 && (settings.has_gate() || settings.save) ? 4 : job.exit_code.value_or(0);
     exit_on_crash_with(job.exit_code == 0 && invocation.output_file ? 4 : *report.job_exit_code);
     report.body.add_data("job", job_fields(job, host));
     report.checks.push_back(check_job(job, host, start_errno));
     report.success = report.checks.back().message;
   };
-  return job::record::watch_command({settings.command, !settings.no_pytorch, settings.max_peak.has_value(), on_end},
+  return job::record::watch_command({settings.command, !settings.no_pytorch, settings.has_gate(), on_end, settings.card,
+                                     settings.spill, settings.spill_limit},
                                     scope);
 }
 
@@ -104,9 +111,9 @@ job::record::Watched watch_process(pid_t pid, const node::Scope& scope, Report& 
 
 // A job's GPU work can go on out of sight, as behind a scheduler or a daemon. So a gate that saw none has verified
 // nothing.
-Check check_gate_without_gpus() {
-  return {checks::run_peak, CheckStatus::incomplete,
-          "The job was not seen on any selected GPU, so --max-peak has checked nothing.",
+Check check_gate_without_gpus(CheckId id, std::string_view option) {
+  return {id, CheckStatus::incomplete,
+          fmt::format("The job was not seen on any selected GPU, so {} has checked nothing.", option),
           "If a launcher, a container or a server does the GPU work, put gpuinfo run directly in front of the program "
           "that uses the GPU."};
 }
@@ -117,7 +124,9 @@ struct RunVerdict {
     const bool ran_out = gpu.out_of_memory.status == CheckStatus::warn;
     if (ran_out && !first_gpu_to_run_out) first_gpu_to_run_out = title;
     if (gpu.peak) gate = std::max(gate, gpu.peak->status);
-    warns = warns || ran_out || gpu.leak || gpu.jax_preallocation;
+    if (gpu.card) gate = std::max(gate, gpu.card->status);
+    warns =
+        warns || ran_out || (gpu.spill && gpu.spill->status == CheckStatus::warn) || gpu.leak || gpu.jax_preallocation;
   }
 
   [[nodiscard]] int exit_code_after_success(FailOn fail_on) const {
@@ -127,7 +136,7 @@ struct RunVerdict {
 
   bool warns = false;
   bool lost_output = false;
-  CheckStatus gate = CheckStatus::pass;  // of --max-peak
+  CheckStatus gate = CheckStatus::pass;  // of --max-peak and --card
   std::optional<std::string> first_gpu_to_run_out{};
 };
 
@@ -190,6 +199,10 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
     throw UsageError{settings.pid ? "Give either --pid or a command." : "COMMAND is missing.", "",
                      "Usage: gpuinfo run [OPTIONS] -- COMMAND..., or gpuinfo run --pid PID"};
   }
+  if (settings.pid && (settings.card || settings.spill))
+    throw UsageError{"--card and --spill need a command.",
+                     "A job that is already running cannot be given another card."};
+  if (settings.spill_limit && !settings.spill) throw UsageError{"--spill-limit needs --spill."};
   std::optional<OutputFile> saved;
   if (settings.save) {
     refuse_all_but_a_recording(saved.emplace(*settings.save, OutputFile::Readers::only_owner));
@@ -198,8 +211,9 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
   std::optional<ReportGuard> guard;
   if (invocation.opened_output != nullptr && !settings.pid) guard.emplace(*invocation.opened_output, settings.command);
   report.only_findings = !invocation.verbose;
-  auto [recording, versions] = settings.pid ? watch_process(static_cast<pid_t>(*settings.pid), invocation.scope, report)
-                                            : watch_command(settings, invocation, report);
+  auto [recording, versions, was_stopped] =
+      settings.pid ? watch_process(static_cast<pid_t>(*settings.pid), invocation.scope, report)
+                   : watch_command(settings, invocation, report);
   if (versions) add_versions(report, *versions);
   append(report.checks, checks_of_views(recording));
   // A launcher, such as env or sh, exits with one of these if it could not start the real program.
@@ -213,15 +227,12 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
   verdict.lost_output = unsaved.has_value();
   if (guard && guard->job_wrote_file()) {
     verdict.lost_output = report.keeps_earlier_files = true;
-    report.checks.push_back(
-        {checks::run_save, CheckStatus::incomplete,
-         fmt::format("The job itself wrote \"{}\", so the report was not saved.", *invocation.output_file),
-         "Give gpuinfo's output another name."});
+    report.checks.push_back(check_job_wrote_output(*invocation.output_file));
   }
-  if (settings.max_peak && profile.run.gpus.empty()) {
-    auto gate = check_gate_without_gpus();
-    verdict.gate = gate.status;
-    report.checks.push_back(std::move(gate));
+  if (settings.has_gate() && profile.run.gpus.empty()) {
+    verdict.gate = CheckStatus::incomplete;
+    if (settings.max_peak) report.checks.push_back(check_gate_without_gpus(checks::run_peak, "--max-peak"));
+    if (settings.card) report.checks.push_back(check_gate_without_gpus(checks::run_card, "--card"));
   }
   if (settings.pid) return;
   if (profile.run.job.exit_code == 0) {
@@ -248,6 +259,12 @@ Command run_command() {
       {command_words("The program and its arguments", settings->command),
        gpu_memory(value("--max-peak", "SIZE", "Exit 1 if the job's peak of requested memory on any GPU exceeds this",
                         settings->max_peak, parse_size)),
+       card_option(settings->card),
+       flag("--spill", "Put what does not fit into host memory, so that the job finishes, slowly, and shows its need",
+            settings->spill),
+       gpu_memory(value("--spill-limit", "SIZE",
+                        "Spill at most this much (default: half of the host's available memory)", settings->spill_limit,
+                        parse_size)),
        file("--save", "Save the recording, for gpuinfo snapshot to read later", settings->save),
        value("--pid", "PID", "Sample a job that is already running, until it ends", settings->pid,
              [](std::string_view text) { return parse_count(text, 1, INT_MAX); }),
@@ -256,6 +273,8 @@ Command run_command() {
        count("--top", "How many allocation sites to show (default 10)", settings->top, 1, 1'000'000)},
       {{"run -- python train.py", "How much memory does the job need, and for what?"},
        {"run --max-peak 40GiB -o memory.json -- pytest", "Fail a CI job that needs too much memory"},
+       {"run --card 24GiB -- python train.py", "Would it fit on a smaller card?"},
+       {"run --spill -- python train.py", "It does not fit here: how much does it need?"},
        {"run --save job.gpuinfo -- ./solver", "Keep the recording"},
        {"run --pid 4711", "Watch a job that is already running"}},
       with_settings(settings, run_job),

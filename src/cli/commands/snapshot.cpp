@@ -77,19 +77,6 @@ std::uint64_t held_at_peak(const job::diagnose::Analysis& analysis) {
                    analysis.at_end.reserved_bytes.value_or(0), analysis.at_end.requested_bytes});
 }
 
-std::uint64_t held_at_peak(const job::diagnose::GpuAnalysis& analysis) {
-  auto bytes = analysis.ledger ? analysis.ledger->total_bytes : analysis.gpu->outside.peak_used_bytes.value_or(0);
-  for (const auto& pool : analysis.pools) bytes = std::max(bytes, held_at_peak(pool.analysis));
-  return bytes;
-}
-
-void refuse_smaller_card(const SnapshotSettings& settings, std::uint64_t held_bytes) {
-  if (held_bytes <= settings.device_bytes.value_or(held_bytes)) return;
-  throw UsageError{
-      fmt::format("--device-memory is less than the {} that the job had reserved.", format_bytes(held_bytes)), "",
-      "Give the size of the card that the job ran on. To hold the job to a limit, use --max-peak."};
-}
-
 // Adds the file's devices to the report, and returns a footprint for each.
 std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::model::RunRecording run,
                                                const SnapshotSettings& settings,
@@ -124,11 +111,13 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   for (int place = 0; std::cmp_less(place, numbers.size()); ++place) {
     if (std::ranges::count(chosen, numbers[static_cast<std::size_t>(place)]) == 0) continue;
     const auto analysis = analyze(profile, place, resolution);
-    refuse_smaller_card(settings, held_at_peak(analysis));
     auto& device = report.devices.emplace_back(
         report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution, job.is_running}));
     device.checks = checks_of(judge_gpu(profile, analysis, settings.max_peak),
                               {checks::snapshot_out_of_memory, checks::snapshot_leak, checks::snapshot_peak});
+    if (settings.device_bytes)
+      device.checks.push_back(
+          check_from(checks::snapshot_fit, judge_other_card(analysis.need, *settings.device_bytes)));
     if (settings.files.size() > 1) device.file = file;
     const auto title = numbers.size() > 1 ? device.title() : file;
     const auto& footprint =
@@ -164,16 +153,24 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
   const auto resolution = resolution_for(invocation, settings.files.size() * present.size());
   std::vector<job::diagnose::Footprint> footprints;
   for (const int index : invocation.scope.selection.choose_numbers(present)) {
-    const auto analysis = analyze(profile, index, settings.device_bytes, {}, resolution);
-    refuse_smaller_card(settings, held_at_peak(analysis));
+    auto analysis = analyze(profile, index, settings.device_bytes, {}, resolution);
+    // A card that is smaller than what the job held cannot be the one that it ran on.
+    const auto other_card = settings.device_bytes < held_at_peak(analysis) ? settings.device_bytes : std::nullopt;
+    if (other_card) analysis = analyze(profile, index, {}, {}, resolution);
     const Unknown unrecorded{"the file does not record it"};
     auto& device = report.devices.emplace_back(DeviceReport{index, unrecorded, unrecorded, unrecorded});
     if (is_rank) device.file = file;
     device.checks.push_back(check_from(checks::snapshot_out_of_memory, judge_out_of_memory(analysis, profile.sites)));
-    if (auto leak = judge_leak(analysis, profile.sites, settings.device_bytes))
+    if (auto leak = judge_leak(analysis, profile.sites, other_card ? std::nullopt : settings.device_bytes))
       device.checks.push_back(check_from(checks::snapshot_leak, *std::move(leak)));
     if (settings.max_peak)
       device.checks.push_back(check_from(checks::snapshot_peak, judge_peak(analysis, *settings.max_peak)));
+
+    if (other_card) {
+      const Reading need{need_of(devices.at(index), analysis)};
+      device.checks.push_back(check_from(checks::snapshot_fit, judge_other_card(need, *other_card)));
+      device.body.append(need_fields(need));
+    }
 
     const auto& footprint = footprints.emplace_back(
         footprint_of(devices.size() > 1 ? device.title() : file, index, analysis, profile.sites));
@@ -277,13 +274,17 @@ Command snapshot_command() {
        file("--baseline",
             "Show which allocation sites and roles (parameters, activations and so on) grew since this earlier file",
             settings->baseline),
-       gpu_memory(value("--device-memory", "SIZE", "The GPU's total memory, for a file that does not record it",
-                        settings->device_bytes, parse_size)),
+       gpu_memory(
+           value("--device-memory", "SIZE",
+                 "Say whether the job would fit on a card of this size. For a file that does not record its card, "
+                 "a size that it could have run on is taken as that card's",
+                 settings->device_bytes, parse_size)),
        count("--top", "How many allocation sites and segments to show (default 10)", settings->top, 1, 1'000'000),
        gpu_memory(value("--max-peak", "SIZE", "Fail if the job's peak of requested memory exceeds this",
                         settings->max_peak, parse_size))},
       {{"snapshot oom.pickle", "Why did the job run out of memory?"},
        {"snapshot --pid 4711", "What is the job holding now?"},
+       {"snapshot job.gpuinfo --device-memory 24GiB", "Would it have fitted on another card?"},
        {"snapshot rank*.pickle", "Which rank differs from the rest?"},
        {"snapshot new.pickle --baseline old.pickle", "What grew?"},
        {"snapshot -q step.pickle --max-peak 60GiB", "Gate CI on a memory regression"}},

@@ -79,6 +79,14 @@ void add_ledger(Record& body, const job::diagnose::PeakLedger& ledger) {
   body.add_data("ledger", fields.add_data("total_bytes", ledger.total_bytes)).show("Memory at the peak", table);
 }
 
+Record card_fields(const job::model::Policy& policy, const job::model::RunGpu& gpu) {
+  return Record{}
+      .add_data("card_bytes", known_or(policy.card_bytes, "--card was not given"))
+      .add("peak_spilled_bytes", "Spilled to the host",
+           policy.spills ? Reading{gpu.card.peak_spilled_bytes} : Unknown{"--spill was not given"})
+      .shown_if(policy.spills);
+}
+
 Record outside_fields(const job::model::RunGpu& gpu) {
   const auto& view = gpu.outside;
   const auto& failures = view.at_failures;
@@ -196,6 +204,21 @@ Record job_fields(const job::model::JobOutcome& job, const job::model::HostMemor
       .add_data("oom_killed", host.ended_by_oom_killer);
 }
 
+Record need_fields(const Reading<job::diagnose::Need>& need) {
+  using job::diagnose::Need;
+  const auto expandable = need.and_then([](const Need& each) {
+    return known_or(each.expandable_bytes, "no pool was replayed that could switch to expandable segments");
+  });
+  return Record{}
+      .add("needed_bytes", "Smallest card that fits", need.map(&Need::bytes))
+      .shown_if(need)
+      .shown_as(need ? describe(*need) + (need->caveat.empty() ? "" : ", since " + need->caveat) : "")
+      .add_data("needed_basis", need.map([](const Need& each) { return std::string{name_of(each.basis)}; }))
+      .add("needed_with_expandable_segments_bytes", "With expandable segments", expandable)
+      .shown_if(expandable)
+      .shown_at(summary_if(expandable && ratio(*expandable, need->bytes) < 0.98));
+}
+
 Record host_fields(const job::diagnose::RunProfile& profile) {
   const auto growth = find_host_growth(profile);
   const auto& peak = profile.run.host.peak_bytes;
@@ -229,6 +252,8 @@ std::vector<Check> checks_of(const job::diagnose::GpuFindings& findings, const J
   if (findings.leak) checks.push_back(check_from(ids.leak, *findings.leak));
   if (findings.jax_preallocation)
     checks.push_back(check_from(checks::run_jax_preallocation, *findings.jax_preallocation));
+  if (findings.card) checks.push_back(check_from(checks::run_card, *findings.card));
+  if (findings.spill) checks.push_back(check_from(checks::run_spill, *findings.spill));
   if (findings.peak) checks.push_back(check_from(ids.peak, *findings.peak));
   return checks;
 }
@@ -242,7 +267,7 @@ DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::
 
   auto& body = device.body;
   if (analysis.ledger) add_ledger(body, *analysis.ledger);
-  body.append(outside_fields(gpu));
+  body.append(need_fields(analysis.need)).append(card_fields(profile.run.policy, gpu)).append(outside_fields(gpu));
   Record at_driver;
   if (analysis.driver) {
     const auto leak = analysis.leak(profile);
@@ -268,7 +293,7 @@ std::string describe_peak(const DeviceReport& device, const job::diagnose::GpuAn
   if (!analysis.ledger)
     return used ? fmt::format("On {} it used up to {}, as sampled.", device.title(), format_bytes(*used)) : "";
   return fmt::format("On {} it peaked at {}{}.", device.title(), format_bytes(analysis.ledger->total_bytes),
-                     used ? "" : ", not counting its context");
+                     used || analysis.ledger->context_and_rest_bytes ? "" : ", not counting its context");
 }
 
 }  // namespace gpuinfo::cli

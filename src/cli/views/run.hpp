@@ -8,6 +8,7 @@
 namespace gpuinfo::cli {
 
 Record job_fields(const job::model::JobOutcome& job, const job::model::HostMemory& host);
+Record need_fields(const Reading<job::diagnose::Need>& need);
 Record host_fields(const job::diagnose::RunProfile& profile);
 
 // A warning for each view of the job (NVML's samples, the driver calls, a pool, Python's stacks) that missed something.

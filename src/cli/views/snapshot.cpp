@@ -169,9 +169,9 @@ Record totals(const job::diagnose::Profile& profile, const job::diagnose::Analys
       .add("peak_reserved_bytes", "Peak reserved", analysis.peak_reserved_bytes)
       .shown_if(analysis.peak_reserved_bytes)
       .add("pool_peak_reserved_bytes", "Peak reserved with gpuinfo's pool", analysis.pool_peak_reserved_bytes)
-      .shown_at(packing)
+      .shown_at(std::max(packing, Detail::verbose))
       .add("fragmentation_cost_bytes", "Saving with gpuinfo's pool", cost)
-      .shown_at(packing);
+      .shown_at(std::max(packing, Detail::verbose));
 }
 
 }  // namespace

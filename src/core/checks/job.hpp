@@ -2,7 +2,7 @@
 
 #include "core/check_id.hpp"
 
-// Checks of run and snapshot.
+// Checks of run, fit and snapshot.
 namespace gpuinfo::checks {
 
 inline const CheckId run_job{{
@@ -36,6 +36,19 @@ inline const CheckId run_peak{{
     .section = Section::job,
     .rule = "Fails if the job's peak is above `--max-peak`; a refused request counts towards the peak. Incomplete if "
             "no GPU work was seen, or if the driver's view missed a part of the job.",
+}};
+
+inline const CheckId run_card{{
+    .id = "run.card",
+    .section = Section::job,
+    .rule = "Fails if the job does not fit in [`--card`](fit.md#a-card-of-another-size). Incomplete if the limit did "
+            "not cover all of the job, or if the GPU itself had less.",
+}};
+
+inline const CheckId run_spill{{
+    .id = "run.spill",
+    .section = Section::job,
+    .rule = "Warns if memory [spilled](fit.md#spilling) to the host, or could not",
 }};
 
 inline const CheckId run_jax_preallocation{{
@@ -80,6 +93,26 @@ inline const CheckId run_save{{
     .id = "run.save",
     .section = Section::job,
     .rule = "Incomplete if the recording could not be written, or if the job itself wrote the file of `--output`",
+}};
+
+inline const CheckId fit_largest{{
+    .id = "fit.largest",
+    .section = Section::job,
+    .rule = "Fails if no value fits. Warns if the search ended for another reason than the card's memory or `--to`.",
+}};
+
+inline const CheckId fit_trial{{
+    .id = "fit.trial",
+    .section = Section::job,
+    .rule = "Incomplete if a trial failed for another reason than memory, was not seen whole, or found the GPU smaller "
+            "than `--card`. Warns if the largest value fitted only because the job caught its running out.",
+}};
+
+inline const CheckId snapshot_fit{{
+    .id = "snapshot.fit",
+    .section = Section::job,
+    .rule = "Fails if the job [needs](fit.md#the-need) more than `--device-memory`. Warns if the need is an estimate, "
+            "and is incomplete if it is a bound that does not decide.",
 }};
 
 inline const CheckId snapshot_out_of_memory{{

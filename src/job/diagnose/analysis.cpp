@@ -7,6 +7,7 @@
 #include "gpuinfo/pool.hpp"
 #include "job/diagnose/driver_diagnosis.hpp"
 #include "job/diagnose/leaks.hpp"
+#include "job/measure/allocator_model.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {

@@ -111,14 +111,15 @@ OutOfMemory examine_at_driver(const Profile& profile, const model::DeviceRecordi
                       .device_free_bytes = unread,
                       .process_limit = unread,
                       .device_bytes = device_bytes};
+  const bool is_of_pool = model::pool_behind(profile.recording, refusal.stack).has_value();
   std::size_t later_allocations = 0;
   for (const auto& allocation : history.allocations) {
     if (allocation.alive_at(moment)) failure.live_bytes += allocation.bytes;
     if (allocation.born <= moment) continue;
-    // After a refusal, a caching allocator frees its idle blocks and retries. So a later allocation with the same stack
-    // or size means that the job went on.
+    // After a refusal, a caching allocator frees its idle blocks and retries. So a later allocation of that size, or by
+    // that pool, means that the job went on.
     failure.survived = failure.survived || ++later_allocations > allocations_of_a_clean_up ||
-                       allocation.stack == refusal.stack || allocation.bytes == refusal.bytes;
+                       (is_of_pool && allocation.stack == refusal.stack) || allocation.bytes == refusal.bytes;
   }
   failure.roles[infer::Role::other] = failure.live_bytes;
   if (neighbourhood != nullptr) {

@@ -8,14 +8,21 @@
 namespace gpuinfo::job::diagnose {
 namespace {
 
-std::optional<std::uint64_t> size_of(const model::RunGpu& gpu) {
+std::optional<std::uint64_t> size_of(const model::RunGpu& gpu, const model::Policy& policy) {
+  if (policy.card_bytes && (policy.spills || *policy.card_bytes < gpu.total_bytes)) return policy.card_bytes;
   return gpu.total_bytes > 0 ? std::optional{gpu.total_bytes} : std::nullopt;
 }
 
-PoolAnalysis analyze_pool(const model::PoolRecording& pool, const Profile& profile, const model::RunGpu& gpu, int place,
-                          Resolution resolution) {
-  PoolAnalysis result{&pool, &profile, analyze(profile, place, size_of(gpu), gpu.outside.at_failures, resolution),
-                      Unknown{"the pool's counters were not saved"}};
+// The GPU's other processes take nothing from a job that has a card of its own.
+std::vector<model::Neighbourhood> neighbourhoods_of(const model::RunGpu& gpu, const model::Policy& policy) {
+  auto all = gpu.outside.at_failures;
+  if (!policy.card_bytes || gpu.card.gpu_fell_short) return all;
+  for (auto& each : all) each = {each.time};
+  return all;
+}
+
+PoolAnalysis analyze_pool(const model::PoolRecording& pool, const Profile& profile, Analysis of_arrays, int place) {
+  PoolAnalysis result{&pool, &profile, std::move(of_arrays), Unknown{"the pool's counters were not saved"}};
   if (!pool.counters.contains(place)) return result;
   const auto& counted = pool.counters.at(place);
   result.peak_allocated_bytes = counted.peak_allocated_bytes;
@@ -118,6 +125,11 @@ PeakLedger ledger_of(const RunProfile& profile, const GpuAnalysis& analysis, con
     if (used <= requested && !outside.least_unrequested_bytes) return Unknown{"the job was too brief to sample"};
     return std::max(saturating_subtract(used, requested), outside.least_unrequested_bytes.value_or(0));
   });
+  // The figures of each process are there in a container too, and leave out what has spilled.
+  if (const auto& contexts = analysis.gpu->contexts; contexts.knowledge != model::Contexts::Knowledge::partial &&
+                                                     !contexts.levels.empty() &&
+                                                     (!ledger.context_and_rest_bytes || profile.run.policy.spills))
+    ledger.context_and_rest_bytes = std::ranges::max(contexts.levels, {}, &model::ContextLevel::bytes).bytes;
   ledger.total_bytes = requested + ledger.context_and_rest_bytes.value_or(0);
   return ledger;
 }
@@ -126,11 +138,11 @@ PeakLedger ledger_of(const RunProfile& profile, const GpuAnalysis& analysis, con
 Reading<Seconds> time_until_full(const GpuAnalysis& analysis, const Analysis& leaking, const PoolAnalysis* pool) {
   const auto rate = leaking.leak ? leaking.leak->bytes_per_second : 0;
   if (leaking.ran_out_by_leak()) return Seconds{};
-  if (rate <= 0 || !analysis.ledger || analysis.gpu->total_bytes == 0)
-    return Unknown{"the rate or the card's size is not known"};
+  if (rate <= 0 || !analysis.ledger || !analysis.card_bytes) return Unknown{"the rate or the card's size is not known"};
   const auto peak = recent_peak_of(leaking.timeline);
-  const auto taken = analysis.ledger->total_bytes + model::bytes_of(analysis.gpu->outside.neighbours);
-  auto room = saturating_subtract(analysis.gpu->total_bytes, taken) +
+  const auto left_by_others =
+      saturating_subtract(analysis.gpu->total_bytes, model::bytes_of(analysis.gpu->outside.neighbours));
+  auto room = saturating_subtract(std::min(*analysis.card_bytes, left_by_others), analysis.ledger->total_bytes) +
               saturating_subtract(leaking.peak_reserved_bytes.value_or(leaking.peak_requested_bytes.value_or(0)), peak);
   if (pool != nullptr && pool->limit_bytes) room = std::min(room, saturating_subtract(*pool->limit_bytes, peak));
   return Seconds{static_cast<double>(room) / rate};
@@ -166,20 +178,25 @@ std::optional<GpuLeak> GpuAnalysis::leak(const RunProfile& profile) const {
 
 GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution) {
   const auto& gpu = profile.run.gpus.at(static_cast<std::size_t>(place));
-  GpuAnalysis analysis{place, &gpu};
+  GpuAnalysis analysis{place, &gpu, size_of(gpu, profile.run.policy)};
+  const auto neighbourhoods = neighbourhoods_of(gpu, profile.run.policy);
+  const auto analysis_of = [&](const Profile& view) {
+    return analyze(view, place, analysis.card_bytes, neighbourhoods, resolution);
+  };
   for (std::size_t i = 0; i < profile.pools.size(); ++i) {
     if (profile.pools[i].recording.devices.contains(place))
-      analysis.pools.push_back(analyze_pool(profile.run.pools[i], profile.pools[i], gpu, place, resolution));
+      analysis.pools.push_back(
+          analyze_pool(profile.run.pools[i], profile.pools[i], analysis_of(profile.pools[i]), place));
   }
   std::ranges::stable_sort(analysis.pools, {},
                            [place](const PoolAnalysis& each) { return precedence_of(each, place); });
   if (profile.driver.recording.devices.contains(place)) {
-    const auto& driver =
-        analysis.driver.emplace(analyze(profile.driver, place, size_of(gpu), gpu.outside.at_failures, resolution));
+    const auto& driver = analysis.driver.emplace(analysis_of(profile.driver));
     analysis.ledger = ledger_of(profile, analysis, driver);
     note_success(*analysis.driver, profile.run.job);
   }
   for (auto& pool : analysis.pools) note_success(pool.analysis, profile.run.job);
+  analysis.need = need_of(profile, analysis);
   return analysis;
 }
 

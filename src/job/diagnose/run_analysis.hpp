@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "job/diagnose/comparison.hpp"
+#include "job/diagnose/need.hpp"
 #include "job/model/run_recording.hpp"
 
 // Puts the views of a job together, for one GPU at a time.
@@ -50,10 +51,15 @@ struct GpuLeak {
 struct GpuAnalysis {
   int place = 0;
   const model::RunGpu* gpu = nullptr;
+  std::optional<std::uint64_t> card_bytes{};  // as the job saw it
   std::optional<Analysis> driver{};
   // Sorted: the pool that ran out of memory first leads, or else the one with the highest peak.
   std::vector<PoolAnalysis> pools{};
   std::optional<PeakLedger> ledger{};
+  Reading<Need> need{};
+
+  // A request was refused, and the job did not go on.
+  [[nodiscard]] bool has_run_out() const { return need && need->has_run_out; }
 
   // The fastest.
   [[nodiscard]] std::optional<GpuLeak> leak(const RunProfile& profile) const;

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "job/diagnose/advice.hpp"
+#include "job/diagnose/card_findings.hpp"
 #include "job/diagnose/driver_diagnosis.hpp"
 
 namespace gpuinfo::job::diagnose {
@@ -30,7 +31,7 @@ bool lacks_a_pool(const RunProfile& profile) {
 // XLA preallocates a whole percentage of the GPU's memory as one block.
 std::optional<Finding> judge_jax_preallocation(const RunProfile& profile, const GpuAnalysis& analysis) {
   const auto& recording = profile.driver.recording;
-  const auto card = analysis.gpu->total_bytes;
+  const auto card = analysis.card_bytes.value_or(0);
   for (const auto& event : recording.devices.at(analysis.place).events) {
     const auto percent = 100 * ratio(event.bytes, card);
     if (event.action != model::Action::allocate || percent < 4.5 ||
@@ -98,6 +99,7 @@ Finding judge_running_out(const RunProfile& profile, const GpuAnalysis& analysis
   const auto& refusals = analysis.driver->out_of_memory;
   if (const auto* pool = pool_that_coped(profile, analysis, refusals)) {
     const auto kind = pool->recorded->pool;
+    if (profile.run.policy.spills) return {CheckStatus::pass, "Every request was served, on the card or on the host."};
     return {CheckStatus::warn,
             fmt::format("The card was full: the driver refused {}, and {} had to {} to go on.",
                         format_count(analysis.driver->out_of_memory_count, "request"), name_of(kind),
@@ -119,7 +121,7 @@ std::optional<Finding> judge_leaks(const RunProfile& profile, const GpuAnalysis&
   if (!found || !found->analysis->leak || found->analysis->ran_out_by_leak()) return std::nullopt;
   const auto& leak = *found->analysis->leak;
   if (leak.bytes_per_second <= 0)  // a history of PyTorch 2.1, in format 1, has no times
-    return judge_leak(*found->analysis, found->profile->sites, analysis.gpu->total_bytes);
+    return judge_leak(*found->analysis, found->profile->sites, analysis.card_bytes);
   const bool has_steps = leak.bytes_per_step > 0 && !has_only_blocks(found->analysis->source);
   auto message = fmt::format("Memory grows by {}{} at {}, to {} so far.", describe_rate(leak),
                              has_steps ? fmt::format(", or {} a step,", format_bytes(leak.bytes_per_step)) : "",
@@ -160,6 +162,8 @@ Finding judge_peak_of_job(const RunProfile& profile, const GpuAnalysis& analysis
 
 GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak) {
   GpuFindings findings{judge_running_out(profile, analysis), judge_leaks(profile, analysis)};
+  findings.card = judge_card(profile, analysis);
+  findings.spill = judge_spill(profile, analysis);
   if (max_peak) findings.peak = judge_peak_of_job(profile, analysis, *max_peak);
   // Once the arrays are seen, the preallocation matters only to the gate.
   const bool fails_gate = findings.peak && findings.peak->status == CheckStatus::fail;

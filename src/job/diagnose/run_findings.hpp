@@ -11,6 +11,8 @@ struct GpuFindings {
   std::optional<Finding> leak{};
   std::optional<Finding> jax_preallocation{};
   std::optional<Finding> peak{};  // only with --max-peak
+  std::optional<Finding> card{};
+  std::optional<Finding> spill{};
 };
 
 GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak);

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include <fmt/format.h>
 
@@ -32,6 +34,19 @@ std::optional<model::Action> action_named(std::string_view name) {
   return found == actions.end() ? std::nullopt : std::optional{found->second};
 }
 
+// Only the final segments say which pool they are of. An earlier segment at the same address may be of another.
+void mark_private_segments(model::DeviceRecording& device) {
+  std::unordered_set<std::uint64_t> seen;
+  for (auto& event : std::views::reverse(device.events)) {
+    if (event.action != model::Action::add_segment && event.action != model::Action::map) continue;
+    const auto after = std::ranges::upper_bound(device.segments, event.address, {}, &model::Segment::address);
+    if (after == device.segments.begin()) continue;
+    const auto& segment = *std::prev(after);
+    event.marks.is_private =
+        segment.in_private_pool && event.address - segment.address < segment.bytes && seen.insert(event.address).second;
+  }
+}
+
 class Reader {
  public:
   explicit Reader(InputFile& file)
@@ -59,7 +74,10 @@ class Reader {
       for (const auto event : list(trace)) read_event(device, event);
       ++device;
     }
-    for (auto& [index, device] : recording_.devices) std::ranges::sort(device.segments, {}, &model::Segment::address);
+    for (auto& [index, device] : recording_.devices) {
+      std::ranges::sort(device.segments, {}, &model::Segment::address);
+      mark_private_segments(device);
+    }
     return std::move(recording_);
   }
 

@@ -12,6 +12,7 @@
 #include "job/formats/protobuf_input.hpp"
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"
+#include "job/model/context_totals.hpp"
 #include "job/model/trend_totals.hpp"
 
 namespace gpuinfo::job::formats {
@@ -39,6 +40,7 @@ class RunReader {
     for (const auto& gpu : in.gpus()) run.gpus.push_back(read(gpu));
     for (const auto& pool : in.pools()) run.pools.push_back(read(pool));
     run.host = read(in.host());
+    run.policy = read(in.policy());
     for (const auto& gap : in.gaps())
       run.gaps.push_back({up_to(gap.view(), model::View::python), gap.message(), gap.remedy()});
     return run;
@@ -122,6 +124,27 @@ class RunReader {
     return shares;
   }
 
+  [[nodiscard]] model::Policy read(const stored::Policy& in) const {
+    require(in.beyond_card_size() <= most_parts);
+    return {given(in.has_card_bytes(), size(in.card_bytes())),
+            in.spills(),
+            in.spill_limit_bytes(),
+            {in.beyond_card().begin(), in.beyond_card().end()}};
+  }
+
+  [[nodiscard]] model::Contexts read(const stored::Contexts& in) const {
+    require(in.times_size() == in.sizes_size() &&
+            std::cmp_less_equal(in.times_size(), model::ContextTotals::most_levels));
+    model::Contexts contexts{.knowledge = up_to(in.knowledge(), model::Contexts::Knowledge::whole)};
+    for (int i = 0; i < in.times_size(); ++i) contexts.levels.push_back({time(in.times(i)), size(in.sizes(i))});
+    return contexts;
+  }
+
+  [[nodiscard]] model::CardUse read(const stored::CardUse& in) const {
+    return {given(in.has_room_bytes(), size(in.room_bytes())), size(in.peak_spilled_bytes()), size(in.excess_bytes()),
+            in.gpu_fell_short(), in.host_fell_short()};
+  }
+
   enum class Whose : std::uint8_t { job, others };
 
   // 0.2.0 saved whole command lines.
@@ -155,7 +178,9 @@ class RunReader {
             in.pci_address(),
             size(in.total_bytes()),
             std::move(view),
-            read_shares(in)};
+            read_shares(in),
+            read(in.contexts()),
+            read(in.card())};
   }
 
   [[nodiscard]] model::Segment read(const stored::Allocations::Segment& in) const {
@@ -184,6 +209,12 @@ class RunReader {
       device.events.push_back({in.addresses(i), is_refusal ? in.sizes(i) : size(in.sizes(i)), in.streams(i),
                                stack(in.stacks(i)), action, time(in.times(i))});
     }
+    const auto marks_at = [&](std::uint32_t index) -> model::SegmentMarks& {
+      require(index < device.events.size());
+      return device.events[index].marks;
+    };
+    for (const auto index : in.private_events()) marks_at(index).is_private = true;
+    for (const auto index : in.evicting_events()) marks_at(index).is_evicted = true;
     for (const auto& held : in.held_at_exit()) device.held_at_exit[stack(held.stack())] = {held.size(), held.count()};
     require(in.thinned_size() % 2 == 0 && std::ranges::is_sorted(in.thinned()));
     for (int i = 0; i < in.thinned_size(); i += 2) device.thinned.push_back({in.thinned(i), in.thinned(i + 1)});

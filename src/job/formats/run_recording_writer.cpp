@@ -42,7 +42,32 @@ void store(const model::HostMemory& host, stored::HostMemory& out) {
   for (const auto end : host.ends) out.add_ends(end.count());
 }
 
+void store(const model::Policy& policy, stored::Policy& out) {
+  if (policy.card_bytes) out.set_card_bytes(*policy.card_bytes);
+  out.set_spills(policy.spills);
+  out.set_spill_limit_bytes(policy.spill_limit_bytes);
+  for (const auto& sentence : policy.beyond_card) out.add_beyond_card(sentence);
+}
+
+void store(const model::Contexts& contexts, stored::Contexts& out) {
+  for (const auto& [time, bytes] : contexts.levels) {
+    out.add_times(time.count());
+    out.add_sizes(bytes);
+  }
+  out.set_knowledge(static_cast<std::uint32_t>(contexts.knowledge));
+}
+
+void store(const model::CardUse& card, stored::CardUse& out) {
+  if (card.room_bytes) out.set_room_bytes(*card.room_bytes);
+  out.set_peak_spilled_bytes(card.peak_spilled_bytes);
+  out.set_excess_bytes(card.excess_bytes);
+  out.set_gpu_fell_short(card.gpu_fell_short);
+  out.set_host_fell_short(card.host_fell_short);
+}
+
 void store(const model::RunGpu& gpu, stored::Gpu& out) {
+  store(gpu.contexts, *out.mutable_contexts());
+  store(gpu.card, *out.mutable_card());
   if (gpu.index) out.set_index(*gpu.index);
   out.set_uuid(gpu.uuid);
   out.set_name(gpu.name);
@@ -96,6 +121,9 @@ void store(const model::Segment& segment, stored::Allocations::Segment& out) {
 void store(const model::DeviceRecording& device, stored::Allocations::Device& out) {
   for (const auto& segment : device.segments) store(segment, *out.add_segments());
   for (const auto& event : device.events) {
+    const auto index = static_cast<std::uint32_t>(out.actions_size());
+    if (event.marks.is_private) out.add_private_events(index);
+    if (event.marks.is_evicted) out.add_evicting_events(index);
     out.add_actions(static_cast<std::uint32_t>(event.action));
     out.add_addresses(event.address);
     out.add_sizes(event.bytes);
@@ -163,6 +191,7 @@ std::string message_of(const model::RunRecording& run) {
   store(run.driver, *out.mutable_driver());
   for (const auto& pool : run.pools) store(pool, *out.add_pools());
   store(run.host, *out.mutable_host());
+  store(run.policy, *out.mutable_policy());
   for (const auto& gap : run.gaps) {
     auto& each = *out.add_gaps();
     each.set_view(static_cast<std::uint32_t>(gap.view));

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "job/inject/driver.hpp"
+#include "job/inject/policies/ledger.hpp"
 #include "job/inject/pools/pool.hpp"
 #include "job/inject/pools/pytorch.hpp"
 #include "job/inject/stacks/python.hpp"
@@ -19,11 +20,15 @@ namespace gpuinfo::job::inject {
 class Block {
  public:
   Block(const Request& request, CUdeviceptr address, std::uint64_t stack)
-      : owner_{request.owner}, device_{static_cast<std::int16_t>(request.device)} {
+      : owner_{request.is_spilled ? nullptr : request.owner},
+        device_{static_cast<std::int16_t>(request.device)},
+        spilled_bytes_{request.is_spilled ? request.bytes : 0},
+        booking_{request.booking} {
     write_event({.kind = EventKind::allocated,
                  .watched_pools = Pool::watched(),
                  .is_stream_ordered = request.is_stream_ordered,
                  .python_is_exiting = python_is_exiting(),
+                 .is_spilled = request.is_spilled,
                  .device = device_,
                  .block = id_,
                  .address = address,
@@ -42,11 +47,14 @@ class Block {
   }
 
   [[nodiscard]] CUcontext owner() const { return owner_; }
+  [[nodiscard]] std::uint64_t spilled_bytes() const { return spilled_bytes_; }
 
  private:
   std::uint64_t id_ = ++ring()->next_id;
   CUcontext owner_;
   std::int16_t device_;
+  std::uint64_t spilled_bytes_;
+  std::shared_ptr<Booking> booking_;
 };
 
 namespace {
@@ -96,7 +104,9 @@ void introduce(CUdevice device) {
   query::name(name.data(), name.size() - 1, device);
   query::total_memory(&total_bytes, device);
   // Exit handlers run in reverse order, so ours runs before the CUDA runtime's, which destroys the contexts.
-  std::atexit([] { holdings().exiting = true; });
+  std::atexit([] {
+    if (!holdings().exiting.exchange(true)) GpuAccount::measure_all_contexts();
+  });
   look_for_python();
 
   const std::scoped_lock guard{own.lock};
@@ -121,6 +131,8 @@ void note_refusal(const Request& request, std::optional<std::uint64_t> free_byte
   introduce(request.device);
   tell_of_dead_gpu_users();
   write_event({.kind = EventKind::refused,
+               .is_beyond_card = request.shortage == Shortage::card,
+               .is_beyond_host = request.shortage == Shortage::host,
                .device = static_cast<std::int16_t>(request.device),
                .address = free_bytes.value_or(free_bytes_unknown),
                .bytes = request.bytes,
@@ -139,6 +151,16 @@ void give_name(BlockName name, std::shared_ptr<Block> block) {
   auto& own = holdings();
   const std::scoped_lock guard{own.lock};
   own.named.emplace(name, std::move(block));
+}
+
+bool has_block(BlockName name) {
+  auto& own = holdings();
+  const std::scoped_lock guard{own.lock};
+  return own.named.contains(name);
+}
+
+std::uint64_t spilled_bytes_of(const std::shared_ptr<Block>& block) {
+  return block ? block->spilled_bytes() : 0;
 }
 
 void note_mapping(CUdeviceptr address, CUmemGenericAllocationHandle handle) {
@@ -178,8 +200,10 @@ void note_end_of_context(CUcontext context) {
   auto& own = holdings();
   // Ignore the runtime's teardown at exit, so that these blocks are reported as still held when the job ended.
   if (own.exiting || context == nullptr) return;
-  const std::scoped_lock guard{own.lock};
+  std::unique_lock guard{own.lock};
   std::erase_if(own.named, [context](const auto& each) { return each.second->owner() == context; });
+  guard.unlock();
+  GpuAccount::measure_all_contexts_afresh();
 }
 
 }  // namespace gpuinfo::job::inject

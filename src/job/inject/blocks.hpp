@@ -19,12 +19,22 @@ struct BlockName {
   bool operator==(const BlockName&) const = default;
 };
 
+class Booking;
+
+// What has no room for a request.
+enum class Shortage : std::uint8_t { gpu, card, host };
+
 struct Request {
   std::uint64_t bytes = 0;
   CUdevice device = 0;
   CUcontext owner = nullptr;  // the context whose destruction frees the block, if any
   CUstream stream = nullptr;
   bool is_stream_ordered = false;
+
+  // What the policies have made of it.
+  bool is_spilled = false;
+  Shortage shortage = Shortage::gpu;
+  std::shared_ptr<Booking> booking{};
 };
 
 // One allocation. Its `freed` event is written when its last handle and its last mapping are gone.
@@ -40,6 +50,11 @@ void note_refusal(const Request& request, std::optional<std::uint64_t> free_byte
 // the free fails, give_name puts the block back.
 std::shared_ptr<Block> take_block(BlockName name);
 void give_name(BlockName name, std::shared_ptr<Block> block);
+
+bool has_block(BlockName name);
+
+// 0 unless the block lies in host memory.
+std::uint64_t spilled_bytes_of(const std::shared_ptr<Block>& block);
 
 void note_mapping(CUdeviceptr address, CUmemGenericAllocationHandle handle);
 std::shared_ptr<Block> block_mapped_at(CUdeviceptr address);

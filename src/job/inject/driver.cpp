@@ -5,6 +5,8 @@
 
 #include <string_view>
 
+#include "job/inject/policies/card.hpp"
+
 #pragma weak dlvsym
 
 namespace gpuinfo::job::inject {
@@ -46,9 +48,12 @@ Dlsym* next_dlsym() {
 }
 
 void* driver_symbol(const char* name) {
-  constinit static std::atomic<void*> driver{nullptr};
-  if (driver == nullptr) driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  void* function = driver != nullptr ? next_dlsym()(driver, name) : nullptr;
+  constinit static std::atomic<void*> cuda{nullptr};
+  constinit static std::atomic<void*> nvml{nullptr};
+  const bool is_of_nvml = name[0] == 'n';
+  auto& library = is_of_nvml ? nvml : cuda;
+  if (library == nullptr) library = dlopen(is_of_nvml ? nvml_library : "libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  void* function = library != nullptr ? next_dlsym()(library, name) : nullptr;
   dlerror();  // clears our error, which the job's own dlerror() must not see
   return function;
 }
@@ -71,6 +76,7 @@ std::optional<std::uint64_t> free_bytes_on(CUdevice device) {
   std::size_t total = 0;
   CUdevice current = -1;
   const bool is_known = query::current_device(&current) && current == device && query::free_memory(&free, &total);
+  if (is_known) shrink_to_card(&free, &total);
   return is_known ? std::optional{free} : std::nullopt;
 }
 

@@ -6,7 +6,7 @@
 
 #include <cuda.h>
 
-// Access to the CUDA driver that the job has loaded. The tracer never loads the driver itself.
+// Access to the CUDA driver that the job has loaded. The tracer never loads CUDA itself.
 namespace gpuinfo::job::inject {
 
 using Dlsym = void*(void*, const char*);
@@ -14,7 +14,9 @@ using Dlsym = void*(void*, const char*);
 // The dlsym that the job would have called without the tracer.
 Dlsym* next_dlsym();
 
-// Null if the driver is not loaded, or has no such function.
+inline constexpr const char* nvml_library = "libnvidia-ml.so.1";
+
+// A function of CUDA or of NVML. Null if that library is not loaded, or has no such function.
 void* driver_symbol(const char* name);
 
 // Under WSL, libcuda.so.1 only forwards to the real driver, whose own addresses cuGetProcAddress gives. Whether
@@ -32,8 +34,7 @@ class Query<CUresult(Arguments...)> {
 
   // Returns whether the driver has the function and the call succeeded.
   bool operator()(Arguments... arguments) {
-    if (!searched_) function_ = driver_symbol(symbol_);
-    searched_ = true;
+    if (function_ == nullptr) function_ = driver_symbol(symbol_);
     auto* function = reinterpret_cast<CUresult (*)(Arguments...)>(function_.load());
     return function != nullptr && function(arguments...) == CUDA_SUCCESS;
   }
@@ -41,7 +42,6 @@ class Query<CUresult(Arguments...)> {
  private:
   const char* symbol_;
   std::atomic<void*> function_{nullptr};
-  std::atomic<bool> searched_{false};
 };
 
 namespace query {
@@ -61,6 +61,16 @@ constinit inline Query<CUresult(CUgraphNode, CUgraphNodeType*)> node_type{"cuGra
 constinit inline Query<CUresult(CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS*)> node_allocation{
     "cuGraphMemAllocNodeGetParams"};
 constinit inline Query<CUresult(CUgraphNode, CUdeviceptr*)> node_free{"cuGraphMemFreeNodeGetParams"};
+constinit inline Query<CUresult(CUcontext)> destroy_context{"cuCtxDestroy_v2"};
+constinit inline Query<CUresult()> synchronize{"cuCtxSynchronize"};
+constinit inline Query<CUresult(int*, CUdevice_attribute, CUdevice)> attribute{"cuDeviceGetAttribute"};
+constinit inline Query<decltype(cuMemCreate)> create_pages{"cuMemCreate"};
+constinit inline Query<decltype(cuMemRelease)> release_pages{"cuMemRelease"};
+constinit inline Query<decltype(cuMemAddressReserve)> reserve_addresses{"cuMemAddressReserve"};
+constinit inline Query<decltype(cuMemAddressFree)> free_addresses{"cuMemAddressFree"};
+constinit inline Query<decltype(cuMemMap)> map{"cuMemMap"};
+constinit inline Query<decltype(cuMemUnmap)> unmap{"cuMemUnmap"};
+constinit inline Query<decltype(cuMemSetAccess)> set_access{"cuMemSetAccess"};
 }  // namespace query
 
 // Nothing unless that is the calling thread's device.

@@ -1,7 +1,8 @@
-"""What `gpuinfo run` adds to a Python process: a memory hook on each thread that uses CuPy.
+"""What `gpuinfo run` adds to a Python process: a memory hook on each thread that uses CuPy, and for `gpuinfo fit` a
+hook on PyTorch's optimizers.
 
-It does not import CuPy, but waits until the job does. No failure here may reach the job: the report says that CuPy's
-arrays are missing. Annotations are quoted, so that they need no import.
+It imports neither, but waits until the job does. No failure here may reach the job: the report says that CuPy's arrays
+are missing, and a trial runs to its end. Annotations are quoted, so that they need no import.
 """
 
 import sys
@@ -13,21 +14,21 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-HOOKS_MODULE = "cupy.cuda.memory_hook"
-
 
 def make_hook(hooks: "Any") -> "Any":
     """The methods are the tracer's: see pools/cupy.cpp."""
     import ctypes
 
     method = ctypes.PyDLL(None).gpuinfo_cupy_method
-    method.argtypes, method.restype = [ctypes.c_bool], ctypes.py_object
+    method.argtypes, method.restype = [ctypes.c_char_p], ctypes.py_object
     hook = hooks.MemoryHook()
-    hook.name, hook.malloc_postprocess, hook.free_preprocess = "gpuinfo", method(True), method(False)
+    hook.name = "gpuinfo"
+    for name in "alloc_preprocess", "malloc_postprocess", "free_preprocess":
+        setattr(hook, name, method(name.encode()))
     return hook
 
 
-def import_with_hook(hooks: "Any", execute: "Callable[[ModuleType], None]") -> None:
+def import_cupys_hooks(hooks: "Any", execute: "Callable[[ModuleType], None]") -> None:
     """CuPy keeps each thread's hooks in a threading.local that this module makes. It gets a subclass instead, whose
     __init__ Python runs on each thread at its first use there."""
     import threading
@@ -60,14 +61,41 @@ def import_with_hook(hooks: "Any", execute: "Callable[[ModuleType], None]") -> N
         pass
 
 
+def import_optimizers(optimizers: "Any", execute: "Callable[[ModuleType], None]") -> None:
+    execute(optimizers)
+    try:
+        import ctypes
+        import weakref
+
+        tracer = ctypes.CDLL(None)
+        tracer.gpuinfo_wants_steps.restype, tracer.gpuinfo_note_step.argtypes = ctypes.c_bool, [ctypes.c_uint64]
+        if not tracer.gpuinfo_wants_steps():
+            return
+        counts: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
+        torch = sys.modules["torch"]
+
+        def after_step(optimizer: object, *_: object) -> None:
+            if hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling():
+                return  # torch.compile cannot trace the call below
+            counts[optimizer] = counts.get(optimizer, 0) + 1
+            tracer.gpuinfo_note_step(counts[optimizer])
+
+        optimizers.register_optimizer_step_post_hook(after_step)
+    except Exception:
+        pass
+
+
+IMPORTERS = {"cupy.cuda.memory_hook": import_cupys_hooks, "torch.optim.optimizer": import_optimizers}
+
+
 class HooksFinder:
-    """Wraps the import of CuPy's module of hooks. The module keeps its own loader."""
+    """Wraps the imports of the modules in IMPORTERS. Each keeps its own loader."""
 
     def __init__(self) -> None:
         self.is_searching = False
 
     def find_spec(self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None) -> "ModuleSpec | None":
-        if name != HOOKS_MODULE or self.is_searching:
+        if name not in IMPORTERS or self.is_searching:
             return None
         self.is_searching = True
         try:
@@ -78,7 +106,7 @@ class HooksFinder:
         loader: "Any" = spec and spec.loader
         if hasattr(loader, "exec_module") and hasattr(loader, "__dict__") and not isinstance(loader, type):
             execute = loader.exec_module
-            loader.exec_module = lambda module: import_with_hook(module, execute) if module.__name__ == name else execute(module)
+            loader.exec_module = lambda module: IMPORTERS[name](module, execute) if module.__name__ == name else execute(module)
         return spec
 
 

@@ -6,6 +6,7 @@
 
 #include "job/inject/blocks.hpp"
 #include "job/inject/driver.hpp"
+#include "job/inject/policies/card.hpp"
 
 namespace gpuinfo::job::inject {
 namespace {
@@ -49,6 +50,14 @@ MemoryNodes memory_nodes_of(CUgraph graph) {
   return found;
 }
 
+// Null if the graph has none.
+std::shared_ptr<const MemoryNodes> memory_nodes_in(CUgraphExec executable) {
+  if (!any_graph_allocates) return nullptr;
+  const std::scoped_lock guard{graphs().lock};
+  const auto known = graphs().with_memory_nodes.find(executable);
+  return known != graphs().with_memory_nodes.end() ? known->second : nullptr;
+}
+
 }  // namespace
 
 void note_instantiation(CUgraphExec executable, CUgraph graph) {
@@ -60,21 +69,32 @@ void note_instantiation(CUgraphExec executable, CUgraph graph) {
   graphs().with_memory_nodes[executable] = std::make_shared<const MemoryNodes>(std::move(nodes));
 }
 
-void note_launch(CUgraphExec executable, CUresult result) {
-  if (!any_graph_allocates) return;
-  std::unique_lock guard{graphs().lock};
-  const auto known = graphs().with_memory_nodes.find(executable);
-  if (known == graphs().with_memory_nodes.end()) return;
-  const auto nodes = known->second;
-  guard.unlock();
+bool graph_fits_on_card(CUgraphExec executable) {
+  const auto nodes = keeps_ledger() ? memory_nodes_in(executable) : nullptr;
+  if (!nodes) return true;
+  std::map<CUdeviceptr, Request> live;
+  for (const auto& [address, request] : *nodes) {
+    live.erase(address);
+    // What an earlier launch left at this address is freed by this one.
+    if (request.bytes == 0 || has_block({BlockName::Kind::address, address})) continue;
+    if (fits_on_card(live[address] = request)) continue;
+    note_refusal(live[address], std::nullopt);
+    return false;
+  }
+  return true;
+}
 
+void note_launch(CUgraphExec executable, CUresult result) {
+  const auto nodes = memory_nodes_in(executable);
+  if (!nodes) return;
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     const auto bytes_of = [](const MemoryNode& node) { return node.request.bytes; };
     note_refusal(std::ranges::max(*nodes, {}, bytes_of).request, std::nullopt);
   }
   if (result != CUDA_SUCCESS) return;
-  for (const auto& [address, request] : *nodes) {
+  for (auto [address, request] : *nodes) {
     take_block({BlockName::Kind::address, address});
+    book_after_the_fact(request);
     note_allocation({BlockName::Kind::address, address}, request);
   }
 }

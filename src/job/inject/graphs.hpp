@@ -6,6 +6,7 @@
 namespace gpuinfo::job::inject {
 
 void note_instantiation(CUgraphExec executable, CUgraph graph);
+bool graph_fits_on_card(CUgraphExec executable);
 void note_launch(CUgraphExec executable, CUresult result);
 void forget_graph(CUgraphExec executable);
 

@@ -4,6 +4,7 @@
 // runtime and NVIDIA's libraries use. Kernel launches are not hooked. A hook makes the real call, and then appends an
 // event with the hash of its stack to a ring buffer in a shared file (ring.hpp), under one lock for all processes.
 // The adapters in pools/ write the same events for the arrays inside PyTorch's, CuPy's and JAX's pools.
+// Under --card and --spill, the policies in policies/ stand in front of the real call.
 // gpuinfo's main loop drains the ring about every 10 ms (job/record/ring_reader.cpp). If the ring stays full or locked
 // for a second or two, writers drop events and count them as lost, so a stopped or killed gpuinfo cannot hang the job.
 //
@@ -30,10 +31,13 @@
   HOOK(cuGetProcAddress, (const char* name, void** found, int version, cuuint64_t flags), (name, found, version, flags), look_up(call, name, found)) \
   HOOK(cuGetProcAddress_v2, (const char* name, void** found, int version, cuuint64_t flags, void* status), (name, found, version, flags, status), look_up(call, name, found)) \
   HOOK(cuMemAlloc_v2, (CUdeviceptr* address, size_t bytes), (address, bytes), calls::allocate(call, address, bytes)) \
-  HOOK(cuMemAllocManaged, (CUdeviceptr* address, size_t bytes, unsigned flags), (address, bytes, flags), calls::allocate(call, address, bytes)) \
+  HOOK(cuMemAllocManaged, (CUdeviceptr* address, size_t bytes, unsigned flags), (address, bytes, flags), calls::allocate_managed(call, address, bytes)) \
   HOOK(cuMemAllocPitch_v2, (CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned element), (address, pitch, width, height, element), calls::allocate_pitched(call, address, pitch, width, height)) \
   HOOK(cuMemFree_v2, (CUdeviceptr address), (address), calls::free(call, address)) \
-  HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total), calls::ask_for_free_memory(call, free)) \
+  HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total), calls::ask_for_free_memory(call, free, total)) \
+  HOOK(cuDeviceTotalMem_v2, (size_t* total, CUdevice device), (total, device), calls::ask_for_size(call, total)) \
+  HOOK(nvmlDeviceGetMemoryInfo, (void* device, NvmlMemory* memory), (device, memory), calls::ask_nvml_for_memory(call, device, memory)) \
+  HOOK(nvmlDeviceGetMemoryInfo_v2, (void* device, NvmlMemoryV2* memory), (device, memory), calls::ask_nvml_for_memory(call, device, memory)) \
   HOOK(cuMemAllocAsync, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
   HOOK(cuMemAllocAsync_ptsz, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, CU_STREAM_PER_THREAD)) \
   HOOK(cuMemAllocFromPoolAsync, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream), (address, bytes, pool, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
@@ -56,12 +60,16 @@
   HOOK(cuGraphInstantiateWithParams_ptsz, (CUgraphExec* made, CUgraph graph, void* settings), (made, graph, settings), calls::instantiate(call, made, graph)) \
   HOOK(cuGraphLaunch, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
   HOOK(cuGraphLaunch_ptsz, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
+  HOOK(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), (stream, mode), calls::begin_capture(call)) \
+  HOOK(cuStreamBeginCapture_v2_ptsz, (CUstream stream, CUstreamCaptureMode mode), (stream, mode), calls::begin_capture(call)) \
+  HOOK(cuStreamEndCapture, (CUstream stream, CUgraph* graph), (stream, graph), calls::end_capture(call)) \
+  HOOK(cuStreamEndCapture_ptsz, (CUstream stream, CUgraph* graph), (stream, graph), calls::end_capture(call)) \
   HOOK(cuGraphExecDestroy, (CUgraphExec graph), (graph), calls::destroy_graph(call, graph)) \
-  HOOK(cuCtxCreate_v2, (CUcontext* made, unsigned flags, CUdevice device), (made, flags, device), calls::create_context(call, device)) \
-  HOOK(cuCtxCreate_v3, (CUcontext* made, void* limits, int limit_count, unsigned flags, CUdevice device), (made, limits, limit_count, flags, device), calls::create_context(call, device)) \
-  HOOK(cuCtxCreate_v4, (CUcontext* made, void* settings, unsigned flags, CUdevice device), (made, settings, flags, device), calls::create_context(call, device)) \
+  HOOK(cuCtxCreate_v2, (CUcontext* made, unsigned flags, CUdevice device), (made, flags, device), calls::create_own_context(call, made, device)) \
+  HOOK(cuCtxCreate_v3, (CUcontext* made, void* limits, int limit_count, unsigned flags, CUdevice device), (made, limits, limit_count, flags, device), calls::create_own_context(call, made, device)) \
+  HOOK(cuCtxCreate_v4, (CUcontext* made, void* settings, unsigned flags, CUdevice device), (made, settings, flags, device), calls::create_own_context(call, made, device)) \
   HOOK(cuCtxDestroy_v2, (CUcontext context), (context), calls::destroy_context(call, context)) \
-  HOOK(cuDevicePrimaryCtxRetain, (CUcontext* made, CUdevice device), (made, device), calls::create_context(call, device)) \
+  HOOK(cuDevicePrimaryCtxRetain, (CUcontext* made, CUdevice device), (made, device), calls::retain_primary_context(call, device)) \
   HOOK(cuDevicePrimaryCtxRelease, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
   HOOK(cuDevicePrimaryCtxRelease_v2, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
   HOOK(cuDevicePrimaryCtxReset, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \

@@ -40,6 +40,10 @@ enum class EventKind : std::uint8_t {
   pool_limit,       // `bytes` is the most that the pool may take
   private_segment,  // the `bytes` at `address` serve only a CUDA graph or a MemPool
   unwatched,        // the payload says what the tracer cannot see of the source; for the driver, of Python's stacks
+  context_size,     // `bytes` is this process's; `address` has the most that the GPU could give the whole job
+  over_card,        // the job holds `bytes` more than its card, as when a context has grown
+  beyond_card,      // the payload says what the card's limit does not cover
+  step,             // `bytes` counts an optimizer's steps
   process_ended,
   untraced_program,  // the payload has its path
 };
@@ -58,7 +62,11 @@ struct Event {
   std::uint8_t watched_pools = 0;  // in the driver's allocations: bit_of each pool that tells of its arrays
   bool is_stream_ordered : 1 = false;
   bool python_is_exiting : 1 = false;  // Python is tearing down its modules, after the last of the job's own code
-  std::int16_t device = 0;             // the CUDA ordinal in that process
+  bool is_spilled : 1 = false;
+  bool is_approximate : 1 = false;  // in context_size: NVML has no figure for this process
+  bool is_beyond_card : 1 = false;  // these two say who has refused a request, if not the GPU
+  bool is_beyond_host : 1 = false;
+  std::int16_t device = 0;  // the CUDA ordinal in that process
   std::uint16_t payload_bytes = 0;
   ProcessId process = 0;
   std::uint32_t padding_bytes = 0;  // what a pool adds to the request
@@ -71,7 +79,49 @@ struct Event {
 };
 static_assert(sizeof(Event) == 64);
 
+inline constexpr std::size_t most_gpu_users = 512;
+inline constexpr std::size_t most_gpus = 64;
+inline constexpr std::uint64_t no_limit = ~std::uint64_t{0};
+
+using GpuId = std::array<char, 16>;  // its UUID
+
+// What gpuinfo asks of the tracer beyond watching. See policies/.
+struct Policy {
+  bool keeps_ledger = false;  // the card and spilling need it
+  bool spills = false;
+  std::uint64_t card_bytes = no_limit;
+  std::atomic<std::uint64_t> spill_limit_bytes;  // gpuinfo lowers it when the host runs short
+  std::uint64_t last_step = 0;                   // gpuinfo ends the job after it; 0 for never
+};
+
+// What each of the job's processes holds, so that they share one card.
+struct Ledger {
+  struct Account {
+    std::array<std::atomic<std::uint64_t>, most_gpus> on_gpu_bytes;  // in the order of `gpus`
+    std::atomic<std::uint64_t> spilled_bytes;
+  };
+
+  pthread_mutex_t lock{};
+  std::size_t gpu_count = 0;
+  std::array<GpuId, most_gpus> gpus{};
+  std::array<Account, most_gpu_users> accounts;  // in the order of Ring::gpu_users
+};
+
 struct Ring {
+  // Returns whether this caller was the first to find that the process has ended.
+  bool strike_off(std::size_t slot, ProcessId process) {
+    if (gpu_users[slot] != process) return false;
+    for (auto& held : ledger.accounts[slot].on_gpu_bytes) held = 0;
+    ledger.accounts[slot].spilled_bytes = 0;
+    return gpu_users[slot].compare_exchange_strong(process, 0);
+  }
+
+  [[nodiscard]] std::uint64_t spilled_bytes() const {
+    std::uint64_t sum = 0;
+    for (const auto& account : ledger.accounts) sum += account.spilled_bytes;
+    return sum;
+  }
+
   pthread_mutex_t writer_lock{};  // robust, so that a writer may be killed while it holds it
   std::atomic<std::uint64_t> written_bytes;
   alignas(64) std::atomic<std::uint64_t> read_bytes;
@@ -84,7 +134,10 @@ struct Ring {
   std::atomic<bool> loaded_in_job;
   bool watches_pools = false;  // and Python's stacks
   ino_t pid_namespace = 0;
-  std::array<std::atomic<ProcessId>, 512> gpu_users;  // processes with no process_ended event yet; 0 is a free slot
+  // The processes with no process_ended event yet; 0 is a free slot.
+  std::array<std::atomic<ProcessId>, most_gpu_users> gpu_users;
+  Policy policy;
+  Ledger ledger;
   std::array<char, std::size_t{16} << 20U> bytes;
 };
 

@@ -22,6 +22,7 @@ using namespace std::chrono_literals;
 constexpr auto longest_wait = 1s;
 
 std::atomic<ProcessId> own_id{0};
+std::atomic<std::size_t> own_slot{0};
 
 std::int64_t unix_nanoseconds() {
   return std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
@@ -84,9 +85,9 @@ bool publish(Ring& shared, Event event, std::string_view payload) {
 
 template <class HasEnded>
 void tell_of_ends(Ring& shared, const HasEnded& has_ended) {
-  for (auto& user : shared.gpu_users) {
-    auto process = user.load(std::memory_order_relaxed);
-    if (process != 0 && has_ended(process) && user.compare_exchange_strong(process, 0))
+  for (std::size_t slot = 0; slot < most_gpu_users; ++slot) {
+    const auto process = shared.gpu_users[slot].load(std::memory_order_relaxed);
+    if (process != 0 && has_ended(process) && shared.strike_off(slot, process))
       publish(shared, {.kind = EventKind::process_ended, .process = process}, {});
   }
 }
@@ -153,11 +154,16 @@ void tell_of_unwatched(Source source, std::string_view what) {
 
 void enlist_as_gpu_user() {
   const auto own = identify(*ring());
-  const bool found_vacancy = std::ranges::any_of(ring()->gpu_users, [own](std::atomic<ProcessId>& user) {
-    ProcessId vacant = 0;
-    return user.compare_exchange_strong(vacant, own);
-  });
-  if (!found_vacancy) ++ring()->lost_events;
+  for (std::size_t slot = 0; slot < most_gpu_users; ++slot) {
+    if (ProcessId vacant = 0; !ring()->gpu_users[slot].compare_exchange_strong(vacant, own)) continue;
+    own_slot = slot;
+    return;
+  }
+  ++ring()->lost_events;
+}
+
+Ledger::Account* own_account() {
+  return own_id != 0 && ring()->gpu_users[own_slot] == own_id ? &ring()->ledger.accounts[own_slot] : nullptr;
 }
 
 void tell_of_dead_gpu_users() {

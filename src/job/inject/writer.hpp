@@ -25,6 +25,9 @@ void tell_of_unwatched(Source source, std::string_view what);
 // Registers this process, so that its exit is reported: by the process itself, or by whoever first finds it dead.
 void enlist_as_gpu_user();
 
+// Null before that, and once the process has told of its end.
+Ledger::Account* own_account();
+
 // A killed process cannot report that its memory is free. The next process to allocate does so first, or the peak would
 // count both processes' memory.
 void tell_of_dead_gpu_users();

@@ -21,11 +21,6 @@ const model::Segment* final_segment_at(const model::DeviceRecording& device, std
 
 }  // namespace
 
-std::uint64_t segment_bytes_for(std::uint64_t request) {
-  if (request <= largest_small_request) return small_segment;
-  return request < 10 * MiB ? 20 * MiB : round_up(request, 2 * MiB);
-}
-
 IdleMemory idle_memory_between(std::vector<const model::Allocation*> live, const model::Reservations& reserved,
                                const model::DeviceRecording& device) {
   std::ranges::sort(live, {}, &model::Allocation::address);

@@ -21,7 +21,4 @@ IdleMemory idle_memory_between(std::vector<const model::Allocation*> live, const
 std::vector<model::Segment> segments_at(model::Moment moment, const model::History& history,
                                         const model::Reservations& reserved, const model::DeviceRecording& device);
 
-// What the allocator asks of the driver when its cache cannot serve the request.
-std::uint64_t segment_bytes_for(std::uint64_t request);
-
 }  // namespace gpuinfo::job::measure

@@ -24,6 +24,11 @@ void GpuTotals::forget_use_far_from_peak(std::uint64_t next_driver_bytes) {
 void GpuTotals::allocate(std::uint64_t id, const DriverBlock& block, Seconds time) {
   const auto earlier_peak = driver_.peak_bytes();
   blocks_[id] = block;
+  if (block.is_spilled) {
+    peak_spilled_bytes_ = std::max(peak_spilled_bytes_, spilled_bytes_ += block.bytes);
+  } else {
+    contexts_.add_request(block.process, block.bytes, block.memory);
+  }
   forget_use_far_from_peak(driver_.live_bytes() + block.bytes);
   // A library that has told of no array may be running without its pool.
   const bool is_bare = block.pool && !block.is_tensor && !pool_of(block.process, *block.pool).was_used();
@@ -49,7 +54,12 @@ void GpuTotals::map(std::uint64_t id, std::uint64_t address, Seconds time) {
     pool_of(block.process, *block.pool).totals.add_segment(address, block.bytes, Lifetime::Kind::mapped_segment, time);
 }
 
-void GpuTotals::free_at_driver(std::uint64_t id, Seconds time) {
+void GpuTotals::free_at_driver(std::uint64_t id, const DriverBlock& block, Seconds time) {
+  if (block.is_spilled) {
+    spilled_bytes_ -= block.bytes;
+  } else {
+    contexts_.remove_request(block.process, block.bytes, block.memory);
+  }
   if (std::exchange(is_at_peak_, false)) shares_at_peak_ = shares_now();
   driver_.free(id, time);
 }
@@ -57,8 +67,8 @@ void GpuTotals::free_at_driver(std::uint64_t id, Seconds time) {
 void GpuTotals::free(std::uint64_t id, bool python_is_exiting, Seconds time) {
   const auto freed = blocks_.extract(id);
   if (!freed) return;
-  free_at_driver(id, time);
   const auto& block = freed.mapped();
+  free_at_driver(id, block, time);
   if (!block.pool || python_is_exiting) return;
   auto& totals = pool_of(block.process, *block.pool).totals;
   if (block.is_tensor) {
@@ -69,12 +79,13 @@ void GpuTotals::free(std::uint64_t id, bool python_is_exiting, Seconds time) {
 }
 
 void GpuTotals::end_process(ProcessId process, Seconds time) {
+  contexts_.end_process(process, time);
   std::erase_if(blocks_, [&](const auto& each) {
     const auto& [id, block] = each;
     if (block.process != process) return false;
     auto& held = held_at_exit_[block.stack];
     held = {held.bytes + block.bytes, held.count + 1};
-    free_at_driver(id, time);
+    free_at_driver(id, block, time);
     return true;
   });
   for (auto& pool : pools_) {

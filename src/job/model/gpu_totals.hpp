@@ -2,13 +2,10 @@
 
 #include <list>
 
-#include "job/model/run_recording.hpp"
+#include "job/model/context_totals.hpp"
 #include "job/model/running_totals.hpp"
 
 namespace gpuinfo::job::model {
-
-// Negative for a process in another PID namespace.
-using ProcessId = std::int32_t;
 
 // One process's pool on one GPU.
 struct PoolTotals {
@@ -40,6 +37,8 @@ class GpuTotals {
     std::optional<Pool> pool{};  // that it is a segment of
     bool is_tensor = false;      // PyTorch has asked for it by itself, with backend:cudaMallocAsync
     bool is_in_trend = true;
+    ContextTotals::Memory memory = ContextTotals::Memory::plain;
+    bool is_spilled = false;
   };
 
   void allocate(std::uint64_t id, const DriverBlock& block, Seconds time);
@@ -52,7 +51,11 @@ class GpuTotals {
   // Adds the pool if it is new.
   PoolTotals& pool_of(ProcessId process, Pool pool);
 
-  [[nodiscard]] std::uint64_t live_bytes() const { return driver_.live_bytes(); }
+  ContextTotals& contexts() { return contexts_; }
+  [[nodiscard]] const ContextTotals& contexts() const { return contexts_; }
+
+  [[nodiscard]] std::uint64_t bytes_on_gpu() const { return driver_.live_bytes() - spilled_bytes_; }
+  [[nodiscard]] std::uint64_t peak_spilled_bytes() const { return peak_spilled_bytes_; }
   [[nodiscard]] const std::list<PoolTotals>& pools() const { return pools_; }
   [[nodiscard]] std::uint64_t dropped_pool_count() const { return dropped_pool_count_; }
   [[nodiscard]] std::vector<PoolShare> shares_at_peak() const { return is_at_peak_ ? shares_now() : shares_at_peak_; }
@@ -67,10 +70,13 @@ class GpuTotals {
 
  private:
   void forget_use_far_from_peak(std::uint64_t next_driver_bytes);
-  void free_at_driver(std::uint64_t id, Seconds time);
+  void free_at_driver(std::uint64_t id, const DriverBlock& block, Seconds time);
   [[nodiscard]] std::vector<PoolShare> shares_now() const;
 
   RunningTotals driver_;
+  ContextTotals contexts_;
+  std::uint64_t spilled_bytes_ = 0;
+  std::uint64_t peak_spilled_bytes_ = 0;
   std::unordered_map<std::uint64_t, DriverBlock> blocks_;
   std::map<StackId, BlockTotal> held_at_exit_;
   std::list<PoolTotals> pools_;  // those that have not ended come first

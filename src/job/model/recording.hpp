@@ -51,6 +51,11 @@ struct Segment {
 
 enum class Action : std::uint8_t { allocate, free, add_segment, remove_segment, map, unmap, out_of_memory };
 
+struct SegmentMarks {
+  bool is_private = false;  // it serves only a CUDA graph or a MemPool
+  bool is_evicted = false;  // its pool gave it back only because the driver had refused another
+};
+
 struct TraceEvent {
   std::uint64_t address = 0;  // for out_of_memory: the device's free bytes
   std::uint64_t bytes = 0;
@@ -58,6 +63,7 @@ struct TraceEvent {
   StackId stack = no_stack;
   Action action = Action::allocate;
   Seconds time{};  // zero if the file has none
+  SegmentMarks marks{};
 };
 
 inline constexpr std::uint64_t unknown_free_bytes = ~std::uint64_t{0};

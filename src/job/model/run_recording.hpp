@@ -48,6 +48,32 @@ struct PoolShare {
   std::uint64_t used_bytes = 0;  // the most of those that their arrays filled at once, near that peak
 };
 
+// What the job's processes together took of a GPU beyond their requests, from this time on.
+struct ContextLevel {
+  Seconds time{};
+  std::uint64_t bytes = 0;
+};
+
+struct Contexts {
+  enum class Knowledge : std::uint8_t {
+    partial,      // some process was never measured, so the levels may be too low
+    approximate,  // a context counts only with its size at its creation
+    whole,
+  };
+
+  std::vector<ContextLevel> levels{};
+  Knowledge knowledge = Knowledge::partial;
+};
+
+// What --card and --spill came to on one GPU.
+struct CardUse {
+  std::optional<std::uint64_t> room_bytes{};  // the most that the GPU could give the job, beside its other users
+  std::uint64_t peak_spilled_bytes = 0;
+  std::uint64_t excess_bytes = 0;  // the most that the job held beyond its card
+  bool gpu_fell_short = false;     // the GPU itself refused a request
+  bool host_fell_short = false;
+};
+
 // An unknown string is empty, and an unknown size is 0.
 struct RunGpu {
   std::optional<int> index{};
@@ -57,6 +83,8 @@ struct RunGpu {
   std::uint64_t total_bytes = 0;
   OutsideView outside{};
   std::optional<std::vector<PoolShare>> shares_at_peak{};  // format 1 lacks them
+  Contexts contexts{};
+  CardUse card{};
 };
 
 // These cover the whole process, also in format 1, where a history may have wrapped round.
@@ -85,6 +113,13 @@ struct ViewGap {
   std::string remedy{};
 };
 
+struct Policy {
+  std::optional<std::uint64_t> card_bytes{};
+  bool spills = false;
+  std::uint64_t spill_limit_bytes = 0;
+  std::vector<std::string> beyond_card{};  // a sentence for each thing that the limit did not cover
+};
+
 // The device numbers in each Recording and in PoolRecording::counters are indices into `gpus`, called places.
 struct RunRecording {
   JobOutcome job{};
@@ -93,6 +128,7 @@ struct RunRecording {
   std::vector<PoolRecording> pools{};
   std::vector<ViewGap> gaps{};
   HostMemory host{};
+  Policy policy{};
 };
 
 }  // namespace gpuinfo::job::model

@@ -17,6 +17,7 @@ void RunningTotals::keep_at_most(std::size_t count) {
 }
 
 void RunningTotals::allocate(const Allocation& block, Seconds time) {
+  is_evicting_ = false;
   auto [live, is_new] = blocks_.try_emplace(block.address);
   if (!is_new) {
     free(block.address, time);
@@ -53,6 +54,7 @@ void RunningTotals::free(std::uint64_t address, Seconds time) {
 
 // Keeps the first and the last failures, and the one with the highest demand, which --max-peak has to see.
 void RunningTotals::refuse(const TraceEvent& request) {
+  is_evicting_ = false;
   failures_.push_back({request, ++now_, std::max(request.bytes, live_bytes_ + request.bytes)});  // the sum may wrap
   if (failures_.size() <= (2 * failures_at_each_end) + 1) return;
   const auto middle = failures_.begin() + failures_at_each_end;
@@ -62,7 +64,7 @@ void RunningTotals::refuse(const TraceEvent& request) {
 
 void RunningTotals::add_segment(std::uint64_t address, std::uint64_t bytes, Lifetime::Kind kind, Seconds time) {
   remove_segment(address, time);
-  segments_[address] = {{address, bytes, 0, no_stack, kind, ++now_, no_tick, time}};
+  segments_[address] = {address, bytes, 0, no_stack, kind, ++now_, no_tick, time};
   reserved_bytes_ += bytes;
   if (reserved_bytes_ > peak_reserved_.bytes) peak_reserved_ = {reserved_bytes_, now_};
 }
@@ -70,7 +72,8 @@ void RunningTotals::add_segment(std::uint64_t address, std::uint64_t bytes, Life
 void RunningTotals::remove_segment(std::uint64_t address, Seconds time) {
   const auto removed = segments_.extract(address);
   if (!removed) return;
-  const auto& lifetime = removed.mapped().lifetime;
+  auto& lifetime = removed.mapped();
+  lifetime.marks.is_evicted = is_evicting_;
   reserved_bytes_ -= lifetime.bytes;
   used_of_reserved_bytes_ = std::max(live_bytes_, saturating_subtract(used_of_reserved_bytes_, lifetime.bytes));
   retire(lifetime, time);
@@ -78,7 +81,7 @@ void RunningTotals::remove_segment(std::uint64_t address, Seconds time) {
 
 void RunningTotals::mark_private(std::uint64_t address, std::uint64_t bytes) {
   for (auto each = segments_.lower_bound(address); each != segments_.end() && each->first - address < bytes; ++each)
-    each->second.is_private = true;
+    each->second.marks.is_private = true;
 }
 
 void RunningTotals::retire(Lifetime lifetime, Seconds time) {

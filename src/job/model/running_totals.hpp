@@ -30,6 +30,8 @@ class RunningTotals {
 
   void add_segment(std::uint64_t address, std::uint64_t bytes, Lifetime::Kind kind, Seconds time);
   void remove_segment(std::uint64_t address, Seconds time);
+  // The driver has refused a segment. Those that are removed before the next block count as evicted.
+  void begin_eviction() { is_evicting_ = true; }
   void mark_private(std::uint64_t address, std::uint64_t bytes);
 
   [[nodiscard]] std::uint64_t live_bytes() const { return live_bytes_; }
@@ -53,10 +55,6 @@ class RunningTotals {
     TrendTotals::Holding* holding;
     std::uint32_t padding_bytes;
   };
-  struct LiveSegment {
-    Lifetime lifetime;
-    bool is_private = false;
-  };
   struct Peak {
     std::uint64_t bytes = 0;
     Tick tick = 0;
@@ -74,7 +72,8 @@ class RunningTotals {
 
   Tick now_ = 0;
   std::unordered_map<std::uint64_t, LiveBlock> blocks_;
-  std::map<std::uint64_t, LiveSegment> segments_;
+  std::map<std::uint64_t, Lifetime> segments_;
+  bool is_evicting_ = false;
   std::uint64_t live_bytes_ = 0;
   std::uint64_t granted_bytes_ = 0;
   std::uint64_t reserved_bytes_ = 0;

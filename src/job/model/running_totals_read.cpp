@@ -21,7 +21,8 @@ TraceEvent event_of(const Lifetime& lifetime, bool is_birth) {
           lifetime.stream,
           is_birth ? lifetime.stack : no_stack,
           is_birth ? births.at(kind) : deaths.at(kind),
-          is_birth ? lifetime.birth_time : lifetime.death_time};
+          is_birth ? lifetime.birth_time : lifetime.death_time,
+          lifetime.marks};
 }
 
 // `segment` has its live blocks, in order.
@@ -44,11 +45,11 @@ std::vector<Segment> RunningTotals::live_segments() const {
   std::vector<Segment> segments;
   for (const auto& [address, live] : segments_) {
     const Segment next{address,
-                       live.lifetime.bytes,
+                       live.bytes,
                        0,
-                       live.lifetime.bytes <= small_segment_bytes,
-                       live.lifetime.kind == Lifetime::Kind::mapped_segment,
-                       live.is_private};
+                       live.bytes <= small_segment_bytes,
+                       live.kind == Lifetime::Kind::mapped_segment,
+                       live.marks.is_private};
     const bool extends_last = !segments.empty() && next.expandable && segments.back().expandable &&
                               segments.back().address + segments.back().bytes == address;
     if (extends_last) {
@@ -83,7 +84,7 @@ DeviceRecording RunningTotals::read() const {
     for (const auto& each : *lifetimes) changes.insert(changes.end(), {{each.born, &each}, {each.died, &each}});
   }
   for (const auto& [address, live] : blocks_) changes.push_back({live.lifetime.born, &live.lifetime});
-  for (const auto& [address, live] : segments_) changes.push_back({live.lifetime.born, &live.lifetime});
+  for (const auto& [address, live] : segments_) changes.push_back({live.born, &live});
   for (const auto& failure : failures_) changes.push_back({failure.tick, nullptr});
   std::ranges::sort(changes, {}, &Change::tick);
 

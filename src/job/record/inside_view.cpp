@@ -1,6 +1,7 @@
 #include "job/record/inside_view.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -88,10 +89,15 @@ void InsideView::take(const inject::Event& event, std::string_view payload) {
     case EventKind::unwatched:
       if (told_gaps_.size() < most_named) told_gaps_.emplace(event.source, payload);
       return;
+    case EventKind::beyond_card:
+      if (beyond_card_.size() < most_named) beyond_card_.emplace(payload);
+      return;
+    case EventKind::step: steps_[event.process] = std::max(steps_[event.process], event.bytes); return;
     default: break;
   }
   const auto places = places_by_process_.find(event.process);
   const bool is_possible = event.kind == EventKind::refused ||
+                           (event.kind == EventKind::context_size && event.bytes <= model::largest_size_bytes) ||
                            (event.bytes <= model::largest_size_bytes && event.address + event.bytes >= event.address);
   if (places == places_by_process_.end() || !places->second.contains(event.device) || !is_possible) {
     // A child of fork may free what it inherited.
@@ -100,7 +106,9 @@ void InsideView::take(const inject::Event& event, std::string_view payload) {
   }
   auto& device = devices_.at(places->second.at(event.device));
   if (event.kind == EventKind::refused) device.last_refusal = now_;
-  if (event.source == inject::Source::driver) {
+  if (event.kind == EventKind::context_size || event.kind == EventKind::over_card) {
+    take_from_ledger(device, event);
+  } else if (event.source == inject::Source::driver) {
     take_from_driver(device, event);
   } else {
     take_from_pool(device, event, payload);
@@ -116,10 +124,16 @@ void InsideView::take_from_driver(Device& device, const inject::Event& event) {
   ++device.event_count;
   if (event.kind == EventKind::freed) device.totals.free(event.block, event.python_is_exiting, now_);
   if (event.kind == EventKind::mapped) device.totals.map(event.block, event.address, now_);
-  if (event.kind == EventKind::refused) device.totals.refuse(refusal_of(event));
-  if (event.kind != EventKind::allocated) return;
+  if (event.kind != EventKind::allocated && event.kind != EventKind::refused) return;
 
   const auto [stack, pool] = stacks_.find(event.stack);
+  if (event.kind == EventKind::refused) {
+    device.totals.refuse(refusal_of(event));
+    if (pool) device.totals.pool_of(event.process, *pool).totals.begin_eviction();
+    if (!event.is_beyond_card && !event.is_beyond_host) device.card.gpu_fell_short = true;
+    if (event.is_beyond_host) device.card.host_fell_short = true;
+    return;
+  }
   const bool is_watched = pool && (event.watched_pools & inject::bit_of(tracer_source_of(*pool))) != 0;
   if (pool && !is_watched && ring_.watches_pools()) unwatched_pools_.insert(*pool);
   // A pool keeps its segments by design, so their growth is no leak.
@@ -127,8 +141,33 @@ void InsideView::take_from_driver(Device& device, const inject::Event& event) {
       event.block,
       {event.process, event.address, event.bytes, event.stream, stack,
        is_watched && !event.python_is_exiting ? pool : std::nullopt,
-       pool == model::Pool::pytorch && event.is_stream_ordered, !is_watched && pool != model::Pool::pytorch},
+       pool == model::Pool::pytorch && event.is_stream_ordered, !is_watched && pool != model::Pool::pytorch,
+       event.is_stream_ordered ? model::ContextTotals::Memory::driver_pool : model::ContextTotals::Memory::plain,
+       event.is_spilled},
       now_);
+}
+
+void InsideView::take_from_ledger(Device& device, const inject::Event& event) const {
+  if (event.kind == EventKind::over_card) {
+    device.card.excess_bytes = std::max(device.card.excess_bytes, event.bytes);
+    return;
+  }
+  using enum model::Contexts::Knowledge;
+  device.totals.contexts().take_measurement(event.process, {now_, event.bytes},
+                                            event.is_approximate ? approximate : whole);
+  if (event.address <= model::largest_size_bytes) device.card.room_bytes = event.address;
+}
+
+void InsideView::take_sample(int place, const std::map<model::ProcessId, std::uint64_t>& used_bytes, Seconds time) {
+  if (devices_.contains(place)) devices_.at(place).totals.contexts().take_sample(used_bytes, time);
+}
+
+std::vector<model::ProcessId> InsideView::processes_on(int place) const {
+  return devices_.contains(place) ? devices_.at(place).totals.contexts().processes() : std::vector<model::ProcessId>{};
+}
+
+std::uint64_t InsideView::finished_steps() const {
+  return steps_.empty() ? 0 : std::ranges::min(std::views::values(steps_));
 }
 
 void InsideView::take_from_pool(Device& device, const inject::Event& event, std::string_view payload) {
@@ -173,10 +212,11 @@ void InsideView::add_device(const inject::Event& event, std::string_view payload
   gpu.total_bytes = std::min(event.bytes, model::largest_size_bytes);
   places_by_process_[event.process][event.device] = place;
   ever_traced_.insert(static_cast<std::uint32_t>(event.process));
-  devices_.try_emplace(place);
+  devices_[place].totals.contexts().begin_process(event.process, now_);
 }
 
 void InsideView::end_process(inject::ProcessId process) {
+  steps_.erase(process);
   const auto ended = places_by_process_.extract(process);
   if (!ended) return;
   for (const auto& [ordinal, place] : ended.mapped()) {
@@ -188,7 +228,7 @@ void InsideView::end_process(inject::ProcessId process) {
 InsideView::Activity InsideView::activity(int place) const {
   if (!devices_.contains(place)) return {};
   const auto& device = devices_.at(place);
-  return {device.totals.live_bytes(), device.event_count, device.last_refusal};
+  return {device.totals.bytes_on_gpu(), device.event_count, device.last_refusal};
 }
 
 std::vector<model::ViewGap> InsideView::gaps() const {
@@ -238,7 +278,11 @@ void InsideView::read_into(model::RunRecording& run, bool was_asked_to_end) cons
   };
   for (const auto& [place, device] : devices_) {
     end_trends(run.driver.devices[place] = device.totals.read_driver(), now);
-    run.gpus.at(static_cast<std::size_t>(place)).shares_at_peak = device.totals.shares_at_peak();
+    auto& gpu = run.gpus.at(static_cast<std::size_t>(place));
+    gpu.shares_at_peak = device.totals.shares_at_peak();
+    gpu.contexts = device.totals.contexts().read();
+    gpu.card = device.card;
+    gpu.card.peak_spilled_bytes = device.totals.peak_spilled_bytes();
     for (const auto& pool : device.totals.pools()) {
       if (!pool.was_used()) continue;
       end_trends(run.pools.emplace_back(recording_of(pool, place)).recording.devices.at(place),
@@ -248,6 +292,7 @@ void InsideView::read_into(model::RunRecording& run, bool was_asked_to_end) cons
   std::vector recordings{&run.driver};
   for (auto& pool : run.pools) recordings.push_back(&pool.recording);
   stacks_.fill_in(recordings);
+  run.policy.beyond_card = {beyond_card_.begin(), beyond_card_.end()};
   std::ranges::copy(gaps(), std::back_inserter(run.gaps));
 }
 

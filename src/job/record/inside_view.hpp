@@ -15,7 +15,7 @@ namespace gpuinfo::job::record {
 class InsideView {
  public:
   struct Activity {
-    std::uint64_t live_bytes = 0;  // these two at the driver
+    std::uint64_t live_bytes = 0;  // these two at the driver, without what has spilled
     std::uint64_t event_count = 0;
     std::optional<Seconds> last_refusal{};
   };
@@ -34,6 +34,13 @@ class InsideView {
   // The job started this program, and the tracer cannot see its work.
   void note_untraced_program(std::string_view path);
 
+  // What NVML says that each of the job's processes uses of the GPU.
+  void take_sample(int place, const std::map<model::ProcessId, std::uint64_t>& used_bytes, Seconds time);
+  [[nodiscard]] std::vector<model::ProcessId> processes_on(int place) const;
+
+  // The fewest steps that any living process which trains has finished.
+  [[nodiscard]] std::uint64_t finished_steps() const;
+
   [[nodiscard]] Activity activity(int place) const;
   [[nodiscard]] bool has_traced(std::uint32_t pid) const { return ever_traced_.contains(pid); }
   [[nodiscard]] bool has_live_users() const { return !places_by_process_.empty(); }
@@ -46,10 +53,12 @@ class InsideView {
     model::GpuTotals totals{};
     std::uint64_t event_count = 0;
     std::optional<Seconds> last_refusal{};
+    model::CardUse card{};
   };
 
   void take(const inject::Event& event, std::string_view payload);
   void take_from_driver(Device& device, const inject::Event& event);
+  void take_from_ledger(Device& device, const inject::Event& event) const;
   void take_from_pool(Device& device, const inject::Event& event, std::string_view payload);
   void add_device(const inject::Event& event, std::string_view payload);
   void end_process(inject::ProcessId process);
@@ -66,6 +75,8 @@ class InsideView {
   std::unordered_set<std::uint32_t> ever_traced_;
   std::set<model::Pool> unwatched_pools_;
   std::set<std::pair<inject::Source, std::string>> told_gaps_;
+  std::set<std::string> beyond_card_;
+  std::map<inject::ProcessId, std::uint64_t> steps_;
   std::set<std::string> untraced_programs_;
   std::set<std::string> launchers_;
   Stopwatch since_looking_for_the_dead_;

@@ -62,7 +62,7 @@ std::vector<model::Holder> largest_first(const std::map<std::uint32_t, model::Ho
 
 }  // namespace
 
-OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const InsideView* inside)
+OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, InsideView* inside)
     : ancestor_{ancestor},
       gpus_{gpus},
       inside_{inside},
@@ -142,6 +142,7 @@ void OutsideView::add_sample(Seconds start, const node::Gpu& gpu, const node::Gp
     if (!process.used_bytes) sampled.unreadable = process.used_bytes.unknown();
     if (process.used_bytes) used = used.value_or(0) + holder.bytes;
   }
+  if (inside_ != nullptr) tell_inside_view(place, start, *gpu.processes);
   add_use(place, used.value_or(0));
   if (used) {
     sampled.peak_bytes = std::max(sampled.peak_bytes.value_or(0), *used);
@@ -154,6 +155,27 @@ void OutsideView::add_sample(Seconds start, const node::Gpu& gpu, const node::Gp
     sampled.missed_job = sampled.missed_job || !used;
   }
   note_neighbourhood(place, start, std::move(now));
+}
+
+// In a container NVML may give host PIDs. If as many processes have come since the first sample as the job has, they
+// are the job's, and in the same order.
+void OutsideView::tell_inside_view(int place, Seconds start, const std::vector<node::GpuProcess>& listed) {
+  auto& sampled = sampled_.at(place);
+  const auto own = inside_->processes_on(place);
+  std::map<model::ProcessId, std::uint64_t> used;
+  std::map<std::uint32_t, std::uint64_t> newcomers;
+  for (const auto& process : listed) {
+    const auto pid = process.host.pid;
+    if (sampled.rounds == 0 && own.empty()) sampled.pids_before_job.insert(pid);
+    if (!process.used_bytes) continue;
+    if (std::ranges::binary_search(own, static_cast<model::ProcessId>(pid)))
+      used[static_cast<model::ProcessId>(pid)] = *process.used_bytes;
+    if (!sampled.pids_before_job.contains(pid)) newcomers[pid] = *process.used_bytes;
+  }
+  if (pids_may_be_foreign_ && used.empty() && newcomers.size() == own.size()) {
+    for (auto process = own.begin(); const auto& [pid, bytes] : newcomers) used[*process++] = bytes;
+  }
+  inside_->take_sample(place, used, start);
 }
 
 // When the timeline is full, adjacent points are merged in pairs, so its size stays bounded.

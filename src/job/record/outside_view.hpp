@@ -14,7 +14,7 @@ namespace gpuinfo::job::record {
 class OutsideView {
  public:
   // The job is `ancestor` and all that descend from it. Without a tracer, `inside` is null.
-  OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, const InsideView* inside);
+  OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, InsideView* inside);
 
   [[nodiscard]] std::vector<int> descriptors() const { return worker_.open_descriptors(); }
   void collect();
@@ -46,10 +46,12 @@ class OutsideView {
     std::uint64_t earlier_event_count = 0;
     model::Neighbourhood earlier{};
     std::optional<Seconds> refusal_noted{};
+    std::set<std::uint32_t> pids_before_job{};
   };
 
   void add_round(Seconds start, const node::Node& node);
   void add_sample(Seconds start, const node::Gpu& gpu, const node::Gpu& whole);
+  void tell_inside_view(int place, Seconds start, const std::vector<node::GpuProcess>& listed);
   void add_use(int place, std::uint64_t bytes);
   void note_neighbourhood(int place, Seconds start, model::Neighbourhood now);
   bool is_of_job(const node::HostProcess& process);
@@ -57,7 +59,7 @@ class OutsideView {
 
   pid_t ancestor_;
   GpuList& gpus_;
-  const InsideView* inside_;
+  InsideView* inside_;
   bool pids_may_be_foreign_;
   std::optional<node::Versions> versions_;
   std::optional<Problem> nvml_problem_;

@@ -56,10 +56,7 @@ void RingReader::end_dead_processes() {
   // Read only after finding the dead, so that all their events are handled before their exit is.
   drain();
   for (const auto pid : dead) {
-    for (auto& user : ring_.gpu_users) {
-      auto expected = pid;
-      user.compare_exchange_strong(expected, 0);
-    }
+    for (std::size_t slot = 0; slot < inject::most_gpu_users; ++slot) ring_.strike_off(slot, pid);
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
     listener_({.kind = inject::EventKind::process_ended, .process = pid, .unix_nanoseconds = now.count()}, {});
   }

@@ -1,5 +1,7 @@
 #include "job/record/watch.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <climits>
 
@@ -12,6 +14,7 @@
 #include "job/record/host_view.hpp"
 #include "job/record/live_reports.hpp"
 #include "job/record/outside_view.hpp"
+#include "job/record/spill_guard.hpp"
 #include "job/record/workspace.hpp"
 #include "process/child_command.hpp"
 
@@ -21,6 +24,7 @@ namespace {
 constexpr Seconds tick{0.01};
 constexpr Seconds longest_wait_for_nvml{2};
 constexpr Seconds longest_wait_for_stragglers{5};
+constexpr Seconds longest_wait_for_killed{30};
 
 // Keeps only the wanted GPUs, in NVML's order, and renumbers every view's devices to match.
 void keep_gpus(model::RunRecording& run, const std::function<bool(int place)>& is_wanted) {
@@ -52,44 +56,88 @@ class CommandWatch {
   CommandWatch(const CommandPlan& plan, const node::Scope& scope) : plan_{plan}, scope_{scope}, host_{scope.host} {}
 
   Watched run() && {
-    guarded(model::View::driver, [&] {
+    const auto set_up = [&] {
       inside_.emplace(workspace_.emplace().ring(), gpus_);
+      set_policy(workspace_->ring());
       if (inject::delegates_work(plan_.words.front())) inside_->note_untraced_program(plan_.words.front());
       live_reports_.emplace(workspace_->folder());
-    });
+    };
+    if (has_policy()) {
+      set_up();  // a job must not start without its limit
+    } else {
+      guarded(model::View::driver, set_up);
+    }
     since_start_ = {};
-    process::ChildCommand command{{plan_.words,
-                                   [&] {
-                                     if (workspace_) workspace_->enter_job(plan_.words.front(), plan_.watches_pools);
-                                   },
+    process::ChildCommand command{{plan_.words, [&] { prepare_job(); },
                                    [&] {
                                      if (workspace_) workspace_->remove();
-                                   }}};
+                                   },
+                                   plan_.trial.has_value()}};
     job_ = {
         .command = without_secrets(plan_.words), .pid = static_cast<std::uint32_t>(command.pid()), .is_running = true};
     guarded(model::View::outside, [&] {
       outside_.emplace(scope_, command.keeper(), gpus_, inside_ ? &*inside_ : nullptr);
       host_.follow(command.keeper(), HostSampler::Ancestor::left_out);
     });
-    while (!command.ending()) attend(command);
+    while (!command.ending()) {
+      attend(command);
+      if (plan_.trial) follow_trial(*plan_.trial, command);
+    }
 
     const auto ending = command.ending().value_or(process::ChildCommand::Ending{});
     job_ = {job_.command,          static_cast<std::uint32_t>(command.pid()), false, ending.exit_code, ending.signal,
             since_start_.elapsed()};
-    was_asked_to_end_ = command.was_asked_to_end();
+    was_asked_to_end_ = command.was_asked_to_end().has_value();
     host_.note_end(command.peak_resident_bytes());
     plan_.on_end(job_, host_.read(job_), ending.start_errno);
     if (ending.start_errno != 0) return {{job_}};
     if (inside_) guarded(model::View::driver, [&] { inside_->end_dead_processes(); });
     wait_for_the_rest(command);
+    if (plan_.trial) kill_trial(command);
 
-    if (const auto limit = scope_.deadlines.overall) set_time_limit(*limit);
+    if (const auto limit = scope_.deadlines.overall; limit && !plan_.trial) set_time_limit(*limit);
     if (outside_) guarded(model::View::outside, [&] { outside_->stop(); });
     if (inside_) inside_->end_all_processes();
-    return {read(), outside_ ? outside_->versions() : std::nullopt};
+    return {read(), outside_ ? outside_->versions() : std::nullopt, was_stopped_};
   }
 
  private:
+  [[nodiscard]] bool has_policy() const { return plan_.card_bytes || plan_.spills || plan_.trial; }
+
+  void set_policy(inject::Ring& ring) {
+    ring.policy.keeps_ledger = has_policy();
+    ring.policy.card_bytes = plan_.card_bytes.value_or(inject::no_limit);
+    ring.policy.spills = plan_.spills;
+    ring.policy.last_step = plan_.trial ? plan_.trial->step_count : 0;
+    if (plan_.spills) spill_guard_.emplace(scope_.host, ring, plan_.spill_limit_bytes);
+  }
+
+  // In the job's process.
+  void prepare_job() const {
+    if (workspace_) workspace_->enter_job(plan_.words.front(), plan_.watches_pools);
+    // XLA's own pool would stop at its share of the card, without asking the driver.
+    if (plan_.spills) setenv("XLA_PYTHON_CLIENT_ALLOCATOR", "platform", 0);
+    if (!plan_.trial) return;
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(plan_.trial->output, STDOUT_FILENO);
+    dup2(plan_.trial->output, STDERR_FILENO);
+  }
+
+  void follow_trial(const Trial& trial, process::ChildCommand& command) {
+    finished_steps_ = std::max(finished_steps_, inside_->finished_steps());
+    trial.on_progress(finished_steps_);
+    if (const auto signal_number = command.was_asked_to_end()) note_interrupt(*signal_number);
+    was_stopped_ = was_stopped_ || (!command.ending() && finished_steps_ >= trial.step_count);
+    if (was_stopped_ || is_cancelled()) command.kill_all();
+  }
+
+  // The next trial needs the memory back. A process that is stuck in the driver may never give it.
+  void kill_trial(process::ChildCommand& command) {
+    command.kill_all();
+    for (const Stopwatch waited; !command.all_have_ended() && waited.elapsed() < longest_wait_for_killed;)
+      attend(command);
+  }
+
   // Turns an exception in a view into a gap in the report, so that the job goes on. Returns whether `work` succeeded.
   bool guarded(model::View view, const std::function<void()>& work) {
     try {
@@ -108,6 +156,7 @@ class CommandWatch {
     if (inside_ && inside_works_) inside_works_ = guarded(model::View::driver, [&] { is_busy_ = inside_->collect(); });
     if (outside_ && !guarded(model::View::outside, [&] { outside_->collect(); })) outside_.reset();
     host_.collect();
+    if (spill_guard_) spill_guard_->follow_host();
     if (live_reports_) live_reports_->answer([this] { return read(); });
   }
 
@@ -118,7 +167,7 @@ class CommandWatch {
           plan_.must_see_all && !command.all_have_ended() && waited.elapsed() < longest_wait_for_stragglers;
       if (!awaits_nvml && !awaits_job) break;
     }
-    if (!command.all_have_ended() && (plan_.must_see_all || (inside_ && inside_->has_live_users()))) {
+    if (!command.all_have_ended() && !was_stopped_ && (plan_.must_see_all || (inside_ && inside_->has_live_users()))) {
       gaps_.push_back(
           {model::View::driver,
            "Some of the job's processes outlived its command, and their later allocations were not recorded.",
@@ -130,6 +179,7 @@ class CommandWatch {
   [[nodiscard]] model::RunRecording read() const {
     model::RunRecording run{.job = job_, .gpus = gpus_.all(), .gaps = gaps_, .host = host_.read(job_)};
     if (job_.is_running) run.job.duration = since_start_.elapsed();
+    run.policy = {plan_.card_bytes, plan_.spills, spill_guard_ ? spill_guard_->limit_bytes() : 0};
     if (outside_) outside_->read_into(run);
     if (inside_) inside_->read_into(run, was_asked_to_end_);
     keep_gpus(run, [&](int place) {
@@ -152,6 +202,9 @@ class CommandWatch {
   std::optional<OutsideView> outside_;
   HostView host_;
   std::optional<LiveReports> live_reports_;
+  std::optional<SpillGuard> spill_guard_;
+  std::uint64_t finished_steps_ = 0;
+  bool was_stopped_ = false;
   bool inside_works_ = true;
   bool is_busy_ = false;
   bool was_asked_to_end_ = false;

@@ -11,16 +11,29 @@ namespace gpuinfo::job::record {
 struct Watched {
   model::RunRecording recording;
   std::optional<node::Versions> versions{};  // nothing without a driver
+  bool was_stopped = false;                  // the trial got through its steps
+};
+
+// A job that is run only to be measured. Its input is empty, and none of its processes outlives it or gpuinfo.
+struct Trial {
+  std::uint64_t step_count = 0;  // it is killed after this many steps of its optimizer
+  int output = -1;               // takes its stdout and stderr
+  std::function<void(std::uint64_t finished_steps)> on_progress;
 };
 
 struct CommandPlan {
   std::vector<std::string> words;
   bool watches_pools = true;  // and Python's stacks
-  bool must_see_all = false;  // for --max-peak: wait briefly for processes that outlive the command
+  bool must_see_all = false;  // for a gate: wait briefly for processes that outlive the command
 
   // Called as soon as the command has ended, with the errno if it could not start. Whatever fails after that, the
   // caller knows the job's result.
   std::function<void(const model::JobOutcome&, const model::HostMemory&, int start_errno)> on_end;
+
+  std::optional<std::uint64_t> card_bytes{};
+  bool spills = false;
+  std::optional<std::uint64_t> spill_limit_bytes{};
+  std::optional<Trial> trial{};
 };
 
 // Once the command has started, this returns or throws only after its end.

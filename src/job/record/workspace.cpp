@@ -35,7 +35,9 @@ std::shared_ptr<inject::Ring> create_ring(const std::filesystem::path& path) {
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
   ring->pid_namespace = inject::own_pid_namespace();
-  return pthread_mutex_init(&ring->writer_lock, &attributes) == 0 ? ring : nullptr;
+  const bool has_locks = pthread_mutex_init(&ring->writer_lock, &attributes) == 0 &&
+                         pthread_mutex_init(&ring->ledger.lock, &attributes) == 0;
+  return has_locks ? ring : nullptr;
 }
 
 // The tracer takes its items out again, and leaves a variable empty or unset as it was.

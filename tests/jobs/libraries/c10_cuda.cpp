@@ -48,7 +48,11 @@ struct NativeCachingAllocator : CUDAAllocator {
     const std::scoped_lock guard{lock};
     const auto rounded = (bytes + 511) / 512 * 512;
     const auto cached = idle.extract(rounded);
-    const auto address = cached ? cached.mapped() : new_segment(rounded);
+    auto address = cached ? cached.mapped() : new_segment(rounded);
+    if (address == 0 && allocated + rounded <= limit) {
+      empty_cache();
+      address = new_segment(rounded);
+    }
     if (address == 0) {
       trace(8, 1 << 20, rounded);
       reportOutOfMemoryToProfiler(static_cast<std::int64_t>(rounded), allocated, 0, {1, 0});
@@ -93,8 +97,8 @@ struct NativeCachingAllocator : CUDAAllocator {
     CUmemGenericAllocationHandle handle = 0;
     constexpr std::size_t page = 2 << 20;
     bytes = (bytes + page - 1) / page * page;
+    if (cuMemCreate(&handle, bytes, &properties, 0) != CUDA_SUCCESS) return 0;
     cuMemAddressReserve(&address, bytes, 0, 0, 0);
-    cuMemCreate(&handle, bytes, &properties, 0);
     cuMemMap(address, bytes, 0, handle, 0);
     return address;
   }
@@ -103,7 +107,7 @@ struct NativeCachingAllocator : CUDAAllocator {
     for (const auto& tracker : trackers) tracker({action, 0, address, nullptr, nullptr, bytes});
   }
 
-  std::mutex lock;
+  std::recursive_mutex lock;
   std::multimap<std::size_t, CUdeviceptr> idle;
   std::map<CUdeviceptr, std::size_t> live;
   std::size_t allocated = 0;

@@ -21,9 +21,11 @@ struct Device {
   std::uint64_t total_bytes = 0;
   std::uint64_t offered_bytes = 0;
   std::uint64_t allocated_bytes = 0;
+  std::uint64_t context_bytes = 0;
   CUctx_st* primary = nullptr;
   int primary_retains = 0;
 
+  void tell_nvml() const { note_held(uuid, allocated_bytes + context_bytes); }
   [[nodiscard]] const Gpu& simulated() const { return scenario().gpus.at(static_cast<std::size_t>(gpu)); }
 };
 

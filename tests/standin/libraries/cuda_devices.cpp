@@ -150,6 +150,8 @@ CUcontext new_context(Device& device) {
   if (mode == 2 || (mode == 3 && !device.simulated().card.processes.empty()))
     throw Failure{CUDA_ERROR_DEVICE_UNAVAILABLE};
   note_context(device.uuid, true);
+  device.context_bytes = std::max(device.context_bytes, device.simulated().card.context_bytes);
+  device.tell_nvml();
   return &contexts().emplace_back(CUctx_st{&device});
 }
 
@@ -164,9 +166,11 @@ void destroy_context(CUcontext context) {
   }
   if (!is_in_gpuinfo()) free_allocations_of(*context);
   if (current == context) current = nullptr;
-  const auto* device = context->device;
+  auto* device = context->device;
   contexts().erase(found);
-  note_context(device->uuid, std::ranges::count(contexts(), device, &CUctx_st::device) > 0);
+  const bool has_another = std::ranges::count(contexts(), device, &CUctx_st::device) > 0;
+  if (!has_another && std::exchange(device->context_bytes, 0) > 0) device->tell_nvml();
+  note_context(device->uuid, has_another);
 }
 
 void retain_primary(CUcontext* context, CUdevice ordinal) {

@@ -17,26 +17,29 @@ constexpr std::size_t page_bytes = 2 * MiB;
 // A piece of a card's memory, which lives while a handle or a mapping refers to it. Its offset on the card is the
 // amount that was already allocated.
 struct Physical {
-  Physical(Device& owner, std::size_t size) : device{owner}, bytes{size}, offset{owner.allocated_bytes} {
+  Physical(Device& owner, std::size_t size, bool on_host = false)
+      : device{owner}, bytes{size}, offset{owner.allocated_bytes}, is_on_host{on_host} {
+    if (is_on_host) return;
     const auto& gpu = owner.simulated();
     if (!gpu.has("overcommit") && size + gpu.card.withheld_bytes + offset > owner.offered_bytes)
       throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
     owner.allocated_bytes += size;
     note_allocated(owner.gpu, owner.allocated_bytes);
-    note_held(owner.uuid, owner.allocated_bytes);
+    owner.tell_nvml();
   }
   Physical(const Physical&) = delete;
   Physical& operator=(const Physical&) = delete;
   ~Physical() {  // NOLINT(bugprone-exception-escape): the scenario was read before any memory was allocated
     // Under leaks_memory, only mapped memory leaks, so that alloc-test has enough left to reach its leak check.
-    if (file < 0 || !device.simulated().suffers("leaks_memory")) device.allocated_bytes -= bytes;
+    if (!is_on_host && (file < 0 || !device.simulated().suffers("leaks_memory"))) device.allocated_bytes -= bytes;
     if (file >= 0) close(file);
-    note_held(device.uuid, device.allocated_bytes);
+    device.tell_nvml();
   }
 
   Device& device;
   std::size_t bytes;
   std::uint64_t offset;
+  bool is_on_host;
   int file = -1;  // so that it can be mapped twice
 };
 
@@ -147,11 +150,14 @@ Handle* handle_for(CUmemGenericAllocationHandle number) {
   return reinterpret_cast<Handle*>(pointer(number));
 }
 
-void create_pages(CUmemGenericAllocationHandle* number, std::size_t bytes, const CUmemAllocationProp* /*properties*/,
+void create_pages(CUmemGenericAllocationHandle* number, std::size_t bytes, const CUmemAllocationProp* properties,
                   unsigned long long /*flags*/) {
   if (bytes % page_bytes != 0) throw Failure{CUDA_ERROR_INVALID_VALUE};
   auto& context = current_context();
-  auto physical = std::make_shared<Physical>(*context.device, bytes);
+  constexpr unsigned fabric_handle = 8;
+  if (static_cast<unsigned>(properties->requestedHandleTypes) == fabric_handle) throw Failure{CUDA_ERROR_NOT_PERMITTED};
+  auto physical =
+      std::make_shared<Physical>(*context.device, bytes, properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE);
   physical->file = memfd_create("simulated-gpu", MFD_CLOEXEC);
   if (ftruncate(physical->file, static_cast<off_t>(bytes)) != 0) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
   auto* handle = new Handle{std::move(physical)};

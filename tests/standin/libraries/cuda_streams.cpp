@@ -98,6 +98,9 @@ void synchronize_stream(CUstream stream) {
   wait_for(last_task(stream_for(stream)));
 }
 void synchronize_context() {
+  auto& device = *current_context().device;
+  device.context_bytes = device.simulated().card.context_bytes + device.simulated().card.kernel_bytes;
+  if (device.simulated().card.kernel_bytes > 0) device.tell_nvml();
   wait_for_all(current_context());
 }
 void priority_range(int* least, int* greatest) {

@@ -127,6 +127,19 @@ EXPORTED nvmlDeviceGetUUID(Device device, char* text, unsigned capacity) {
   });
 }
 
+EXPORTED nvmlDeviceGetHandleByUUID(const char* uuid, Device* device) {
+  if (const auto fault = begin(__func__); fault != success) return fault;
+  *device = nullptr;
+  for (int gpu = 0; const auto& each : standin::scenario().gpus) {
+    if (each.card.uuid == uuid) *device = handle_for(gpu, -1);
+    for (std::size_t i = 0; i < each.card.instances.size(); ++i) {
+      if (standin::instance_uuid(each.card, i) == uuid) *device = handle_for(gpu, static_cast<int>(i));
+    }
+    ++gpu;
+  }
+  return *device != nullptr ? success : not_found;
+}
+
 EXPORTED nvmlDeviceGetSerial(Device device, char* text, unsigned capacity) {
   return query(__func__, device, [&](const Subject& it) { return copy_text(it.card.serial_number, text, capacity); });
 }

@@ -1,8 +1,11 @@
 // The adapter for CuPy's pool: the methods of the MemoryHook that gpuinfo_hook.py installs. Written in Python, they
 // would cost as much as a small kernel's launch. All of this runs with the GIL, and uses only Python's stable ABI.
 
+#include <algorithm>
+
 #include "job/inject/driver.hpp"
 #include "job/inject/modules.hpp"
+#include "job/inject/policies/spill.hpp"
 #include "job/inject/pools/pool.hpp"
 
 namespace gpuinfo::job::inject {
@@ -77,7 +80,14 @@ bool is_handling_memory_error() {
   return matches;
 }
 
+// The pool is about to ask the driver.
+PyObject* before_segment(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* /*keywords*/) {
+  begin_request_with_retry();
+  return new_none();
+}
+
 PyObject* after_malloc(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* keywords) {
+  end_request_with_retry();
   const PoolBlock block{static_cast<int>(keyword(keywords, keyword_names.device_id)),
                         keyword(keywords, keyword_names.mem_ptr), keyword(keywords, keyword_names.size),
                         keyword(keywords, keyword_names.mem_size)};
@@ -101,15 +111,16 @@ PyObject* before_free(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* key
 
 extern "C" {
 
-// Returns the hook's malloc_postprocess, or else its free_preprocess. Null if this Python lacks a function.
-[[gnu::visibility("default")]] void* gpuinfo_cupy_method(bool for_malloc) {
+// Returns the hook's method of that name. Null if this Python lacks a function.
+[[gnu::visibility("default")]] void* gpuinfo_cupy_method(const char* name) {
   using namespace gpuinfo::job::inject;
-  constinit static PyMethodDef for_mallocs{"malloc_postprocess", after_malloc};
-  constinit static PyMethodDef for_frees{"free_preprocess", before_free};
-  if (!Pool::are_wanted() || !python_api.find()) return nullptr;
+  constinit static std::array<PyMethodDef, 3> methods{
+      {{"alloc_preprocess", before_segment}, {"malloc_postprocess", after_malloc}, {"free_preprocess", before_free}}};
+  auto* method = std::ranges::find(methods, std::string_view{name}, &PyMethodDef::name);
+  if (method == methods.end() || !Pool::are_wanted() || !python_api.find()) return nullptr;
   keyword_names = {python_api.intern("device_id"), python_api.intern("mem_ptr"), python_api.intern("size"),
                    python_api.intern("mem_size")};
-  return python_api.new_function(for_malloc ? &for_mallocs : &for_frees, nullptr, nullptr);
+  return python_api.new_function(method, nullptr, nullptr);
 }
 
 [[gnu::visibility("default")]] void gpuinfo_cupy_is_watched() {

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "job/inject/driver.hpp"
+#include "job/inject/policies/spill.hpp"
 #include "job/inject/pools/pool.hpp"
 #include "job/inject/pools/pytorch_allocator.hpp"
 
@@ -71,10 +72,13 @@ class InAllocation {
   explicit InAllocation(std::size_t bytes) {
     if (bytes > 0) attach_tracker_once();
     request_under_way = {bytes};
+    end_request_with_retry();  // in case the last one threw
+    if (pytorch_allocator.load()->backend == PytorchAllocator::Backend::native) begin_request_with_retry();
   }
   InAllocation(const InAllocation&) = delete;
   InAllocation& operator=(const InAllocation&) = delete;
   ~InAllocation() {
+    end_request_with_retry();
     if (std::exchange(request_under_way, {}).traced) distrust_tracker();  // no report followed the entry
   }
 };
@@ -179,6 +183,7 @@ void report_use(void* address, std::int64_t change, std::size_t allocated, std::
 void report_failure(std::int64_t bytes, std::size_t allocated, std::size_t reserved, TorchDevice device) {
   constinit static HiddenFunction original{GPUINFO_REPORT_FAILURE, &report_failure};
   original.find()(bytes, allocated, reserved, device);
+  end_request_with_retry();
   if (!device.is_watched() || tracker_state == Tracker::attached || tracker_state == Tracker::working) return;
   const auto requested = std::exchange(request_under_way.bytes, 0);
   pytorch_pool.refused(device.index, requested > 0 ? requested : static_cast<std::uint64_t>(bytes),

@@ -1,0 +1,262 @@
+#include "job/diagnose/need.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include "job/diagnose/run_analysis.hpp"
+#include "job/measure/card_replay.hpp"
+
+namespace gpuinfo::job::diagnose {
+namespace {
+
+using Basis = Need::Basis;
+using measure::AllocatorKind;
+using measure::CardReplay;
+
+constexpr double default_share_of_jax = 0.75;
+// If the card lacks its share, XLA asks for a tenth less until it gets it.
+constexpr double least_share_of_free_for_jax = 0.9;
+
+// Contexts differ by a few pages from run to run, and the driver cannot hand out its very last ones.
+std::uint64_t slack_for(std::uint64_t context_bytes) {
+  return context_bytes / 32;
+}
+
+void qualify(Need& need, Basis basis, std::string caveat) {
+  const bool was_exact = need.basis <= Basis::replayed;
+  need.caveat += (was_exact ? "" : ", and ") + std::move(caveat);
+  need.basis = was_exact || need.basis == basis ? basis : Basis::estimated;
+}
+
+// The request that the job did not get past.
+const model::TraceEvent* fatal_request(const model::DeviceRecording& device, const Analysis& analysis) {
+  if (analysis.out_of_memory.empty() || analysis.out_of_memory.back().survived) return nullptr;
+  const auto events = std::views::reverse(device.events);
+  return &*std::ranges::find(events, model::Action::out_of_memory, &model::TraceEvent::action);
+}
+
+std::uint64_t peak_demand_of(const Analysis& analysis) {
+  const auto& failures = analysis.out_of_memory;
+  const bool is_fatal = !failures.empty() && !failures.back().survived;
+  const auto asked =
+      is_fatal ? failures.back().live_bytes + std::min(failures.back().request.bytes, model::largest_size_bytes) : 0;
+  return std::max(analysis.peak_requested_bytes.value_or(analysis.at_end.requested_bytes), asked);
+}
+
+AllocatorKind pytorchs_kind(const model::DeviceRecording& device) {
+  const bool expands = std::ranges::count(device.events, model::Action::map, &model::TraceEvent::action) > 0;
+  return expands ? AllocatorKind::pytorch_expandable : AllocatorKind::pytorch;
+}
+
+void search_cards(Need& need, const CardReplay& replay) {
+  const auto margin = std::max(slack_for(need.context_bytes), need.least_bytes / 200);
+  need.basis = Basis::replayed;
+  need.bytes = replay.smallest_card_bytes(CardReplay::Segments::as_recorded, margin);
+}
+
+std::optional<std::uint64_t> need_if_expandable(const Need& need, const CardReplay& replay) {
+  if (!replay.has(AllocatorKind::pytorch)) return std::nullopt;
+  return replay.smallest_card_bytes(CardReplay::Segments::expandable,
+                                    std::max(slack_for(need.context_bytes), need.least_bytes / 200));
+}
+
+void note_running_out(Need& need) {
+  if (need.basis > Basis::replayed) need.bytes = need.least_bytes;
+  need.has_run_out = true;
+  need.basis = Basis::at_least;
+  need.caveat = "the job ran out of memory before its end";
+}
+
+// Works out the need of a run, on one GPU.
+class RunNeed {
+ public:
+  RunNeed(const RunProfile& profile, const GpuAnalysis& analysis, const Analysis& driver)
+      : profile_{profile}, analysis_{analysis}, driver_{driver} {}
+
+  Need find() && {
+    add_contexts();
+    for (const auto& pool : analysis_.pools) add_pool(pool);
+    add_plain_blocks();
+    replay_.finish();
+    need_.least_bytes = replay_.peak_demand_bytes();
+    need_.bytes = need_.least_bytes + slack_for(need_.context_bytes);
+    if (!replayed_.empty() || hides_cache_) replay_caches();
+    if (!jax_pools_.empty()) add_jax();
+    if (profile_.has_gap(model::View::driver)) qualify(need_, Basis::at_least, "a part of the job was not recorded");
+    if (contexts_ == model::Contexts::Knowledge::partial)
+      qualify(need_, Basis::at_least, "a CUDA context was not measured");
+    if (contexts_ == model::Contexts::Knowledge::approximate)
+      qualify(need_, Basis::estimated, "the growth of CUDA contexts was not measured");
+    if (has_run_out_) note_running_out(need_);
+    return std::move(need_);
+  }
+
+ private:
+  void add_contexts() {
+    auto levels = analysis_.gpu->contexts.levels;
+    if (const auto sampled = analysis_.ledger ? analysis_.ledger->context_and_rest_bytes : Unknown{};
+        sampled && !analysis_.gpu->shares_at_peak) {  // format 1
+      levels = {{Seconds{}, *sampled}};
+      contexts_ = model::Contexts::Knowledge::whole;
+    }
+    for (const auto& level : levels) need_.context_bytes = std::max(need_.context_bytes, level.bytes);
+    replay_.add_contexts(levels);
+  }
+
+  void add_pool(const PoolAnalysis& pool) {
+    const auto& device = pool.profile->recording.devices.at(analysis_.place);
+    const auto* last_request = fatal_request(device, pool.analysis);
+    has_run_out_ = has_run_out_ || last_request != nullptr;
+    const auto kind = pool.recorded->pool;
+    if (kind == model::Pool::jax && (pool.limit_bytes || profile_.run.policy.spills)) {
+      jax_pools_.push_back(&pool);
+    } else if (kind == model::Pool::jax || pool.analysis.source == model::Source::pytorch_async) {
+      // Each array is a block of the driver's, but the pool may have refused one without asking.
+      replay_.add_plain_blocks(device, last_request, [](model::StackId) { return false; });
+      uncached_.push_back(kind);
+    } else {
+      replayed_.push_back(kind);
+      const auto end = device.trends.until > Seconds{} ? device.trends.until : Seconds::max();
+      agreement_ = std::min(agreement_,
+                            replay_.add_pool(device, last_request, end,
+                                             kind == model::Pool::cupy ? AllocatorKind::cupy : pytorchs_kind(device)));
+      hides_cache_ = hides_cache_ || pool.analysis.coverage != Coverage::whole;
+    }
+  }
+
+  void add_plain_blocks() {
+    const auto& recording = profile_.driver.recording;
+    const auto& device = recording.devices.at(analysis_.place);
+    std::vector<bool> is_plain(recording.stacks.size());
+    std::vector<bool> is_unrecorded_pool(recording.stacks.size());
+    for (model::StackId stack = 0; stack < is_plain.size(); ++stack) {
+      const auto pool = pool_behind(recording, stack);
+      is_plain[stack] = !(pool == model::Pool::jax && !jax_pools_.empty()) && std::ranges::count(replayed_, pool) == 0;
+      is_unrecorded_pool[stack] = pool && is_plain[stack] && std::ranges::count(uncached_, pool) == 0;
+    }
+    const auto* last_request = fatal_request(device, driver_);
+    if (last_request != nullptr && (!is_plain[last_request->stack] || has_run_out_)) last_request = nullptr;
+    has_run_out_ = has_run_out_ || last_request != nullptr;
+    replay_.add_plain_blocks(device, last_request, [&](model::StackId stack) {
+      has_unrecorded_pool_ = has_unrecorded_pool_ || is_unrecorded_pool[stack];
+      return is_plain[stack] && !is_unrecorded_pool[stack];
+    });
+    hides_cache_ = hides_cache_ || has_unrecorded_pool_ || profile_.has_gap(model::View::pytorch) ||
+                   profile_.has_gap(model::View::other_pools);
+  }
+
+  void replay_caches() {
+    // The job did fit into what it held, unless some of that was on the host.
+    const auto held = driver_.peak_requested_bytes.value_or(0) + need_.context_bytes + slack_for(need_.context_bytes);
+    if (hides_cache_ || agreement_ == CardReplay::Agreement::differs) {
+      need_.bytes = held;
+      qualify(need_, Basis::at_most,
+              hides_cache_ ? "not all that its pools held was recorded"
+                           : "its allocator did not place blocks as it does with the default settings");
+    } else {
+      search_cards(need_, replay_);
+      if (!has_run_out_ && analysis_.gpu->card.peak_spilled_bytes == 0) need_.bytes = std::min(need_.bytes, held);
+      if (agreement_ == CardReplay::Agreement::as_far_as_checked)
+        qualify(need_, Basis::estimated, "only the start, the peaks and the end of so long a run are replayed");
+    }
+    if (!hides_cache_) need_.expandable_bytes = need_if_expandable(need_, replay_);
+  }
+
+  void add_jax() {
+    std::uint64_t for_share = 0;
+    std::uint64_t least_for_share = 0;
+    for (const auto* pool : jax_pools_) {
+      const auto limit = pool->limit_bytes.value_or(0);
+      const auto share =
+          limit > 0 ? std::min(ratio(limit, analysis_.card_bytes.value_or(limit)), 1.0) : default_share_of_jax;
+      const auto divided = [](std::uint64_t bytes, double divisor) {
+        return static_cast<std::uint64_t>(std::min(static_cast<double>(bytes) / divisor, 1e18));
+      };
+      const auto arrays = peak_demand_of(pool->analysis);
+      const auto in_use = std::max(arrays, pool->peak_allocated_bytes.value_or(0));
+      need_.pool_share = std::min(need_.pool_share, share);
+      need_.bytes += divided(in_use, least_share_of_free_for_jax);
+      for_share = std::max(for_share, divided(in_use, share));
+      least_for_share = std::max(least_for_share, divided(arrays, share));
+    }
+    need_.bytes = std::max(need_.bytes, for_share);
+    need_.least_bytes = std::max(need_.least_bytes, least_for_share);
+    need_.expandable_bytes.reset();
+    qualify(need_, Basis::estimated, "JAX's pool is not replayed");
+  }
+
+  const RunProfile& profile_;
+  const GpuAnalysis& analysis_;
+  const Analysis& driver_;
+  Need need_;
+  CardReplay replay_;
+  CardReplay::Agreement agreement_ = CardReplay::Agreement::whole;
+  model::Contexts::Knowledge contexts_ = analysis_.gpu->contexts.knowledge;
+  std::vector<std::optional<model::Pool>> replayed_;
+  std::vector<std::optional<model::Pool>> uncached_;
+  std::vector<const PoolAnalysis*> jax_pools_;
+  bool has_unrecorded_pool_ = false;
+  bool hides_cache_ = false;
+  bool has_run_out_ = false;
+};
+
+}  // namespace
+
+std::string_view name_of(Need::Basis basis) {
+  return std::array{"measured", "replayed", "estimated", "at_most", "at_least"}.at(static_cast<std::size_t>(basis));
+}
+
+std::string describe(const Need& need) {
+  return std::array{"", "", "about ", "at most ", "at least "}.at(static_cast<std::size_t>(need.basis)) +
+         format_bytes(need.bytes);
+}
+
+Reading<Need> need_of(const RunProfile& profile, const GpuAnalysis& analysis) {
+  if (!analysis.driver) return Unknown{"the tracer did not see this GPU"};
+  return RunNeed{profile, analysis, *analysis.driver}.find();
+}
+
+Need need_of(const model::DeviceRecording& device, const Analysis& analysis) {
+  Need need{.bytes = peak_demand_of(analysis), .least_bytes = peak_demand_of(analysis)};
+  const auto* last_request = fatal_request(device, analysis);
+  CardReplay replay;
+  if (analysis.source == model::Source::pytorch && analysis.coverage == Coverage::whole &&
+      replay.add_pool(device, last_request, Seconds::max(), pytorchs_kind(device)) == CardReplay::Agreement::whole) {
+    search_cards(need, replay);
+    need.least_bytes = need.bytes;
+    need.expandable_bytes = need_if_expandable(need, replay);
+  }
+  if (last_request != nullptr) note_running_out(need);
+  qualify(need, Basis::at_least, "the file has neither the CUDA context nor other libraries");
+  return need;
+}
+
+Finding judge_other_card(const Reading<Need>& need, std::uint64_t card_bytes) {
+  const auto card = format_bytes(card_bytes);
+  const auto measure_it = fmt::format("Try it: gpuinfo run --card {}MiB -- COMMAND", card_bytes / MiB);
+  if (!need) {
+    return {CheckStatus::incomplete, fmt::format("Whether the job fits in {} is not known: {}.", card, need.reason()),
+            measure_it};
+  }
+  const auto needs =
+      fmt::format("it needs {}{}.", describe(*need), need->caveat.empty() ? "" : ", since " + need->caveat);
+  const bool is_exact = need->basis <= Basis::replayed;
+  const bool is_within = need->bytes <= card_bytes;
+  if (is_within && (is_exact || need->basis == Basis::at_most))
+    return {CheckStatus::pass, fmt::format("The job fits in {}: {}", card, needs)};
+  if (is_within && need->basis == Basis::estimated)
+    return {CheckStatus::warn, fmt::format("The job should fit in {}: {}", card, needs), measure_it};
+  if (is_within || (need->basis == Basis::at_most && need->least_bytes <= card_bytes))
+    return {CheckStatus::incomplete, fmt::format("The job may or may not fit in {}: {}", card, needs), measure_it};
+  const bool expanding_helps =
+      need->basis != Basis::at_least && need->expandable_bytes.value_or(need->bytes) <= card_bytes;
+  return {CheckStatus::fail, fmt::format("The job does not fit in {}: {}", card, needs),
+          expanding_helps
+              ? fmt::format("With PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True it needs about {}.",
+                            format_bytes(need->expandable_bytes.value_or(0)))
+              : fmt::format("Find a size that fits: gpuinfo fit --card {}MiB -- COMMAND", card_bytes / MiB)};
+}
+
+}  // namespace gpuinfo::job::diagnose

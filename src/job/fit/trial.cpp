@@ -1,0 +1,120 @@
+#include "job/fit/trial.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include "core/cancellation.hpp"
+#include "core/text.hpp"
+#include "job/diagnose/card_findings.hpp"
+#include "job/record/watch.hpp"
+
+namespace gpuinfo::job::fit {
+namespace {
+
+using Outcome = TrialResult::Outcome;
+
+std::vector<std::string> command_for(std::vector<std::string> words, std::uint64_t value) {
+  for (auto& word : words) {
+    for (auto at = word.find(placeholder); at != std::string::npos; at = word.find(placeholder, at))
+      word.replace(at, placeholder.size(), std::to_string(value));
+  }
+  return words;
+}
+
+class CapturedOutput {
+ public:
+  CapturedOutput() {
+    if (!file_) throw InternalError{"No temporary file can hold a trial's output.", errno_text(errno) + '.'};
+    fcntl(descriptor(), F_SETFD, FD_CLOEXEC);
+  }
+
+  [[nodiscard]] int descriptor() const { return fileno(file_.get()); }
+
+  [[nodiscard]] std::string end() const {
+    constexpr off_t most_bytes = 32 * KiB;
+    const auto size = std::max<off_t>(lseek(descriptor(), 0, SEEK_END), 0);
+    std::string text(static_cast<std::size_t>(std::min(size, most_bytes)), '\0');
+    if (pread(descriptor(), text.data(), text.size(), size - std::ssize(text)) != std::ssize(text)) return {};
+    return size > most_bytes ? text.substr(text.find('\n') + 1) : text;
+  }
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{std::tmpfile(), &std::fclose};
+};
+
+// A full card also refuses what the tracer does not see, such as a kernel's code or a library's handle.
+bool tells_of_full_card(std::string_view output) {
+  return model::contains_any(output, {"CUDA error: out of memory", "CUDA_ERROR_OUT_OF_MEMORY",
+                                      "cudaErrorMemoryAllocation", "_ALLOC_FAILED", "CUDA out of memory"});
+}
+
+std::string describe_end(const model::JobOutcome& job, int start_errno) {
+  if (start_errno != 0) return fmt::format("\"{}\" cannot be run: {}.", job.command.front(), errno_text(start_errno));
+  return job.signal ? fmt::format("It was ended by signal {}.", *job.signal)
+                    : fmt::format("It exited with {}.", job.exit_code.value_or(0));
+}
+
+}  // namespace
+
+const GpuDemand* TrialResult::fullest_gpu() const {
+  const auto fullest = std::ranges::max_element(
+      demands, {}, [](const auto& each) { return ratio(each.second.need.bytes, each.second.card_bytes); });
+  return fullest != demands.end() ? &fullest->second : nullptr;
+}
+
+TrialResult run_trial(const TrialPlan& plan, std::uint64_t value, const node::Scope& scope,
+                      const std::function<void(std::uint64_t finished_steps)>& on_progress) {
+  const CapturedOutput output;
+  int start_errno = 0;
+  auto watched = record::watch_command(
+      {.words = command_for(plan.command, value),
+       .must_see_all = true,
+       .on_end = [&](const model::JobOutcome&, const model::HostMemory&, int error) { start_errno = error; },
+       .card_bytes = plan.card_bytes,
+       .trial = record::Trial{plan.step_count, output.descriptor(), on_progress}},
+      scope);
+  throw_if_cancelled("running a trial");
+  if (watched.was_stopped) watched.recording.job.exit_code = 0;
+  const diagnose::RunProfile profile{std::move(watched.recording)};
+  const auto& run = profile.run;
+  const bool has_failed = run.job.exit_code != 0;
+  TrialResult result{.value = value,
+                     .duration = run.job.duration,
+                     .was_stopped = watched.was_stopped,
+                     .end_of_output = output.end(),
+                     .gpus = run.gpus,
+                     .versions = watched.versions};
+
+  bool is_full = has_failed && tells_of_full_card(result.end_of_output);
+  bool gpu_fell_short = false;
+  for (int place = 0; std::cmp_less(place, run.gpus.size()); ++place) {
+    const auto analysis = analyze(profile, place);
+    const auto& gpu = *analysis.gpu;
+    result.demands[gpu.uuid] = demand_of(profile, analysis);
+    result.caught_failure =
+        result.caught_failure || std::ranges::any_of(analysis.pools, [](const diagnose::PoolAnalysis& each) {
+          return each.analysis.out_of_memory_count > 0;
+        });
+    is_full = is_full || analysis.has_run_out() || diagnose::has_outgrown_card(gpu);
+    gpu_fell_short = gpu_fell_short || gpu.card.gpu_fell_short;
+    if (result.problem.empty()) result.problem = join(diagnose::gaps_in_ledger(run, gpu), " ");
+  }
+  if (run.gpus.empty()) result.problem = "It was not seen on any selected GPU.";
+
+  if (is_full) {
+    result.outcome = plan.card_bytes && gpu_fell_short ? Outcome::runs_out_below_card : Outcome::runs_out;
+  } else if (has_failed) {
+    result.outcome = run.host.ended_by_oom_killer.is(true) ? Outcome::runs_out_on_host : Outcome::fails_otherwise;
+    result.problem = describe_end(run.job, start_errno);
+  } else if (!result.problem.empty()) {
+    result.outcome = Outcome::is_unverified;
+  }
+  return result;
+}
+
+}  // namespace gpuinfo::job::fit
