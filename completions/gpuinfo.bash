@@ -26,7 +26,7 @@ _gpuinfo() {
   COMPREPLY=()
   [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
-    case $word in info | devices | memstat | memtest | burn | alloc-test | stream-test | bench | kernel | doctor | check | run | snapshot | compare) command=${command:-$word} ;; esac
+    case $word in info | devices | memstat | memtest | burn | alloc-test | stream-test | bench | kernel | doctor | check | run | fit | snapshot | compare) command=${command:-$word} ;; esac
     [[ $word == -- || $job_position != 0 ]] && ((++job_position))
   done
 
@@ -34,6 +34,8 @@ _gpuinfo() {
   case $command/$job_position in
     run/1) _gpuinfo_paths -c; return 0 ;;
     run/[1-9]*) _gpuinfo_paths -f; return 0 ;;
+    fit/1) _gpuinfo_paths -c; return 0 ;;
+    fit/[1-9]*) _gpuinfo_paths -f; return 0 ;;
   esac
 
   if [[ $current == -* ]]; then
@@ -48,7 +50,8 @@ _gpuinfo() {
         kernel) _gpuinfo_offer --name --signature --arg --grid --block --shared --save --guard --seed --option --arch --compile-only ;;
         doctor) _gpuinfo_offer --kernel-log ;;
         check) _gpuinfo_offer --level --expect-gpus --expect-nvlinks --require-idle --skip --since --kernel-log --max-temperature --max-retired-pages --max-remapped-rows --max-replays --max-gap ;;
-        run) _gpuinfo_offer --max-peak --save --pid --no-pytorch --top ;;
+        run) _gpuinfo_offer --max-peak --card --spill --spill-limit --save --pid --no-pytorch --top ;;
+        fit) _gpuinfo_offer --card --steps --from --to --multiple-of ;;
         snapshot) _gpuinfo_offer --pid --save --baseline --device-memory --top --max-peak ;;
         compare) _gpuinfo_offer --tolerance ;;
     esac
@@ -118,9 +121,16 @@ _gpuinfo() {
     check/--max-replays) : ;;
     check/--max-gap) : ;;
     run/--max-peak) : ;;
+    run/--card) : ;;
+    run/--spill-limit) : ;;
     run/--save) _gpuinfo_paths -f ;;
     run/--pid) : ;;
     run/--top) : ;;
+    fit/--card) : ;;
+    fit/--steps) : ;;
+    fit/--from) : ;;
+    fit/--to) : ;;
+    fit/--multiple-of) : ;;
     snapshot/--pid) : ;;
     snapshot/--save) _gpuinfo_paths -f ;;
     snapshot/--baseline) _gpuinfo_paths -f ;;
@@ -131,9 +141,10 @@ _gpuinfo() {
     bench/*) _gpuinfo_offer memory memory.read memory.write memory.copy memory.triad transfer host_to_device host_to_device.pinned device_to_host device_to_host.pinned bidirectional bidirectional.pinned host_to_device.pageable device_to_host.pageable bidirectional.pageable peer peer.copy latency latency.launch latency.copy_to_device latency.copy_to_host latency.l1 latency.l2 latency.dram compute compute.fp32 compute.fp64 compute.tensor.fp16 compute.tensor.bf16 compute.tensor.tf32 compute.tensor.fp8 compute.tensor.int8 compute.tensor.fp64 ;;
     kernel/*) _gpuinfo_paths -f ;;
     run/*) _gpuinfo_paths -f ;;
+    fit/*) _gpuinfo_paths -f ;;
     snapshot/*) _gpuinfo_paths -f ;;
     compare/*) _gpuinfo_paths -f ;;
-    /*) _gpuinfo_offer info devices memstat memtest burn alloc-test stream-test bench kernel doctor check run snapshot compare ;;
+    /*) _gpuinfo_offer info devices memstat memtest burn alloc-test stream-test bench kernel doctor check run fit snapshot compare ;;
   esac
   return 0
 }

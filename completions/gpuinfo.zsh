@@ -52,6 +52,7 @@ _gpuinfo() {
     'doctor:Find out why CUDA does not work'
     'check:Give one verdict on a node, may a job run here?'
     'run:Run a program, and report its peak GPU memory, what held that memory, and why it ran out'
+    'fit:Find the largest batch, length or width with which a program fits on the GPU'
     'snapshot:Say what a job holds on the GPU, and why it ran out of memory'
     'compare:Find what changed between runs, or the outliers in a fleet'
   )
@@ -151,17 +152,28 @@ _gpuinfo() {
     run) _gpuinfo_job && return; own=(
       '*:COMMAND:_files'
       '--max-peak=[Exit 1 if the job'\''s peak of requested memory on any GPU exceeds this]:SIZE: '
+      '--card=[Give the job'\''s processes together this much of each GPU, their contexts included]:SIZE: '
+      '--spill[Put what does not fit into host memory, so that the job finishes, slowly, and shows its need]'
+      '--spill-limit=[Spill at most this much (default, half of the host'\''s available memory)]:SIZE: '
       '--save=[Save the recording, for gpuinfo snapshot to read later]:FILE:_files'
       '--pid=[Sample a job that is already running, until it ends]:PID: '
       '--no-pytorch[Record only the driver'\''s calls, no pool of PyTorch, CuPy or JAX, and no Python lines]'
       '--top=[How many allocation sites to show (default 10)]:N: '
+    ) ;;
+    fit) _gpuinfo_job && return; own=(
+      '*:COMMAND:_files'
+      '--card=[Give the job'\''s processes together this much of each GPU, their contexts included]:SIZE: '
+      '--steps=[End each trial after this many optimizer steps (default 3)]:N: '
+      '--from=[The smallest value, and the first to be tried (default, 1, with 8 tried first)]:N: '
+      '--to=[The largest value]:N: '
+      '--multiple-of=[Try only multiples of this]:N: '
     ) ;;
     snapshot) own=(
       '*:FILE:_files'
       '--pid=[Report on a job that is running under gpuinfo run, by its PID or that of gpuinfo]:PID: '
       '--save=[With --pid, save the recording so far]:FILE:_files'
       '--baseline=[Show which allocation sites and roles (parameters, activations and so on) grew since this earlier file]:FILE:_files'
-      '--device-memory=[The GPU'\''s total memory, for a file that does not record it]:SIZE: '
+      '--device-memory=[Say whether the job would fit on a card of this size. For a file that does not record its card, a size that it could have run on is taken as that card'\''s]:SIZE: '
       '--top=[How many allocation sites and segments to show (default 10)]:N: '
       '--max-peak=[Fail if the job'\''s peak of requested memory exceeds this]:SIZE: '
     ) ;;

@@ -61,7 +61,7 @@ void run_trials(const FitSettings& settings, const Invocation& invocation, job::
     if (trial.outcome == TrialResult::Outcome::fits) {
       search.note_fit(*value, trial.demands);
     } else {
-      search.note_misfit(*value);
+      search.note_misfit(*value, trial.demands);
     }
   }
 }

@@ -13,23 +13,22 @@ constexpr double usual_need_per_demand = 1.05;
 constexpr double most_need_per_demand = 1.3;
 
 PoolDemand demand_of(const model::Recording& recording, int place) {
-  std::vector<StackDemand> by_stack(recording.stacks.size());
+  constexpr std::size_t most_sizes = 8;
+  PoolDemand pool;
+  std::vector<StackDemand*> by_stack(recording.stacks.size());
   std::uint64_t live_bytes = 0;
   for (const auto& event : recording.devices.at(place).events) {
     if (event.action == model::Action::free) live_bytes -= event.bytes;
     if (event.action != model::Action::allocate) continue;
-    auto& demand = by_stack[event.stack];
-    demand = {std::max(demand.live_bytes, live_bytes += event.bytes),
-              std::max(demand.largest_request_bytes, event.bytes)};
-  }
-  PoolDemand pool;
-  for (std::size_t stack = 0; stack < by_stack.size(); ++stack) {
-    if (by_stack[stack].live_bytes == 0) continue;
-    std::string text;
-    for (const auto frame : recording.stacks[stack]) text += model::describe(recording.frames[frame]);
-    auto& demand = pool[std::hash<std::string>{}(text)];
-    demand = {std::max(demand.live_bytes, by_stack[stack].live_bytes),
-              std::max(demand.largest_request_bytes, by_stack[stack].largest_request_bytes)};
+    if (by_stack[event.stack] == nullptr) {
+      std::string text;
+      for (const auto frame : recording.stacks[event.stack]) text += model::describe(recording.frames[frame]);
+      by_stack[event.stack] = &pool[std::hash<std::string>{}(text)];
+    }
+    auto& [most_live_bytes, sizes] = *by_stack[event.stack];
+    most_live_bytes = std::max(most_live_bytes, live_bytes += event.bytes);
+    sizes.insert(event.bytes);
+    if (sizes.size() > most_sizes) sizes.erase(sizes.begin());
   }
   return pool;
 }
@@ -39,16 +38,27 @@ const StackDemand* find_stack(const Point& point, const std::string& pool, std::
   return pools.contains(pool) && pools.at(pool).contains(stack) ? &pools.at(pool).at(stack) : nullptr;
 }
 
-// Whether some request grows with the square or the cube, as attention's scores do with the length. A workspace, which
-// jumps about with the choice of kernel, seldom looks so.
-bool has_square(const Point& before, const Point& last) {
-  for (const auto& [pool, stacks] : last.demand->pools) {
+// Whether a request has grown by exactly the square or the cube, as attention's scores do with the length. The job may
+// add or drop a token. A workspace, which jumps about with the choice of kernel, hardly ever grows so.
+bool grew_by_power(const StackDemand& at_low, double low, const StackDemand& at_high, double high) {
+  for (const double offset : {-1, 0, 1}) {
+    for (const int power : {2, 3}) {
+      const auto factor = std::pow((high + offset) / (low + offset), power);
+      for (const auto bytes : at_high.request_sizes) {
+        const auto earlier = static_cast<std::uint64_t>(std::llround(static_cast<double>(bytes) / factor));
+        if (at_low.request_sizes.contains(earlier) && std::abs((ratio(bytes, earlier) / factor) - 1) < 1e-6)
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool shows_square(const Point& low, const Point& high) {
+  for (const auto& [pool, stacks] : high.demand->pools) {
     for (const auto& [stack, demand] : stacks) {
-      const auto* earlier = find_stack(before, pool, stack);
-      if (earlier == nullptr) continue;
-      const auto power = std::log(ratio(demand.largest_request_bytes, earlier->largest_request_bytes)) /
-                         std::log(last.value / before.value);
-      if (std::abs(power - 2) < 0.15 || std::abs(power - 3) < 0.15) return true;
+      const auto* earlier = find_stack(low, pool, stack);
+      if (earlier != nullptr && grew_by_power(*earlier, low.value, demand, high.value)) return true;
     }
   }
   return false;
@@ -73,7 +83,7 @@ GpuDemand demand_of(const diagnose::RunProfile& profile, const diagnose::GpuAnal
 Extrapolation::Extrapolation(std::span<const Point> points) : last_{points.back()} {
   const auto& before = points[points.size() - 2];
   const auto* first = points.size() > 2 ? &points[points.size() - 3] : nullptr;
-  const bool is_curved = has_square(before, last_) || (first != nullptr && has_square(*first, last_));
+  const bool is_curved = std::ranges::adjacent_find(points, shows_square) != points.end();
   const auto slope_between = [](const Point& low, const StackDemand& at_low, const Point& high,
                                 const StackDemand& at_high) {
     return static_cast<double>(saturating_subtract(at_high.live_bytes, at_low.live_bytes)) / (high.value - low.value);

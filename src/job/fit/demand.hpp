@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -13,8 +14,8 @@
 namespace gpuinfo::job::fit {
 
 struct StackDemand {
-  std::uint64_t live_bytes = 0;  // the most that was live just after one of its allocations
-  std::uint64_t largest_request_bytes = 0;
+  std::uint64_t live_bytes = 0;             // the most that was live just after one of its allocations
+  std::set<std::uint64_t> request_sizes{};  // the largest few
 };
 
 // By a hash of the stack's frames, which is the same in every trial.

@@ -43,11 +43,13 @@ void Search::note_fit(std::uint64_t value, Demands demands) {
   fits_[value / unit_] = std::move(demands);
   const auto is_flat = [](const Forecast& each) { return each.extrapolation.is_flat(); };
   flat_count_ = fits_.size() > 1 && std::ranges::all_of(forecasts(), is_flat) ? flat_count_ + 1 : 0;
+  if (misfit_ && largest_forecast_to_fit(forecasts(), 1) < *misfit_) misfit_count_ = 0;
 }
 
-void Search::note_misfit(std::uint64_t value) {
+void Search::note_misfit(std::uint64_t value, const Demands& demands) {
   ++trial_count_;
-  if (fits_.size() > 1) ++misfit_count_;
+  const auto is_far_over = [](const GpuDemand& gpu) { return ratio(gpu.need.least_bytes, gpu.card_bytes) > 1.1; };
+  if (fits_.size() > 1) misfit_count_ += std::ranges::any_of(std::views::values(demands), is_far_over) ? 3U : 1U;
   misfit_ = value / unit_;
 }
 
@@ -143,7 +145,7 @@ std::optional<Search::Units> Search::next_units() const {
   const bool can_sharpen =
       !is_refuted && forecast > fit + (fit / 100) && trial_count_ + (is_close ? 0 : 1) < expected_trials;
   if (is_close) return can_sharpen ? std::optional{forecast} : std::nullopt;
-  if (misfit_ && (is_refuted || trial_count_ > expected_trials)) return within_range(back_off(fit, *misfit_));
+  if (misfit_ && (is_refuted || trial_count_ > 2 * expected_trials)) return within_range(back_off(fit, *misfit_));
   const auto is_exact = [](const Forecast& each) { return each.last->need.basis == diagnose::Need::Basis::measured; };
   if (forecast > 2 * fit && !std::ranges::all_of(all, is_exact))
     return within_range(largest_forecast_to_fit(all, share_for_long_leap));

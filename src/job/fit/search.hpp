@@ -23,7 +23,7 @@ class Search {
   [[nodiscard]] std::optional<std::uint64_t> next() const;
 
   void note_fit(std::uint64_t value, Demands demands);
-  void note_misfit(std::uint64_t value);
+  void note_misfit(std::uint64_t value, const Demands& demands);
 
   [[nodiscard]] std::optional<std::uint64_t> largest_fit() const;
   [[nodiscard]] std::optional<std::uint64_t> smallest_misfit() const;
@@ -54,8 +54,8 @@ class Search {
   std::map<Units, Demands> fits_;
   std::optional<Units> misfit_;
   unsigned trial_count_ = 0;
-  unsigned misfit_count_ = 0;
-  unsigned flat_count_ = 0;  // trials in a row that needed no more than the one before
+  unsigned misfit_count_ = 0;  // against the forecast, since it last agreed with the trials
+  unsigned flat_count_ = 0;    // trials in a row that needed no more than the one before
 };
 
 }  // namespace gpuinfo::job::fit

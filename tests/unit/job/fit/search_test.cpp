@@ -27,8 +27,8 @@ struct Job {
              .basis = diagnose::Need::Basis::replayed,
              .context_bytes = GiB / 2},
             {{"pytorch",
-              {{1, {bytes(state_bytes), MiB}},
-               {2, {forward, bytes(square_bytes > 0 ? size * size * square_bytes : size * linear_bytes) + 1}}}}}};
+              {{1, {bytes(state_bytes), {MiB}}},
+               {2, {forward, {1024 * value, square_bytes > 0 ? 32 * value * value : 0}}}}}}};
   }
   [[nodiscard]] bool fits(std::uint64_t value) const { return at(value).need.bytes <= at(value).card_bytes; }
 };
@@ -42,7 +42,7 @@ unsigned search_for(const Job& job) {
     if (job.fits(*value)) {
       search.note_fit(*value, {{"GPU", job.at(*value)}});
     } else {
-      search.note_misfit(*value);
+      search.note_misfit(*value, {});
     }
   }
   const auto largest = search.largest_fit().value_or(0);
@@ -86,7 +86,7 @@ TEST_CASE("a search ends even if the needs tell nothing", "[fit]") {
     for (; const auto value = search.next(); ++count) {
       REQUIRE(count < 20);
       if (*value <= largest) search.note_fit(*value, {{"GPU", misleading.at(*value)}});
-      if (*value > largest) search.note_misfit(*value);
+      if (*value > largest) search.note_misfit(*value, {});
     }
     CHECK(search.largest_fit().value_or(0) <= largest);
     CHECK(search.largest_fit().value_or(0) >= largest * 20 / 21);
