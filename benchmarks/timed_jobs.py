@@ -54,17 +54,19 @@ def steps() -> None:
         print(seconds, flush=True)
 
 
+LEAKED: list[Any] = []
+
+
 def churn() -> None:
     """Four processes make that many events together. Each has a thousand tensors that come and go, and a slow leak."""
     for _ in range(3):
         if os.fork() == 0:
             break
     window: list[Any] = [None] * 1000
-    kept = []
     for count in range(int(sys.argv[2]) // 8):
         window[count % 1000] = torch.empty(count % 9973 + 1, device="cuda")
         if count % 1000 == 0:
-            kept.append(torch.empty(256, device="cuda"))
+            LEAKED.append(torch.empty(256, device="cuda"))
     try:
         while os.wait():
             pass

@@ -158,7 +158,7 @@ _gpuinfo() {
       '--save=[Save the recording, for gpuinfo snapshot to read later]:FILE:_files'
       '--pid=[Sample a job that is already running, until it ends]:PID: '
       '--no-pytorch[Record only the driver'\''s calls, no pool of PyTorch, CuPy or JAX, and no Python lines]'
-      '--top=[How many allocation sites to show (default 10)]:N: '
+      '--top=[Show the tables, with this many allocation sites (with -v, 10)]:N: '
     ) ;;
     fit) _gpuinfo_job && return; own=(
       '*:COMMAND:_files'
@@ -174,7 +174,7 @@ _gpuinfo() {
       '--save=[With --pid, save the recording so far]:FILE:_files'
       '--baseline=[Show which allocation sites and roles (parameters, activations and so on) grew since this earlier file]:FILE:_files'
       '--device-memory=[Say whether the job would fit on a card of this size. For a file that does not record its card, a size that it could have run on is taken as that card'\''s]:SIZE: '
-      '--top=[How many allocation sites and segments to show (default 10)]:N: '
+      '--top=[Show the tables, with this many allocation sites and segments (with -v, 10)]:N: '
       '--max-peak=[Fail if the job'\''s peak of requested memory exceeds this]:SIZE: '
     ) ;;
     compare) own=(

@@ -93,6 +93,7 @@ gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_page_script "${page_script}")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/html/page/page.css")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_sitecustomize "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/sitecustomize.py")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_python_hook "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/gpuinfo_hook.py")
+gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_python_census "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/census/gpuinfo_census.py")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_tracer "${CMAKE_CURRENT_BINARY_DIR}/job/inject/libgpuinfo-tracer.so")
 add_dependencies(gpuinfo_carried_files gpuinfo-tracer)
 

@@ -28,6 +28,7 @@ def advice_works(name: str, failure: Any) -> bool:
     diagnosis = failure["diagnosis"]
     by_diagnosis: dict[str, dict[str, Any]] = {
         "activations": {"batch_ratio": failure.get("batch_ratio")},
+        "outlier_step": {"batch_ratio": failure.get("batch_ratio")},
         "one_request": {"batch_ratio": failure.get("batch_ratio")},
         "model_state": {"limit_bytes": failure.get("advised_bytes")},
         "growing_cache": {"most_steps": failure.get("fitting_step_count")},

@@ -69,7 +69,9 @@ bool announces_account(std::string_view word) {
 // Copies one word of a command line, which may be a whole script, from left to right.
 class Masker {
  public:
-  Masker(std::string_view text, bool is_script) : rest_{text}, is_script_{is_script} {}
+  enum class Text : std::uint8_t { word, script, code };
+
+  Masker(std::string_view text, Text kind) : rest_{text}, kind_{kind} {}
 
   std::string run() && {
     while (!rest_.empty()) {
@@ -100,7 +102,16 @@ class Masker {
     const bool starts_word = result_.empty();
     const bool is_in_query = result_.ends_with('?') || result_.ends_with('&');
     keep(name.size());
-    const auto separator = rest_.substr(0, rest_.find_first_not_of("\"'\\ \t\n=:"));
+    // In code, a name may be a subscript, as in os.environ["HF_TOKEN"] = "…".
+    const auto separator =
+        rest_.substr(0, rest_.find_first_not_of(kind_ == Text::code ? "\"'\\ \t\n=:]" : "\"'\\ \t\n=:"));
+    // There only a literal is a secret: `key = self.k_proj(x)` has none.
+    const bool is_in_literal =
+        kind_ == Text::code && std::ranges::count_if(result_, [](char c) { return c == '"' || c == '\''; }) % 2 == 1;
+    const bool opens_literal = separator.ends_with('"') || separator.ends_with('\'');
+    const bool closes_literal = separator.starts_with('"') || separator.starts_with('\'');
+    if (kind_ == Text::code && !opens_literal && (!is_in_literal || closes_literal) && !rest_.starts_with("://"))
+      return;
     const bool is_assignment = separator.find_first_of("=:") != nowhere;
     const bool gives_password =
         announces_account(name) && contains(rest_.substr(0, rest_.find(' ', separator.size())), ":");
@@ -114,7 +125,8 @@ class Masker {
                                  (is_in_query && ends_with_any(lower_case(name), {"sig", "signature"})))) {
       keep(separator.size());
       // A header's value has blanks, and so may that of an option that is a word of its own.
-      const bool takes_rest = starts_word && (name.starts_with('-') || !is_script_ || separator.starts_with(':'));
+      const bool takes_rest =
+          starts_word && (name.starts_with('-') || kind_ == Text::word || separator.starts_with(':'));
       hide(takes_rest ? rest_.size() : length_of_value(separator));
     } else if (separator.find_first_of(blanks) == 0 && !rest_.substr(separator.size()).starts_with('-') &&
                (announces_secret(name) || gives_password)) {
@@ -148,7 +160,7 @@ class Masker {
   }
 
   std::string_view rest_;
-  bool is_script_;
+  Text kind_;
   std::string result_;
 };
 
@@ -180,10 +192,25 @@ Words without_secrets(Words words) {
     const bool is_secret = (announces_secret(previous) && !word.starts_with("--")) || is_another_key ||
                            (announces_account(previous) && contains(word, ":"));
     const bool is_script = previous.starts_with('-') && ends_with_any(previous, {"c", "wrap", "command"});
-    const auto given = std::exchange(word, is_secret ? std::string{stars} : Masker{word, is_script}.run());
+    const auto given =
+        std::exchange(word, is_secret ? std::string{stars}
+                                      : Masker{word, is_script ? Masker::Text::script : Masker::Text::word}.run());
     previous = is_secret ? word : given;
   }
   return words;
+}
+
+std::string code_without_secrets(std::string_view line) {
+  auto masked = Masker{' ' + std::string{line}, Masker::Text::code}.run().substr(1);
+  // A key is often a call's only argument, as in login("…").
+  for (auto call = masked.find('('); call != nowhere; call = masked.find('(', call + 1)) {
+    const std::string_view before{masked.data(), call};
+    const auto name = before.substr(before.find_last_of(" .=(") + 1);
+    const auto quote = masked.substr(call + 1, 1);
+    if ((quote == "\"" || quote == "'") && (name == "login" || names_a_secret(name)))
+      masked.replace(call + 2, masked.find(quote, call + 2) - call - 2, stars);
+  }
+  return masked;
 }
 
 std::string program_and_script(const Words& words) {

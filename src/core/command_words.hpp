@@ -15,6 +15,9 @@ Words words_of(std::string_view command_line);
 // credentials in a URL, and for a token with a well-known prefix. It also looks inside a word, as after sh -c.
 Words without_secrets(Words words);
 
+// The same for a line of source code.
+std::string code_without_secrets(std::string_view line);
+
 // "python3 train.py" or "python3 -m vllm": all that may be shown of a process that is not the user's job.
 std::string program_and_script(const Words& words);
 

@@ -84,7 +84,7 @@ Record DeviceReport::identity() const {
 
 std::string DeviceReport::title() const {
   auto short_uuid = uuid.value_or("?").substr(0, 12);
-  if (!index) return short_uuid;
+  if (!index) return uuid ? short_uuid : "GPU";
   if (!file.empty()) return fmt::format("{} GPU {}", file, *index);
   return short_uuid.starts_with("MIG-") ? fmt::format("GPU {} {}", *index, short_uuid) : fmt::format("GPU {}", *index);
 }
@@ -149,6 +149,7 @@ std::string Report::verdict() const {
   const Status worst_status = worst == placed.end() ? Status::pass : weight(*worst);
 
   if (error && status_of(*error) >= worst_status) return fmt::format("{}: {}", heading, error->summary());
+  if (!brief.cause.empty()) return fmt::format("{}: {}", heading, brief.cause);
   if (worst_status == Status::pass) {
     if (signal) return fmt::format("{}: Stopped by signal {}.", heading, *signal);
     return success.empty() ? heading : fmt::format("{}: {}", heading, success);

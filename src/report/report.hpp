@@ -53,6 +53,22 @@ struct MergedCheck {
   std::string place;  // "GPU 0,2", or empty for the node
 };
 
+// A few lines that stand for all the tables. The terminal shows them without -v, and a page shows them first.
+struct Brief {
+  struct Line {
+    enum class Kind : std::uint8_t { heading, source, text, action, aside };
+    Kind kind;
+    std::string text;
+    bool follows_gap = false;
+  };
+
+  std::vector<Line> lines{};
+  std::vector<CheckId> covers{};  // the checks that these lines tell of
+  std::string cause{};            // the verdict's reason, in place of the worst check's message
+  Record pictures{};
+  bool replaces_tables = true;
+};
+
 // The whole result of one run of a command. Every output format and the exit code derive from it.
 struct Report {
   explicit Report(std::string command_name);
@@ -85,6 +101,7 @@ struct Report {
 
   // For the terminal and the page only.
   Detail detail = Detail::summary;  // the terminal's
+  Brief brief;
   std::string banner;
   bool checks_first = false;
   bool only_findings = false;  // no line for a check that passed or was skipped

@@ -69,21 +69,22 @@ TEST_CASE("growing batches, bounded buffers and gathered results are no leak, bu
 
 TEST_CASE("the advice has its number, and the card's size settles who took the memory", "[jobs]") {
   CHECK_THAT(diagnose_job("mlp_gradients").message("snapshot.out_of_memory"),
-             has("weights and gradients need 6.00 GiB") && has("a smaller batch will not help"));
+             has("Weights and gradients need 6.00 GiB") && has("a smaller batch will not help"));
   CHECK(last_failure(diagnose_job("mlp_recorded_late")).at("batch_ratio") <= 0.5);
   CHECK(diagnose_job("crowded_card", "--device-memory 1GiB").status("snapshot.fit") == "fail");
   CHECK(last_failure(diagnose_job("crowded_card", "--device-memory 80GiB")).at("diagnosis") == "other_processes");
   CHECK(last_failure(diagnose_job("crowded_card", "--device-memory 3GiB")).at("diagnosis") == "activations");
 }
 
-TEST_CASE("the page leads with the diagnosis, and shows the packing only where it matters", "[jobs]") {
+TEST_CASE("the tables and the packing wait for -v", "[jobs]") {
   const auto page = [](const std::string& arguments) { return run_gpuinfo("snapshot " + arguments, {}).out; };
   const auto usual = page(job_file("gathered_predictions"));
-  CHECK(usual.starts_with("WARN"));
-  CHECK_THAT(usual, has("of that, in transformers/models/bert/") && has("Memory over") && !has("gpuinfo's pool") &&
-                        !has("Segments"));
-  CHECK_THAT(page(job_file("gathered_predictions") + " -v"), has("gpuinfo's pool") && has("Segments"));
-  CHECK_THAT(page(job_file("pinned_by_small_survivors")), !has("gpuinfo's pool") && has("Segments"));
+  CHECK(usual.starts_with("Out of memory on GPU 0"));
+  CHECK_THAT(usual, !has("Memory over") && !has("gpuinfo's pool") && !has("Segments"));
+  CHECK_THAT(page(job_file("gathered_predictions") + " -v"), has("of that, in transformers/models/bert/") &&
+                                                                 has("Memory over") && has("gpuinfo's pool") &&
+                                                                 has("Segments"));
+  CHECK_THAT(page(job_file("pinned_by_small_survivors") + " --top 3"), !has("gpuinfo's pool") && has("Segments"));
 }
 
 TEST_CASE("several files are ranks, and a baseline shows what grew", "[jobs]") {

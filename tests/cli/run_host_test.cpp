@@ -30,10 +30,21 @@ TEST_CASE("steady growth on the host is a warning, with its rate", "[run_host]")
 tensor, kept = torch.empty(1), []
 for _ in range(160):
     kept.append(bytearray(b"x") * (1 << 20))
+    torch.empty(1)
     time.sleep(0.05))");
   CHECK_THAT(run.message("run.host_memory"), has("grew steadily"));
   CHECK(run.json().at("host_memory").at("growth_bytes_per_second") < 25 * MiB);
   CHECK(run.json().at("host_memory").at("growth_bytes_per_second") > MiB);
+}
+
+TEST_CASE("a few seconds of growth in which no tensor is made are taken for an import", "[run_host]") {
+  const auto run = python(R"(import time, torch
+tensor, kept = torch.empty(1), []
+for _ in range(160):
+    kept.append(bytearray(b"x") * (1 << 20))
+    time.sleep(0.05)
+torch.empty(1))");
+  CHECK(run.status("run.host_memory") == "absent");
 }
 
 TEST_CASE("a job's death is put down to the OOM killer only if its cgroup's count rose", "[run_host]") {

@@ -44,7 +44,7 @@ TEST_CASE("a running job is reported by any of its PIDs, and goes on", "[run_liv
   CHECK(report("late.json").at("job").at("exit_code").is_null());
   CHECK_THAT(report("late.json").at("devices").at(0).at("baseline").dump(), has("job.py:5"));
   CHECK_THAT(read_file(folder / "page.html"), has("job.py:5"));
-  CHECK_THAT(unwrapped(read_file(folder / "table")), has("Requested now 5.00 MiB"));
+  CHECK_THAT(unwrapped(read_file(folder / "table")), has("4.00 MiB now, in `kept[1]`") && has("job.py:5 kept.append("));
   CHECK(run_gpuinfo("snapshot --json " + (folder / "early"), {}).device() == report("early.json").at("devices").at(0));
   CHECK(std::filesystem::status(folder / "early").permissions() ==
         (std::filesystem::perms::owner_read | std::filesystem::perms::owner_write));

@@ -171,7 +171,8 @@ jax.launch(weights, 1 << 20, temporary_size=5 << 20).delete()
 try: jax.put(20 << 20)
 except MemoryError: pass
 failed = jax.launch(weights, 4, temporary_size=(30 << 20) + 256)
-failed.wait())";
+too_large = jax.launch(weights, (40 << 20) + 8)
+jax.launch(too_large, (40 << 20) + 8).wait())";
   const auto run = python(script);
   CHECK(run.exit_code == 1);
   const auto pool = run.device().at("pools").at(0);
@@ -181,11 +182,13 @@ failed.wait())";
   CHECK(pool.at("peak_reserved_bytes") == 16 * MiB);
   CHECK(pool.at("sites").at(0).at("line") == 4);
   const auto failures = run.device().at("out_of_memory");
-  REQUIRE(failures.size() == 2);
+  REQUIRE(failures.size() == 3);
   CHECK(failures[0].at("requested_bytes") == 20 * MiB);
   CHECK(failures[1].at("requested_bytes") == (30 * MiB) + 256);
   CHECK(failures[1].at("line") == 7);
-  CHECK_THAT(run.message("run.out_of_memory"), has("limited to 16.0 MiB"));
+  CHECK(failures[2].at("requested_bytes") == (40 * MiB) + 8);
+  CHECK(failures[2].at("line") == 8);
+  CHECK_THAT(run.message("run.out_of_memory"), has("JAX's pool takes only 16.0 MiB"));
 
   const auto unknown = python(script, {{"PJRT_IS_NEW", "1"}});
   CHECK_THAT(unknown.message("run.pool_view"), has("version 1.115"));

@@ -105,9 +105,9 @@ TEST_CASE("a refused request gets its cause", "[run]") {
   CHECK(failure_of(leak).at("diagnosis") == "leak");
   CHECK(failure_of(leak).at("requested_bytes") == MiB);
   CHECK(failure_of(leak).at("live_bytes") == 32 * MiB);
-  CHECK_THAT(leak.json().at("verdict"), has("Memory had run out on GPU 0"));
+  CHECK_THAT(leak.json().at("verdict"), has("GPU 0 ran out of memory: a leak, at "));
   CHECK(failure_of(Watched{scripted("gpu hold=1024 hold=999999999")}).at("diagnosis") == "one_request");
-  CHECK(failure_of(Watched{scripted("gpu hold=20000 hold=15000")}).at("diagnosis") == "unknown");
+  CHECK(failure_of(Watched{scripted("gpu hold=20000 spike=15000")}).at("diagnosis") == "unknown");
 
   const auto* neighbour = R"("processes": [{"pid": 4000001, "bytes": 83000000000, "name": "hog"}])";
   const Watched crowded{Simulated{one_gpu(neighbour)}, "", scripted("gpu hold=1024 hold=4000000")};
@@ -215,7 +215,7 @@ TEST_CASE("a recording of format 1 from a real job still opens, with all three v
   CHECK(run.json().at("job").at("exit_code") == 1);
   const auto gpu = run.device();
   CHECK(gpu.at("ledger").at("total_bytes") == 85001764864);
-  CHECK(run_gpuinfo("snapshot --device-memory 40GiB tests/data/recordings/1/leak.gpuinfo", {}).exit_code == 2);
+  CHECK(run_gpuinfo("snapshot --device-memory 40GiB tests/data/recordings/1/leak.gpuinfo", {}).exit_code == 1);
   CHECK(gpu.at("out_of_memory").back().at("live_bytes") == 84358203392);
   CHECK(gpu.at("pytorch").at("peak_requested_bytes") == 79512019000);
   const auto failure = gpu.at("pytorch").at("out_of_memory").at(0);

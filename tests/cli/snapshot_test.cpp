@@ -52,11 +52,11 @@ TEST_CASE("each out-of-memory event gets its cause and fitting advice", "[snapsh
   CHECK(leak.device().at("out_of_memory").at(0).at("cached_bytes") ==
         counters_of("leak").at("inactive_split_bytes.all.current"));
   CHECK_THAT(leak.message("snapshot.out_of_memory"),
-             has(leak.device().at("sites").at(0).at("site").get<std::string>() + " keep growing"));
+             has(leak.device().at("sites").at(0).at("site").get<std::string>() + " has kept growing"));
   CHECK(leak.device().at("sites").at(0).at("file") == "train.py");
 
   CHECK_THAT(snapshot("too-large").message("snapshot.out_of_memory"),
-             has("64.0 GiB at train.py:55 (<module>). Demand: this one request"));
+             has("train.py:55 (<module>) asks for 64.0 GiB at once"));
   for (const auto* name : {"transformer", "resnet", "streams"})
     CHECK(snapshot(name).device().at("growing_site").is_null());
 }

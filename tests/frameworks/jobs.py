@@ -179,6 +179,7 @@ def cupy_threads():
         thread = threading.Thread(target=work)
         thread.start()
         thread.join()
+    time.sleep(1)  # for NVML to see the context at rest
     cupy.get_default_memory_pool().set_limit(1000 * MiB)
     try:
         cupy.empty(900 * MiB, dtype=cupy.uint8)  # over CuPy's limit

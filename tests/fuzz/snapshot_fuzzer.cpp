@@ -1,6 +1,6 @@
 #include <sys/mman.h>
 
-#include "job/diagnose/advice.hpp"
+#include "job/diagnose/findings.hpp"
 #include "job/diagnose/run_findings.hpp"
 #include "job/formats/readers.hpp"
 #include "job/formats/run_recording.hpp"

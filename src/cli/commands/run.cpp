@@ -11,6 +11,7 @@
 #include "cli/invocation.hpp"
 #include "cli/job_files.hpp"
 #include "cli/job_options.hpp"
+#include "cli/views/brief.hpp"
 #include "cli/views/node.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/cancellation.hpp"
@@ -31,7 +32,7 @@ struct RunSettings {
   bool spill = false;
   std::optional<std::uint64_t> spill_limit;
   std::optional<std::string> save;
-  std::uint64_t top = 10;
+  std::optional<std::uint64_t> top;
   bool no_pytorch = false;
 
   [[nodiscard]] bool has_gate() const { return max_peak || card; }
@@ -138,6 +139,7 @@ struct RunVerdict {
   bool lost_output = false;
   CheckStatus gate = CheckStatus::pass;  // of --max-peak and --card
   std::optional<std::string> first_gpu_to_run_out{};
+  std::vector<GpuBrief> briefs{};
 };
 
 // The recording has no serial number or VBIOS, so the driver is asked once the job has ended.
@@ -169,12 +171,13 @@ RunVerdict add_gpus(const job::diagnose::RunProfile& profile, const RunSettings&
   std::vector<job::diagnose::Footprint> footprints;
   for (int place = 0; std::cmp_less(place, profile.run.gpus.size()); ++place) {
     const auto analysis = analyze(profile, place, resolution);
-    auto& device =
-        report.devices.emplace_back(report_on_gpu(profile, analysis, {settings.top, invocation.verbose, resolution}));
+    auto& device = report.devices.emplace_back(
+        report_on_gpu(profile, analysis, {settings.top.value_or(usual_site_count), invocation.verbose, resolution}));
     if (auto footprint = footprint_of(device.title(), profile, analysis)) footprints.push_back(*std::move(footprint));
     const auto findings = judge_gpu(profile, analysis, settings.max_peak);
     device.checks = checks_of(findings, {checks::run_out_of_memory, checks::run_leak, checks::run_peak});
     verdict.add(findings, device.title());
+    verdict.briefs.push_back(brief_of_run(device, profile, analysis));
     report.success += ' ' + describe_peak(device, analysis);
   }
   add_side_by_side(report.body, footprints);
@@ -235,6 +238,7 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
     if (settings.card) report.checks.push_back(check_gate_without_gpus(checks::run_card, "--card"));
   }
   if (settings.pid) return;
+  add_brief(report, std::move(verdict.briefs), invocation.verbose || settings.top);
   if (profile.run.job.exit_code == 0) {
     report.job_exit_code = verdict.exit_code_after_success(invocation.fail_on);
   } else if (verdict.first_gpu_to_run_out) {
@@ -270,7 +274,7 @@ Command run_command() {
              [](std::string_view text) { return parse_count(text, 1, INT_MAX); }),
        flag("--no-pytorch", "Record only the driver's calls: no pool of PyTorch, CuPy or JAX, and no Python lines",
             settings->no_pytorch),
-       count("--top", "How many allocation sites to show (default 10)", settings->top, 1, 1'000'000)},
+       count("--top", "Show the tables, with this many allocation sites (with -v, 10)", settings->top, 1, 1'000'000)},
       {{"run -- python train.py", "How much memory does the job need, and for what?"},
        {"run --max-peak 40GiB -o memory.json -- pytest", "Fail a CI job that needs too much memory"},
        {"run --card 24GiB -- python train.py", "Would it fit on a smaller card?"},

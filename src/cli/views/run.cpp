@@ -160,9 +160,20 @@ void add_pools(Record& body, const job::diagnose::GpuAnalysis& analysis, const S
 // The driver's refusals, and then those of the pools that have no section under `pytorch`.
 Record failure_fields(const job::diagnose::RunProfile& profile, const job::diagnose::GpuAnalysis& analysis,
                       const job::diagnose::Analysis& driver) {
-  auto table = failure_table(profile.driver, driver);
+  Table table{.shown_rows = 10};
+  const auto failed = find_failure(profile, analysis);
+  for (const auto& refusal : driver.out_of_memory) {
+    // The driver sees only a pool's segments. If the pool gave up, it knows why.
+    const bool pool_knows =
+        failed && failed->pool != nullptr && !refusal.survived &&
+        pool_behind(profile.driver.recording, refusal.request.stack) == failed->pool->recorded->pool;
+    table.rows.push_back(refusal_fields(refusal, profile.driver.sites)
+                             .append(pool_knows
+                                         ? cause_fields(failed->analysis->out_of_memory.back(), failed->profile->sites)
+                                         : cause_fields(refusal, profile.driver.sites))
+                             .add_data("pool", Unknown{"the driver refused it"}));
+  }
   auto count = driver.out_of_memory_count;
-  for (auto& row : table.rows) row.add_data("pool", Unknown{"the driver refused it"});
   for (const auto& each : analysis.pools) {
     if (each.recorded->pool == job::model::Pool::pytorch) continue;
     for (auto& row : failure_table(*each.profile, each.analysis).rows)

@@ -7,6 +7,7 @@
 
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/text.hpp"
+#include "job/diagnose/wording.hpp"
 
 namespace gpuinfo::cli {
 namespace {
@@ -32,6 +33,16 @@ Record site_fields(const job::model::Sites& sites, job::model::SiteId site) {
       .add_data("function", known.map(&job::model::Frame::function));
 }
 
+Reading<std::string> holder_or_reason(const std::string& holder) {
+  return holder.empty() ? Unknown{"no variable of the job was found to refer to it"} : Reading{holder};
+}
+
+std::string holder_behind(const OutOfMemory& failure) {
+  if (failure.diagnosis == Diagnosis::leak && failure.leak) return failure.leak->holder;
+  if (failure.diagnosis != Diagnosis::idle_tensors) return failure.largest.holder;
+  return failure.remedies.front().fix == job::diagnose::Fix::drop_unused ? failure.unused.holder : failure.kept.holder;
+}
+
 Record role_fields(const job::infer::RoleBytes& roles) {
   Record fields;
   for (const auto role : job::infer::all_roles) fields.add_data(key_of(role), roles[role]);
@@ -45,39 +56,6 @@ Record growth_fields(const job::infer::Growth& growth) {
 }
 
 // The figures behind the advice, such as batch_ratio, appear only with a diagnosis that they apply to.
-Record failure_row(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites) {
-  const auto site = sites.of(failure.request.stack);
-  const auto cause = failure.idle.map([&](const job::measure::IdleMemory&) {
-    return std::string{is_of_fragmentation(failure) ? "fragmentation" : "demand"};
-  });
-  Record row;
-  row.add("requested_bytes", "Request", failure.request.bytes)
-      .add("live_bytes", "Live", failure.live_bytes)
-      .add("cached_bytes", "Cached", failure.idle.map(&job::measure::IdleMemory::bytes))
-      .shown_if(failure.idle)
-      .add_data("largest_free_block_bytes", failure.idle.map(&job::measure::IdleMemory::largest_block_bytes))
-      .add("device_free_bytes", "Device free", failure.device_free_bytes)
-      .add_data("cause", cause)
-      .add("diagnosis", "Diagnosis", name_of(failure.diagnosis))
-      .add_data("runner_up", failure.runner_up ? Value{name_of(*failure.runner_up)} : Value{Unknown{"there is none"}})
-      .add_data("process_limit", failure.process_limit)
-      .add_data("survived", failure.survived)
-      .add_data("roles", role_fields(failure.roles))
-      .show("At", sites.brief_name(site).substr(0, sites.brief_name(site).rfind(" (")))
-      .shortenable()
-      .append(site_fields(sites, site));
-  if (failure.leak &&
-      (failure.diagnosis == job::diagnose::Diagnosis::leak || failure.runner_up == job::diagnose::Diagnosis::leak))
-    row.add_data("growing_site", sites.name(failure.leak->site));
-  if (const auto share = fitting_batch_ratio(failure)) row.add_data("batch_ratio", *share);
-  if (const auto steps = fitting_step_count(failure)) row.add_data("fitting_step_count", *steps);
-  if (const auto bytes = advised_bytes(failure)) row.add_data("advised_bytes", *bytes);
-  if (failure.diagnosis == job::diagnose::Diagnosis::model_state)
-    row.add_data("model_state_bytes", failure.complete_state.model_state());
-  return row;
-}
-
-// For display only. JSON has these figures under `roles` and `peak_roles`.
 Table role_table(const job::diagnose::Analysis& analysis) {
   Table table;
   if (has_only_blocks(analysis.source)) return table;
@@ -110,7 +88,9 @@ void add_sites(Record& body, const job::diagnose::Profile& profile, const job::d
     if (has_peak) row.add_data("peak_bytes", use.bytes_at_peak).add_data("peak_blocks", use.blocks_at_peak);
     row.add_data("end_bytes", use.bytes_at_end)
         .add_data("end_blocks", use.blocks_at_end)
-        .append(site_fields(sites, use.site));
+        .append(site_fields(sites, use.site))
+        .add_data("called_from", job::model::calling_function(profile.recording, use.stack));
+    if (analysis.holders.contains(use.site)) row.add_data("held_by", holder_or_reason(analysis.holders.at(use.site)));
     show(use.bytes_at_peak, format_bytes(use.bytes_at_end), sites.brief_name(use.site));
 
     Table lines;
@@ -185,9 +165,56 @@ std::string key_of(job::infer::Role role) {
   return lower_case(label_of(role)) + "_bytes";
 }
 
+Record refusal_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites) {
+  const auto site = sites.of(failure.request.stack);
+  const auto cause = failure.idle.map([&](const job::measure::IdleMemory&) {
+    return std::string{is_of_fragmentation(failure) ? "fragmentation" : "demand"};
+  });
+  return Record{}
+      .add("requested_bytes", "Request", failure.request.bytes)
+      .add("live_bytes", "Live", failure.live_bytes)
+      .add("cached_bytes", "Cached", failure.idle.map(&job::measure::IdleMemory::bytes))
+      .shown_if(failure.idle)
+      .add_data("largest_free_block_bytes", failure.idle.map(&job::measure::IdleMemory::largest_block_bytes))
+      .add("device_free_bytes", "Device free", failure.device_free_bytes)
+      .add_data("cause", cause)
+      .add_data("process_limit", failure.process_limit)
+      .add_data("survived", failure.survived)
+      .add_data("roles", role_fields(failure.roles))
+      .show("At", sites.brief_name(site).substr(0, sites.brief_name(site).rfind(" (")))
+      .shortenable()
+      .append(site_fields(sites, site));
+}
+
+Record cause_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites) {
+  Record fields;
+  fields.add("diagnosis", "Diagnosis", name_of(failure.diagnosis))
+      .add_data("runner_up", failure.runner_up ? Value{name_of(*failure.runner_up)} : Value{Unknown{"there is none"}});
+  if (failure.leak &&
+      (failure.diagnosis == job::diagnose::Diagnosis::leak || failure.runner_up == job::diagnose::Diagnosis::leak))
+    fields.add_data("growing_site", sites.name(failure.leak->site));
+  Table remedies;
+  for (const auto& text : advice_for(failure)) {
+    const auto& remedy = failure.remedies.at(remedies.rows.size());
+    remedies.rows.push_back(Record{}
+                                .add_data("text", text)
+                                .add_data("saves_bytes", remedy.saves_bytes)
+                                .add_data("basis", std::array{"measured", "replayed", "inferred"}.at(
+                                                       static_cast<std::size_t>(remedy.basis))));
+  }
+  fields.add_data("remedies", remedies).add_data("held_by", holder_or_reason(holder_behind(failure)));
+  if (const auto share = fitting_batch_ratio(failure)) fields.add_data("batch_ratio", *share);
+  if (const auto steps = fitting_step_count(failure)) fields.add_data("fitting_step_count", *steps);
+  if (const auto bytes = advised_bytes(failure)) fields.add_data("advised_bytes", *bytes);
+  if (failure.diagnosis == job::diagnose::Diagnosis::model_state)
+    fields.add_data("model_state_bytes", failure.complete_state.model_state());
+  return fields;
+}
+
 Table failure_table(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis) {
   Table table{.shown_rows = 10};
-  for (const auto& failure : analysis.out_of_memory) table.rows.push_back(failure_row(failure, profile.sites));
+  for (const auto& failure : analysis.out_of_memory)
+    table.rows.push_back(refusal_fields(failure, profile.sites).append(cause_fields(failure, profile.sites)));
   return table;
 }
 
@@ -202,7 +229,7 @@ Record leak_fields(const job::diagnose::Profile& profile, const job::diagnose::A
                             .add_data("bytes", leak.bytes)
                             .add_data("bytes_per_second", rate)
                             .add_data("until_full_seconds", until_full)
-                            .add_data("held_by", Unknown{"the job was not asked who refers to it"}))
+                            .add_data("held_by", holder_or_reason(leak.holder)))
       .add_data("growing_site", profile.sites.name(leak.site))
       .append(growth_fields(leak));
 }

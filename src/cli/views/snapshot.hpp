@@ -5,8 +5,10 @@
 
 namespace gpuinfo::cli {
 
+inline constexpr std::uint64_t usual_site_count = 10;
+
 struct SnapshotDetail {
-  std::uint64_t top = 10;
+  std::uint64_t top = usual_site_count;
   bool verbose = false;  // if set, JSON also has each site's stack
   job::diagnose::Resolution resolution{};
   bool is_live = false;  // the job is still running
@@ -21,6 +23,8 @@ Record snapshot_fields(const job::diagnose::Profile& profile, int device_index, 
                        const SnapshotDetail& detail);
 
 // The parts of that section. For a whole GPU, `run` takes the first two from the pools too.
+Record refusal_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites);
+Record cause_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites);
 Table failure_table(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis);
 Record leak_fields(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis,
                    const Reading<Seconds>& until_full);

@@ -75,7 +75,7 @@ job::diagnose::Resolution resolution_for(const Invocation& invocation, std::size
   return {stretch_count, 4 * stretch_count};
 }
 
-void add_memory_pictures(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis) {
+void add_timeline(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis) {
   if (const auto& timeline = analysis.timeline; !timeline.positions.empty()) {
     const picture::MemoryTimeline drawn{
         timeline.is_in_time ? picture::Axis{"Time", Unit::seconds} : picture::Axis{"Events"},
@@ -90,6 +90,10 @@ void add_memory_pictures(Record& body, const job::diagnose::Profile& profile, co
         timeline.is_in_time ? "Memory over " + format_duration(Seconds{timeline.positions.back()}) : "Memory by event",
         {drawn});
   }
+}
+
+void add_memory_pictures(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis) {
+  add_timeline(body, profile, analysis);
   if (auto flames = flame_graphs_of(analysis.composition, profile.sites); !flames.graphs.empty())
     body.draw("Which calls held the memory", {std::move(flames)}).shown_at(Detail::page);
 }

@@ -10,6 +10,8 @@ namespace gpuinfo::cli {
 // The more histories an HTML page shows, the coarser each one is drawn, which limits the page's size.
 job::diagnose::Resolution resolution_for(const Invocation& invocation, std::size_t history_count);
 
+void add_timeline(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis);
+
 // Adds the timeline, and for the HTML page also the flame graphs.
 void add_memory_pictures(Record& body, const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis);
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/cancellation.hpp"
 #include "gpuinfo/pool.hpp"
-#include "job/diagnose/driver_diagnosis.hpp"
+#include "job/diagnose/evidence.hpp"
 #include "job/diagnose/leaks.hpp"
-#include "job/measure/allocator_model.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -17,12 +17,6 @@ constexpr std::size_t most_layers = 7;
 
 // Examining one out-of-memory event walks every allocation. This bounds the total work for all such events.
 constexpr std::uint64_t out_of_memory_work = 10'000'000;
-
-Unknown not_recorded(model::Source source) {
-  constexpr std::array files{"the snapshot",    "an RMM log",      "a JAX profile",
-                             "the driver view", "cudaMallocAsync", "the pool"};
-  return {std::string{files.at(static_cast<std::size_t>(source))} + " does not record it"};
-}
 
 Totals totals_of(const model::DeviceRecording& device) {
   Totals totals{0, 0, 0, 0};
@@ -69,13 +63,9 @@ Reading<std::uint64_t> peak_in_pool(const model::AllocationTrace& trace) {
 // Walks a device's events in order.
 class Replay {
  public:
-  Replay(const Profile& profile, const model::DeviceRecording& device, std::optional<std::uint64_t> device_bytes,
-         std::span<const model::Neighbourhood> neighbourhoods, Resolution resolution)
-      : profile_{profile},
-        device_{device},
-        device_bytes_{device_bytes},
-        neighbourhoods_{neighbourhoods},
-        resolution_{resolution} {}
+  Replay(const Profile& profile, const model::DeviceRecording& device, const Surroundings& surroundings,
+         Resolution resolution)
+      : profile_{profile}, device_{device}, resolution_{resolution}, past_{profile, device, surroundings} {}
 
   Analysis run() && {
     const auto peak = static_cast<model::Moment>(std::ranges::max_element(requested_) - requested_.begin());
@@ -109,6 +99,7 @@ class Replay {
       analysis_.pool_peak_reserved_bytes = not_recorded(source());
       analysis_.peak_roles = not_recorded(source());
       analysis_.leak = find_leak(profile_, device_, history_, analysis_.out_of_memory);
+      name_holders();
       return std::move(analysis_);
     }
     analysis_.pool_peak_reserved_bytes = peak_in_pool(model::trace_of(history_));
@@ -121,6 +112,7 @@ class Replay {
           });
     }
     analysis_.leak = find_leak(profile_, device_, job_, analysis_.out_of_memory);
+    name_holders();
     return std::move(analysis_);
   }
 
@@ -158,7 +150,7 @@ class Replay {
       last_failure_ = moment;
       const auto earlier = analysis_.out_of_memory_count++;
       if (std::min(earlier, failures - 1 - earlier) < examined_at_each_end)
-        analysis_.out_of_memory.push_back(examine(event, moment));
+        analysis_.out_of_memory.push_back(examine(past_, moment, {reserved_, peak_reserved_}));
       if (earlier + 1 == failures && source() == model::Source::pytorch)
         analysis_.segments_at_failure = measure::segments_at(moment, history_, reserved_, device_);
     }
@@ -180,66 +172,24 @@ class Replay {
     composition.at_end = tree_of(at_end);
   }
 
-  void note_room(OutOfMemory& failure, const model::TraceEvent& event, const infer::JobState& state) const {
-    failure.idle = not_recorded(source());
-    failure.device_free_bytes = not_recorded(source());
-    failure.process_limit = not_recorded(source());
-    failure.capacity_bytes = std::max(peak_reserved_, failure.live_bytes);
-    if (source() != model::Source::pytorch && source() != model::Source::pytorch_async) return;
-
-    if (has_segments()) {
-      std::vector<const model::Allocation*> live(state.live.size());
-      std::ranges::transform(state.live, live.begin(), &infer::Tensor::allocation);
-      failure.idle = measure::idle_memory_between(std::move(live), reserved_, device_);
+  void name_holders() {
+    constexpr std::size_t most_named = 10;
+    if (past_.censuses.empty()) return;
+    if (analysis_.leak) analysis_.leak->holder = past_.holder_of_growth(*analysis_.leak);
+    if (analysis_.ran_out_by_leak()) analysis_.out_of_memory.back().leak = analysis_.leak;
+    for (const auto& use : std::views::take(analysis_.sites, most_named)) {
+      analysis_.holders[use.site] = past_.holder_of([&](const model::Allocation& each) {
+        return each.died == model::never && profile_.sites.of(each.stack) == use.site;
+      });
     }
-    if (event.address == model::unknown_free_bytes) return;
-    failure.device_free_bytes = event.address;
-    failure.process_limit = event.address >= measure::segment_bytes_for(event.bytes) + driver_margin;
-    if (*failure.process_limit) return;
-    failure.earlier_capacity_bytes = peak_reserved_;
-    failure.capacity_bytes = std::max(reserved_.bytes(), failure.live_bytes) +
-                             saturating_subtract(std::min(event.address, model::largest_size_bytes), driver_margin);
-  }
-
-  [[nodiscard]] OutOfMemory examine(const model::TraceEvent& event, model::Moment moment) const {
-    const auto* neighbourhood = model::neighbourhood_at(neighbourhoods_, event.time);
-    if (has_only_blocks(source()))
-      return examine_at_driver(profile_, device_, history_, moment, device_bytes_, neighbourhood);
-    const auto state = infer::state_at(job_, profile_.sites, moment);
-    const infer::Request request{event.bytes, event.stack};
-    OutOfMemory failure{.request = request,
-                        .phase = job_.phase_of_request(event.stack),
-                        .live_bytes = requested_[moment],
-                        .roles = state.roles,
-                        .expandable = analysis_.at_end.expandable,
-                        .has_stacks = job_.has_stacks(),
-                        .starts_mid_run = starts_mid_run(),
-                        .survived = job_.born_between(moment, model::never).size() > allocations_of_a_clean_up,
-                        .device_bytes = device_bytes_,
-                        .training_steps = state.steps.training_count,
-                        .batch_bytes = infer::batch_bytes(job_, state, request),
-                        .logits_bytes = infer::logits_bytes(job_, state, request),
-                        .step = infer::forecast_step(job_, state, request),
-                        .complete_state = infer::forecast_model_state(job_, state, request),
-                        .leak = state.growths.leak,
-                        .cache = state.growths.cache};
-    for (const auto& [allocation, role] : state.live) {
-      const bool is_held_over = !state.steps.ends.empty() && allocation->born <= state.steps.start_of_current();
-      if (role == infer::Role::activations && is_held_over) failure.held_over_bytes += allocation->bytes;
-    }
-    if (neighbourhood != nullptr) failure.neighbours = neighbourhood->others;
-    note_room(failure, event, state);
-    diagnose(failure);
-    return failure;
   }
 
   const Profile& profile_;
   const model::DeviceRecording& device_;
-  std::optional<std::uint64_t> device_bytes_;
-  std::span<const model::Neighbourhood> neighbourhoods_;
   Resolution resolution_;
-  model::History history_ = model::history_of(device_, source());
-  infer::Job job_{device_, history_, profile_.traits};
+  DeviceHistory past_;
+  const model::History& history_ = past_.history;
+  const infer::Job& job_ = past_.job;
   std::vector<std::uint64_t> requested_ = requested_by_moment(history_);
   model::Reservations reserved_ = history_.reserved_at_start;
   std::uint64_t peak_reserved_ = 0;
@@ -249,9 +199,8 @@ class Replay {
 
 }  // namespace
 
-Analysis analyze(const Profile& profile, int device_index, std::optional<std::uint64_t> device_bytes,
-                 std::span<const model::Neighbourhood> neighbourhoods, Resolution resolution) {
-  return Replay{profile, profile.recording.devices.at(device_index), device_bytes, neighbourhoods, resolution}.run();
+Analysis analyze(const Profile& profile, int device_index, const Surroundings& surroundings, Resolution resolution) {
+  return Replay{profile, profile.recording.devices.at(device_index), surroundings, resolution}.run();
 }
 
 }  // namespace gpuinfo::job::diagnose

@@ -5,6 +5,7 @@
 
 #include "core/reading.hpp"
 #include "job/diagnose/out_of_memory.hpp"
+#include "job/diagnose/profile.hpp"
 #include "job/measure/call_tree.hpp"
 #include "job/measure/timeline.hpp"
 
@@ -52,6 +53,7 @@ struct Analysis {
   std::vector<OutOfMemory> out_of_memory{};           // the first and the last ones, if there are very many
   std::vector<model::Segment> segments_at_failure{};  // at the last one, and only for PyTorch
   std::vector<model::SiteUse> sites{};
+  std::map<model::SiteId, std::string> holders{};  // of the largest sites' live blocks, by a census
   std::optional<infer::Growth> leak{};
   measure::Timeline timeline{};
   Composition composition{};
@@ -61,20 +63,7 @@ struct Analysis {
   }
 };
 
-// A recording, with what is worked out once for all its devices.
-struct Profile {
-  explicit Profile(model::Recording read)
-      : recording{std::move(read)}, sites{recording}, traits{infer::traits_of_stacks(recording)} {}
-  Profile(const Profile&) = delete;
-  Profile& operator=(const Profile&) = delete;
-
-  model::Recording recording;
-  model::Sites sites;
-  std::vector<infer::StackTraits> traits;
-};
-
-// `device_bytes` comes from `run` or from --device-memory. Only `run` records the GPU's other processes.
-Analysis analyze(const Profile& profile, int device_index, std::optional<std::uint64_t> device_bytes = {},
-                 std::span<const model::Neighbourhood> neighbourhoods = {}, Resolution resolution = {});
+Analysis analyze(const Profile& profile, int device_index, const Surroundings& surroundings = {},
+                 Resolution resolution = {});
 
 }  // namespace gpuinfo::job::diagnose

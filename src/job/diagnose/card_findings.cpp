@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "job/diagnose/run_findings.hpp"
+#include "job/diagnose/thresholds.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -26,7 +28,7 @@ std::vector<std::string> gaps_in_ledger(const model::RunRecording& run, const mo
 }
 
 bool has_outgrown_card(const model::RunGpu& gpu) {
-  return gpu.card.excess_bytes > driver_margin;
+  return gpu.card.excess_bytes > thresholds::driver_margin;
 }
 
 std::optional<Finding> judge_card(const RunProfile& profile, const GpuAnalysis& analysis) {
@@ -39,6 +41,10 @@ std::optional<Finding> judge_card(const RunProfile& profile, const GpuAnalysis& 
                    fmt::format("The limit of {} could not be enforced on all of the job. {}", card, join(gaps, " "))};
   }
   if (run.policy.spills && (gpu.card.peak_spilled_bytes > 0 || gpu.card.host_fell_short)) return std::nullopt;
+  if (const auto failed = find_failure(profile, analysis);
+      failed && analysis.has_run_out() && failed->analysis->out_of_memory.back().process_limit.is(true) &&
+      (failed->pool == nullptr || failed->pool->recorded->pool != model::Pool::jax))
+    return Finding{CheckStatus::skip, fmt::format("The job ran into a limit of its own, with room left in {}.", card)};
   if (analysis.has_run_out() && gpu.card.gpu_fell_short) {
     return Finding{CheckStatus::incomplete,
                    fmt::format("The GPU itself had less than {} for the job, so that size was not tried.", card),

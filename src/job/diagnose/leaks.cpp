@@ -35,7 +35,9 @@ LeakContext context_of(const Profile& profile, const infer::Job& job, const infe
     const auto& cache = state.growths.cache;
     const bool is_of_cache = state.growths.cache_calls.contains(job.traits(stack).call) ||
                              (cache && cache->site == profile.sites.caller_of(stack));
-    return job.traits(stack).phase != infer::Phase::build && !is_of_cache;
+    // An optimizer's first step makes its state, one parameter after the other.
+    const auto phase = job.traits(stack).phase;
+    return phase != infer::Phase::build && phase != infer::Phase::optimizer && !is_of_cache;
   }};
   for (const auto& pass : job.backward_passes()) context.backward_passes.push_back(job.time_of(pass.last));
   return context;
@@ -70,9 +72,9 @@ std::optional<infer::Growth> find_leak(const Profile& profile, const model::Devi
       between_steps && between_steps->site == steady->growth.site ? *between_steps : infer::Growth{steady->growth.site};
   leak.bytes = steady->growth.bytes;
   leak.bytes_per_second = steady->growth.bytes_per_second;
-  if (context.died_of_failure && !is_explained && 2 * leak.bytes >= failures.back().live_bytes) {
-    failures.back().diagnosis = Diagnosis::leak;
+  if (context.died_of_failure && leak.bytes > (failures.back().leak ? failures.back().leak->bytes : 0)) {
     failures.back().leak = leak;
+    diagnose(failures.back());
   }
   return leak;
 }

@@ -9,7 +9,7 @@ namespace gpuinfo::job::diagnose {
 std::optional<infer::Growth> find_leak(const Profile& profile, const model::DeviceRecording& device,
                                        const model::History& history, const std::vector<OutOfMemory>& failures);
 
-// If the last failure had no diagnosis and a steady leak holds most of the memory, that becomes its diagnosis.
+// A steady leak that the steps do not show enters the ledger of the last failure, which is diagnosed again.
 std::optional<infer::Growth> find_leak(const Profile& profile, const model::DeviceRecording& device,
                                        const infer::Job& job, std::vector<OutOfMemory>& failures);
 

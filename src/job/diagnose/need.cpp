@@ -50,16 +50,25 @@ AllocatorKind pytorchs_kind(const model::DeviceRecording& device) {
   return expands ? AllocatorKind::pytorch_expandable : AllocatorKind::pytorch;
 }
 
-void search_cards(Need& need, const CardReplay& replay) {
+// Which process finds the card full, and so empties its cache, changes from run to run. One that finds it full of
+// another's cache fails. So processes that run at once need room for all that their caches grow to.
+enum class Evictions : std::uint8_t { dependable, racing };
+
+std::uint64_t replayed_need(const Need& need, const CardReplay& replay, CardReplay::Segments segments,
+                            Evictions evictions) {
   const auto margin = std::max(slack_for(need.context_bytes), need.least_bytes / 200);
-  need.basis = Basis::replayed;
-  need.bytes = replay.smallest_card_bytes(CardReplay::Segments::as_recorded, margin);
+  return evictions == Evictions::racing ? replay.peak_without_limit_bytes(segments) + margin
+                                        : replay.smallest_card_bytes(segments, margin);
 }
 
-std::optional<std::uint64_t> need_if_expandable(const Need& need, const CardReplay& replay) {
+void search_cards(Need& need, const CardReplay& replay, Evictions evictions) {
+  need.basis = Basis::replayed;
+  need.bytes = replayed_need(need, replay, CardReplay::Segments::as_recorded, evictions);
+}
+
+std::optional<std::uint64_t> need_if_expandable(const Need& need, const CardReplay& replay, Evictions evictions) {
   if (!replay.has(AllocatorKind::pytorch)) return std::nullopt;
-  return replay.smallest_card_bytes(CardReplay::Segments::expandable,
-                                    std::max(slack_for(need.context_bytes), need.least_bytes / 200));
+  return replayed_need(need, replay, CardReplay::Segments::expandable, evictions);
 }
 
 void note_running_out(Need& need) {
@@ -119,11 +128,26 @@ class RunNeed {
     } else {
       replayed_.push_back(kind);
       const auto end = device.trends.until > Seconds{} ? device.trends.until : Seconds::max();
-      agreement_ = std::min(agreement_,
-                            replay_.add_pool(device, last_request, end,
-                                             kind == model::Pool::cupy ? AllocatorKind::cupy : pytorchs_kind(device)));
+      agreement_ =
+          std::min(agreement_, replay_.add_pool(device, last_request, end,
+                                                kind == model::Pool::cupy ? AllocatorKind::cupy : pytorchs_kind(device),
+                                                analysis_.card_bytes));
+      if (!device.events.empty()) note_lifetime({pool.recorded->pid, device.events.front().time, end});
       hides_cache_ = hides_cache_ || pool.analysis.coverage != Coverage::whole;
     }
+  }
+
+  struct CacheLifetime {
+    std::int64_t pid;
+    Seconds start;
+    Seconds end;
+  };
+
+  void note_lifetime(const CacheLifetime& cache) {
+    have_caches_overlapped_ = have_caches_overlapped_ || std::ranges::any_of(caches_, [&](const CacheLifetime& other) {
+                                return other.pid != cache.pid && other.start < cache.end && cache.start < other.end;
+                              });
+    caches_.push_back(cache);
   }
 
   void add_plain_blocks() {
@@ -150,18 +174,19 @@ class RunNeed {
   void replay_caches() {
     // The job did fit into what it held, unless some of that was on the host.
     const auto held = driver_.peak_requested_bytes.value_or(0) + need_.context_bytes + slack_for(need_.context_bytes);
+    const auto evictions = have_caches_overlapped_ && !has_run_out_ ? Evictions::racing : Evictions::dependable;
     if (hides_cache_ || agreement_ == CardReplay::Agreement::differs) {
       need_.bytes = held;
       qualify(need_, Basis::at_most,
               hides_cache_ ? "not all that its pools held was recorded"
                            : "its allocator did not place blocks as it does with the default settings");
     } else {
-      search_cards(need_, replay_);
+      search_cards(need_, replay_, evictions);
       if (!has_run_out_ && analysis_.gpu->card.peak_spilled_bytes == 0) need_.bytes = std::min(need_.bytes, held);
       if (agreement_ == CardReplay::Agreement::as_far_as_checked)
         qualify(need_, Basis::estimated, "only the start, the peaks and the end of so long a run are replayed");
     }
-    if (!hides_cache_) need_.expandable_bytes = need_if_expandable(need_, replay_);
+    if (!hides_cache_) need_.expandable_bytes = need_if_expandable(need_, replay_, evictions);
   }
 
   void add_jax() {
@@ -197,6 +222,8 @@ class RunNeed {
   std::vector<std::optional<model::Pool>> replayed_;
   std::vector<std::optional<model::Pool>> uncached_;
   std::vector<const PoolAnalysis*> jax_pools_;
+  std::vector<CacheLifetime> caches_;
+  bool have_caches_overlapped_ = false;
   bool has_unrecorded_pool_ = false;
   bool hides_cache_ = false;
   bool has_run_out_ = false;
@@ -224,9 +251,9 @@ Need need_of(const model::DeviceRecording& device, const Analysis& analysis) {
   CardReplay replay;
   if (analysis.source == model::Source::pytorch && analysis.coverage == Coverage::whole &&
       replay.add_pool(device, last_request, Seconds::max(), pytorchs_kind(device)) == CardReplay::Agreement::whole) {
-    search_cards(need, replay);
+    search_cards(need, replay, Evictions::dependable);
     need.least_bytes = need.bytes;
-    need.expandable_bytes = need_if_expandable(need, replay);
+    need.expandable_bytes = need_if_expandable(need, replay, Evictions::dependable);
   }
   if (last_request != nullptr) note_running_out(need);
   qualify(need, Basis::at_least, "the file has neither the CUDA context nor other libraries");

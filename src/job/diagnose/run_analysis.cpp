@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "core/text.hpp"
+
 namespace gpuinfo::job::diagnose {
 namespace {
 
@@ -45,11 +47,6 @@ std::tuple<bool, Seconds, std::uint64_t> precedence_of(const PoolAnalysis& each,
     if (event.action == model::Action::out_of_memory) last_failure = event.time;
   }
   return {failures.empty() || failures.back().survived, last_failure, ~each.analysis.peak_requested_bytes.value_or(0)};
-}
-
-// A job that went on to succeed has survived even a failure that was its last use of the GPU.
-void note_success(Analysis& analysis, const model::JobOutcome& job) {
-  for (auto& failure : analysis.out_of_memory) failure.survived = failure.survived || job.exit_code == 0;
 }
 
 // The peak of the last quarter of the run, which leaves out a spike of its start.
@@ -180,22 +177,29 @@ GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution)
   const auto& gpu = profile.run.gpus.at(static_cast<std::size_t>(place));
   GpuAnalysis analysis{place, &gpu, size_of(gpu, profile.run.policy)};
   const auto neighbourhoods = neighbourhoods_of(gpu, profile.run.policy);
-  const auto analysis_of = [&](const Profile& view) {
-    return analyze(view, place, analysis.card_bytes, neighbourhoods, resolution);
-  };
+  const Surroundings around{
+      .card_bytes = analysis.card_bytes,
+      .neighbourhoods = neighbourhoods,
+      .command = profile.run.job.command,
+      .job_succeeded = profile.run.job.exit_code == 0,
+      .has_tensorflow = std::ranges::any_of(profile.driver.recording.frames, [](const model::Frame& frame) {
+        return contains(frame.module, "tensorflow");
+      })};
   for (std::size_t i = 0; i < profile.pools.size(); ++i) {
-    if (profile.pools[i].recording.devices.contains(place))
-      analysis.pools.push_back(
-          analyze_pool(profile.run.pools[i], profile.pools[i], analysis_of(profile.pools[i]), place));
+    const auto& pool = profile.run.pools[i];
+    if (!profile.pools[i].recording.devices.contains(place)) continue;
+    auto around_pool = around;
+    around_pool.pool = pool.pool;
+    if (pool.counters.contains(place)) around_pool.limit_bytes = pool.counters.at(place).limit_bytes;
+    analysis.pools.push_back(
+        analyze_pool(pool, profile.pools[i], analyze(profile.pools[i], place, around_pool, resolution), place));
   }
   std::ranges::stable_sort(analysis.pools, {},
                            [place](const PoolAnalysis& each) { return precedence_of(each, place); });
   if (profile.driver.recording.devices.contains(place)) {
-    const auto& driver = analysis.driver.emplace(analysis_of(profile.driver));
+    const auto& driver = analysis.driver.emplace(analyze(profile.driver, place, around, resolution));
     analysis.ledger = ledger_of(profile, analysis, driver);
-    note_success(*analysis.driver, profile.run.job);
   }
-  for (auto& pool : analysis.pools) note_success(pool.analysis, profile.run.job);
   analysis.need = need_of(profile, analysis);
   return analysis;
 }

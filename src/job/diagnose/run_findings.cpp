@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 
-#include "job/diagnose/advice.hpp"
 #include "job/diagnose/card_findings.hpp"
-#include "job/diagnose/driver_diagnosis.hpp"
+#include "job/diagnose/findings.hpp"
+#include "job/diagnose/wording.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -17,6 +18,24 @@ constexpr std::uint64_t least_host_growth_bytes = 32 * MiB;
 constexpr Seconds least_host_growth_duration{5};
 // A job frees its memory as it exits, which takes this long with large libraries.
 constexpr Seconds longest_teardown{3};
+
+// A framework imports much after its first use of the GPU, as when an optimizer is made. No array is allocated
+// meanwhile.
+constexpr Seconds longest_import{60};
+
+bool pauses_pools(const RunProfile& profile, const measure::SteadyGrowth& growth) {
+  constexpr int part_count = 4;
+  std::set<int> active_parts;
+  for (const auto& pool : profile.pools) {
+    for (const auto& [place, device] : pool.recording.devices) {
+      for (const auto end : device.trends.ends) {
+        if (end >= growth.start && end < growth.last_rise)
+          active_parts.insert(static_cast<int>(part_count * ((end - growth.start) / growth.duration())));
+      }
+    }
+  }
+  return !profile.pools.empty() && active_parts.size() < part_count;
+}
 
 const PoolAnalysis* find_pool(const GpuAnalysis& analysis, std::optional<model::Pool> pool) {
   const auto found = std::ranges::find(analysis.pools, pool,
@@ -55,20 +74,6 @@ Finding titled(Finding finding, const PoolAnalysis* pool, const RunProfile& prof
   return finding;
 }
 
-Finding judge_failure_of(const PoolAnalysis& pool) {
-  if (!has_only_blocks(pool.analysis.source)) return judge_out_of_memory(pool.analysis, pool.profile->sites);
-  auto finding = judge_refusals(pool.analysis, *pool.profile);
-  if (!pool.limit_bytes) return finding;
-  finding.message +=
-      fmt::format(" {}'s pool is limited to {}.", name_of(pool.recorded->pool), format_bytes(*pool.limit_bytes));
-  const auto& failure = pool.analysis.out_of_memory.back();
-  const auto demand = failure.live_bytes + failure.request.bytes;
-  if (failure.diagnosis != Diagnosis::leak && demand > *pool.limit_bytes &&
-      ratio(demand, failure.device_bytes.value_or(1)) < 0.9)
-    finding.remedy = "Give the pool more of the card: XLA_CLIENT_MEM_FRACTION=0.95. " + finding.remedy;
-  return finding;
-}
-
 // The pool that got all of the driver's refusals, and still refused no request of its own.
 const PoolAnalysis* pool_that_coped(const RunProfile& profile, const GpuAnalysis& analysis,
                                     const std::vector<OutOfMemory>& refusals) {
@@ -89,10 +94,9 @@ bool died_outside_pools(const RunProfile& profile, const GpuAnalysis& analysis) 
 }
 
 Finding judge_running_out(const RunProfile& profile, const GpuAnalysis& analysis) {
-  const auto* first = analysis.pools.empty() ? nullptr : &analysis.pools.front();
-  if (first != nullptr && first->analysis.out_of_memory_count > 0 &&
-      !(first->analysis.out_of_memory.back().survived && died_outside_pools(profile, analysis)))
-    return titled(judge_failure_of(*first), first, profile);
+  const auto failed = find_failure(profile, analysis);
+  if (failed && failed->pool != nullptr)
+    return titled(judge_out_of_memory(*failed->analysis, failed->profile->sites), failed->pool, profile);
   if (!analysis.driver)
     return {CheckStatus::skip, "Whether memory ran out is not known: the tracer did not see this GPU."};
 
@@ -100,20 +104,20 @@ Finding judge_running_out(const RunProfile& profile, const GpuAnalysis& analysis
   if (const auto* pool = pool_that_coped(profile, analysis, refusals)) {
     const auto kind = pool->recorded->pool;
     if (profile.run.policy.spills) return {CheckStatus::pass, "Every request was served, on the card or on the host."};
-    return {CheckStatus::warn,
-            fmt::format("The card was full: the driver refused {}, and {} had to {} to go on.",
-                        format_count(analysis.driver->out_of_memory_count, "request"), name_of(kind),
-                        kind == model::Pool::jax ? "take a smaller pool" : "empty its cache"),
-            pool->analysis.source == model::Source::pytorch
-                ? "Emptying the cache is slow, and the job is close to running out of memory. Try "
-                  "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
-                : ""};
+    return {CheckStatus::warn, fmt::format("The card was full: the driver refused {}, and {} had to {} to go on.",
+                                           format_count(analysis.driver->out_of_memory_count, "request"), name_of(kind),
+                                           kind == model::Pool::jax ? "take a smaller pool" : "empty its cache")};
   }
   // A pool may refuse a request that the driver never sees.
   const bool hides_pool = analysis.pools.empty() && analysis.ledger && analysis.ledger->pytorch_undivided_bytes > 0;
   if (refusals.empty() && (profile.has_gap(model::View::driver) || lacks_a_pool(profile) || hides_pool))
     return {CheckStatus::skip, "No refused request was seen, but a part of the job was not recorded."};
-  return judge_refusals(*analysis.driver, profile.driver);
+  auto finding = judge_out_of_memory(*analysis.driver, profile.driver.sites);
+  if (hides_pool && !refusals.empty() && refusals.back().diagnosis != Diagnosis::other_processes)
+    finding.remedy =
+        "The request came from PyTorch's allocator. To see what the tensors were for, run the job without "
+        "--no-pytorch.";
+  return finding;
 }
 
 std::optional<Finding> judge_leaks(const RunProfile& profile, const GpuAnalysis& analysis) {
@@ -126,6 +130,7 @@ std::optional<Finding> judge_leaks(const RunProfile& profile, const GpuAnalysis&
   auto message = fmt::format("Memory grows by {}{} at {}, to {} so far.", describe_rate(leak),
                              has_steps ? fmt::format(", or {} a step,", format_bytes(leak.bytes_per_step)) : "",
                              found->profile->sites.name(leak.site), format_bytes(leak.bytes));
+  if (!leak.holder.empty()) message += fmt::format(" `{}` refers to it.", leak.holder);
   if (found->until_full) {
     message += fmt::format(" At that rate the {} will be full in about {}.",
                            found->pool != nullptr && found->pool->limit_bytes ? "pool" : "card",
@@ -160,6 +165,17 @@ Finding judge_peak_of_job(const RunProfile& profile, const GpuAnalysis& analysis
 
 }  // namespace
 
+std::optional<FailedPart> find_failure(const RunProfile& profile, const GpuAnalysis& analysis) {
+  const auto* first = analysis.pools.empty() ? nullptr : &analysis.pools.front();
+  if (first != nullptr && !first->analysis.out_of_memory.empty() &&
+      !(first->analysis.out_of_memory.back().survived && died_outside_pools(profile, analysis)))
+    return FailedPart{&first->analysis, first->profile, first};
+  if (!analysis.driver || analysis.driver->out_of_memory.empty() ||
+      pool_that_coped(profile, analysis, analysis.driver->out_of_memory) != nullptr)
+    return std::nullopt;
+  return FailedPart{&*analysis.driver, &profile.driver, nullptr};
+}
+
 GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak) {
   GpuFindings findings{judge_running_out(profile, analysis), judge_leaks(profile, analysis)};
   findings.card = judge_card(profile, analysis);
@@ -192,9 +208,9 @@ std::optional<measure::SteadyGrowth> find_host_growth(const RunProfile& profile)
   if (first >= last) return std::nullopt;
   const auto growth = measure::find_steady_growth({host.floors.begin() + first, host.floors.begin() + last},
                                                   {host.ends.begin() + first, host.ends.begin() + last});
-  return growth && growth->bytes >= least_host_growth_bytes && growth->duration() >= least_host_growth_duration
-             ? growth
-             : std::nullopt;
+  if (!growth || growth->bytes < least_host_growth_bytes || growth->duration() < least_host_growth_duration)
+    return std::nullopt;
+  return growth->duration() >= longest_import || !pauses_pools(profile, *growth) ? growth : std::nullopt;
 }
 
 std::optional<Finding> judge_host_memory(const RunProfile& profile) {

@@ -15,6 +15,15 @@ struct GpuFindings {
   std::optional<Finding> spill{};
 };
 
+// The pool whose last failure counts for the whole GPU, or else the driver.
+struct FailedPart {
+  const Analysis* analysis;
+  const Profile* profile;
+  const PoolAnalysis* pool;  // null for the driver
+};
+
+std::optional<FailedPart> find_failure(const RunProfile& profile, const GpuAnalysis& analysis);
+
 GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak);
 
 std::optional<measure::SteadyGrowth> find_host_growth(const RunProfile& profile);

@@ -16,6 +16,10 @@ inline constexpr std::uint64_t bytes_to_analyse_an_event = 160;
 model::Recording read_recording(const std::string& file_name);
 model::Recording read_recording(InputFile& file);
 
+// Whether the file is in none of the formats of a recording. Throws if it is known not to be text either.
+bool is_free_text(InputFile& file);
+std::string why_no_recording(std::string_view start);
+
 model::Recording read_pytorch_snapshot(InputFile& file);
 model::Recording read_rmm_log(InputFile& file);
 model::Recording read_jax_profile(InputFile& file);

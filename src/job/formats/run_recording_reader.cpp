@@ -20,6 +20,7 @@ namespace {
 
 constexpr std::size_t longest_command = 8192;
 constexpr int most_parts = 4096;
+constexpr int most_censuses = 16;
 constexpr std::uint64_t bytes_to_show_a_row = 8 * KiB;
 
 // Checks every index and size on the way, so that the analysis can trust them.
@@ -41,6 +42,8 @@ class RunReader {
     for (const auto& pool : in.pools()) run.pools.push_back(read(pool));
     run.host = read(in.host());
     run.policy = read(in.policy());
+    run.folder = in.folder();
+    for (const auto& each : in.source_lines()) run.source_lines[{each.file(), each.line()}] = each.text();
     for (const auto& gap : in.gaps())
       run.gaps.push_back({up_to(gap.view(), model::View::python), gap.message(), gap.remedy()});
     return run;
@@ -209,12 +212,20 @@ class RunReader {
       device.events.push_back({in.addresses(i), is_refusal ? in.sizes(i) : size(in.sizes(i)), in.streams(i),
                                stack(in.stacks(i)), action, time(in.times(i))});
     }
-    const auto marks_at = [&](std::uint32_t index) -> model::SegmentMarks& {
+    const auto marks_at = [&](std::uint32_t index) -> model::EventMarks& {
       require(index < device.events.size());
       return device.events[index].marks;
     };
     for (const auto index : in.private_events()) marks_at(index).is_private = true;
     for (const auto index : in.evicting_events()) marks_at(index).is_evicted = true;
+    for (const auto index : in.temporary_events()) marks_at(index).is_temporary = true;
+    require(in.censuses_size() <= most_censuses && in.at_failures_size() <= most_parts);
+    for (const auto& each : in.censuses()) device.censuses.push_back({time(each.time()), each.text()});
+    for (const auto& each : in.at_failures()) {
+      device.at_failures.push_back({time(each.time()), each.step_count(), each.process_count(),
+                                    size(each.processes_bytes()), size(each.own_bytes()),
+                                    size(each.idle_in_other_pools_bytes())});
+    }
     for (const auto& held : in.held_at_exit()) device.held_at_exit[stack(held.stack())] = {held.size(), held.count()};
     require(in.thinned_size() % 2 == 0 && std::ranges::is_sorted(in.thinned()));
     for (int i = 0; i < in.thinned_size(); i += 2) device.thinned.push_back({in.thinned(i), in.thinned(i + 1)});

@@ -124,6 +124,7 @@ void store(const model::DeviceRecording& device, stored::Allocations::Device& ou
     const auto index = static_cast<std::uint32_t>(out.actions_size());
     if (event.marks.is_private) out.add_private_events(index);
     if (event.marks.is_evicted) out.add_evicting_events(index);
+    if (event.marks.is_temporary) out.add_temporary_events(index);
     out.add_actions(static_cast<std::uint32_t>(event.action));
     out.add_addresses(event.address);
     out.add_sizes(event.bytes);
@@ -147,6 +148,20 @@ void store(const model::DeviceRecording& device, stored::Allocations::Device& ou
     auto& each = *out.add_floors();
     each.set_stack(stack);
     each.mutable_sizes()->Add(floors.begin(), floors.end());
+  }
+  for (const auto& [time, text] : device.censuses) {
+    auto& each = *out.add_censuses();
+    each.set_time(time.count());
+    each.set_text(text);
+  }
+  for (const auto& rest : device.at_failures) {
+    auto& each = *out.add_at_failures();
+    each.set_time(rest.time.count());
+    each.set_step_count(rest.step_count);
+    each.set_process_count(rest.process_count);
+    each.set_processes_bytes(rest.processes_bytes);
+    each.set_own_bytes(rest.own_bytes);
+    each.set_idle_in_other_pools_bytes(rest.idle_in_other_pools_bytes);
   }
   out.set_trends_until(device.trends.until.count());
   out.set_is_cut_short(device.trends.is_cut_short);
@@ -192,6 +207,13 @@ std::string message_of(const model::RunRecording& run) {
   for (const auto& pool : run.pools) store(pool, *out.add_pools());
   store(run.host, *out.mutable_host());
   store(run.policy, *out.mutable_policy());
+  out.set_folder(run.folder);
+  for (const auto& [place, text] : run.source_lines) {
+    auto& each = *out.add_source_lines();
+    each.set_file(place.first);
+    each.set_line(place.second);
+    each.set_text(text);
+  }
   for (const auto& gap : run.gaps) {
     auto& each = *out.add_gaps();
     each.set_view(static_cast<std::uint32_t>(gap.view));

@@ -21,15 +21,15 @@ std::uint64_t live_bytes(const JobState& state) {
   return std::accumulate(state.roles.bytes.begin(), state.roles.bytes.end(), std::uint64_t{0});
 }
 
-// What the previous step held at the refused request's twin (the same occurrence of the same call) and at its later
-// peak. "Scaled" memory grows with the batch size, and "fixed" memory does not.
-struct Precedent {
-  std::uint64_t scaled_at_twin = 0;
+// What the previous step held when it made the request that is now refused (the same occurrence of the same call), and
+// at its later peak. "Scaled" memory grows with the batch size, and "fixed" memory does not.
+struct PreviousStep {
+  std::uint64_t scaled_at_request = 0;
   std::uint64_t scaled_at_peak = 0;
-  std::uint64_t fixed_after_twin = 0;
+  std::uint64_t fixed_after_request = 0;
 };
 
-std::optional<Precedent> find_precedent(const Job& job, const JobState& state, const Request& request) {
+std::optional<PreviousStep> find_previous_step(const Job& job, const JobState& state, const Request& request) {
   const auto& ends = state.steps.ends;
   if (ends.empty()) return std::nullopt;
   const auto call = job.traits(request.stack).call;
@@ -40,8 +40,8 @@ std::optional<Precedent> find_precedent(const Job& job, const JobState& state, c
   std::multimap<model::Moment, const model::Allocation*> deaths;
   std::array<std::uint64_t, 2> live{};  // scaled bytes, then fixed bytes
   const auto kind_of = [&](const model::Allocation& each) { return has_parameter_size(state, each.bytes) ? 1U : 0U; };
-  std::optional<Precedent> precedent;
-  std::uint64_t fixed_at_twin = 0;
+  std::optional<PreviousStep> previous;
+  std::uint64_t fixed_at_request = 0;
   for (const auto& allocation : step) {
     cancellation_point(model::analysing);
     if (job.phase_of(allocation) == Phase::optimizer || job.traits(allocation.stack).is_workspace) continue;
@@ -50,13 +50,13 @@ std::optional<Precedent> find_precedent(const Job& job, const JobState& state, c
     live.at(kind_of(allocation)) += allocation.bytes;
     deaths.emplace(allocation.died, &allocation);
     if (is_of_call(allocation) && earlier_ones-- == 0) {
-      precedent = {live[0], live[0]};
-      fixed_at_twin = live[1];
+      previous = {live[0], live[0]};
+      fixed_at_request = live[1];
     }
-    if (precedent && live[0] > precedent->scaled_at_peak)
-      precedent = {precedent->scaled_at_twin, live[0], saturating_subtract(live[1], fixed_at_twin)};
+    if (previous && live[0] > previous->scaled_at_peak)
+      previous = {previous->scaled_at_request, live[0], saturating_subtract(live[1], fixed_at_request)};
   }
-  return precedent && precedent->scaled_at_twin > 0 ? precedent : std::nullopt;
+  return previous && previous->scaled_at_request > 0 ? previous : std::nullopt;
 }
 
 // Estimates the share of the layers that the first forward pass has completed, if the model is a stack of identical
@@ -67,7 +67,7 @@ std::optional<double> share_of_layers_done(const Job& job, const JobState& state
     if (count > 2 && 20 * bytes * count >= state.roles[Role::parameters]) layers = std::gcd(layers, count);
   }
   std::map<std::pair<CallId, std::uint64_t>, std::uint64_t> repeats;
-  for (const auto& [allocation, role] : state.live) {
+  for (const auto& [allocation, role, is_spare] : state.live) {
     if (role == Role::activations && 200 * allocation->bytes >= state.roles[role])
       ++repeats[{job.call_of(*allocation), allocation->bytes}];
   }
@@ -97,7 +97,7 @@ std::uint64_t batch_bytes(const Job& job, const JobState& state, const Request& 
     return std::uint64_t{0};
   };
   std::uint64_t bytes = 0;
-  for (const auto& [allocation, role] : state.live) {
+  for (const auto& [allocation, role, is_spare] : state.live) {
     const bool is_of_this_step = allocation->born > state.steps.start_of_current();
     if ((role == Role::activations || role == Role::cache) && is_of_this_step) bytes += scaled_part(allocation->bytes);
   }
@@ -107,20 +107,35 @@ std::uint64_t batch_bytes(const Job& job, const JobState& state, const Request& 
   return bytes + (asks_for_state ? 0 : scaled_part(request.bytes));
 }
 
-StepForecast forecast_step(const Job& job, const JobState& state, const Request& request) {
+StepForecast forecast_step(const Job& job, const JobState& state, const Request& request,
+                           const model::JobFacts& facts) {
   const auto scaled_now = batch_bytes(job, state, request);
   const auto fixed_now = live_bytes(state) + request.bytes - scaled_now;
-  if (const auto precedent = find_precedent(job, state, request)) {
-    const auto scale = ratio(scaled_now, precedent->scaled_at_twin);
-    return {fixed_now + precedent->fixed_after_twin, std::max(scaled_now, times(precedent->scaled_at_peak, scale)),
-            scale};
+  if (const auto previous = find_previous_step(job, state, request)) {
+    const auto scale = ratio(scaled_now, previous->scaled_at_request);
+    const auto scaled = std::max(scaled_now, times(previous->scaled_at_peak, scale));
+    return {fixed_now + previous->fixed_after_request, scaled, scaled, scale};
   }
-  // With no previous step, extrapolate from the layers done; assume a third if they cannot be counted. The loss and the
-  // start of the backward pass add about 50%.
-  const bool is_past_layers =
-      job.traits(request.stack).in_loss || is_in_backward_pass(job.phase_of_request(request.stack));
-  const auto done = is_past_layers ? 1 : share_of_layers_done(job, state).value_or(1.0 / 3);
-  return {fixed_now, times(scaled_now, 1.5 / done)};
+  const auto phase = job.phase_of_request(request.stack);
+  const bool is_past_layers = job.traits(request.stack).in_loss || is_in_backward_pass(phase);
+  if (facts.progress == 0 && !(is_past_layers && facts.weight_bytes > 0)) {
+    // Extrapolate from the layers done; assume a third if they cannot be counted. The loss and the start of the
+    // backward pass add up to a half.
+    const auto counted = job.traits(request.stack).is_compiled ? std::nullopt : share_of_layers_done(job, state);
+    const auto done = is_past_layers ? 1 : counted.value_or(1.0 / 3);
+    const bool is_in_model = phase != Phase::plain || 4 * state.roles[Role::activations] >= live_bytes(state);
+    return {fixed_now, times(scaled_now, 1.5 / done),
+            is_in_model ? times(scaled_now, is_past_layers ? 1 : 1.5) : scaled_now};
+  }
+  // Without a graph, a layer's tensors are freed as the next runs. Cross entropy holds the logits in 16 bits, and in 32
+  // bits with their logarithms and then their gradient.
+  const auto logits_now = logits_bytes(job, state, request, facts);
+  const auto in_layers = saturating_subtract(scaled_now, logits_now);
+  const auto all_layers = times(in_layers, is_past_layers || !facts.has_graph ? 1 : 1 / facts.progress);
+  const auto logit_count =
+      facts.has_graph || is_past_layers ? times(facts.batch * facts.length, static_cast<double>(facts.vocabulary)) : 0;
+  const auto least = all_layers + std::max(logits_now, times(logit_count, 14));
+  return {fixed_now, least + std::max(request.bytes, times(all_layers, 0.1)), least};
 }
 
 RoleBytes forecast_model_state(const Job& job, const JobState& state, const Request& request) {
@@ -143,7 +158,7 @@ RoleBytes forecast_model_state(const Job& job, const JobState& state, const Requ
     // lines that hold a similar amount give the number of moments.
     std::map<CallId, std::uint64_t> by_call{{job.traits(request.stack).call, request.bytes}};
     std::uint64_t largest = 0;
-    for (const auto& [allocation, role] : state.live) {
+    for (const auto& [allocation, role, is_spare] : state.live) {
       if (role == Role::optimizer) largest = std::max(largest, by_call[job.call_of(*allocation)] += allocation->bytes);
     }
     const auto moments = std::ranges::count_if(by_call, [&](const auto& each) { return 4 * each.second >= largest; });
@@ -153,18 +168,40 @@ RoleBytes forecast_model_state(const Job& job, const JobState& state, const Requ
   return complete;
 }
 
-std::uint64_t logits_bytes(const Job& job, const JobState& state, const Request& request) {
+std::uint64_t logits_bytes(const Job& job, const JobState& state, const Request& request,
+                           const model::JobFacts& facts) {
   const bool asks_in_loss = job.traits(request.stack).in_loss;
-  auto largest = asks_in_loss ? request.bytes : 0;
+  auto largest = std::max(asks_in_loss ? request.bytes : 0,
+                          times(facts.batch * facts.length, 4.0 * static_cast<double>(facts.vocabulary)));
   for (const auto& tensor : state.live) {
     if (job.traits(tensor.allocation->stack).in_loss) largest = std::max(largest, tensor.allocation->bytes);
   }
   // The loss works on copies of the logits, at their own precision or at twice that.
   const auto is_logits = [&](std::uint64_t bytes) { return bytes == largest || 2 * bytes == largest; };
   auto bytes = is_logits(request.bytes) ? request.bytes : 0;
-  for (const auto& [allocation, role] : state.live)
+  for (const auto& [allocation, role, is_spare] : state.live)
     bytes += role == Role::activations && is_logits(allocation->bytes) ? allocation->bytes : 0;
   return bytes;
+}
+
+std::optional<double> size_against_usual_step(const Job& job, const JobState& state, const StepForecast& step) {
+  constexpr std::size_t least_steps = 3;
+  constexpr std::size_t most_steps = 64;
+  const auto& ends = state.steps.ends;
+  if (!step.scale || ends.size() <= least_steps) return std::nullopt;
+  // A step's size is that of its largest tensor. The first step is left out, since it has the set-up.
+  std::vector<std::uint64_t> sizes;
+  for (auto i = std::max(ends.size(), most_steps + 1) - most_steps; i < ends.size(); ++i) {
+    auto& largest = sizes.emplace_back(1);
+    for (const auto& each : job.born_between(ends[i - 1], ends[i])) {
+      if (!has_parameter_size(state, each.bytes) && job.phase_of(each) != Phase::optimizer &&
+          !job.traits(each.stack).is_gradient_bucket)
+        largest = std::max(largest, each.bytes);
+    }
+  }
+  const auto [least, most] = std::ranges::minmax(sizes);
+  const auto against_largest = *step.scale * ratio(sizes.back(), most);
+  return against_largest >= 1.5 * ratio(most, least) ? std::optional{against_largest} : std::nullopt;
 }
 
 }  // namespace gpuinfo::job::infer

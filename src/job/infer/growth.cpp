@@ -124,7 +124,7 @@ std::optional<Growth> sum_up(const std::vector<GrowingCall>& calls, const Job& j
 
 }  // namespace
 
-Growths find_growth(const Job& job, const model::Sites& sites, const Steps& steps) {
+Growths find_growth(const Job& job, const model::Sites& sites, const Steps& steps, bool has_weights) {
   std::vector<GrowingCall> growing;
   std::int64_t replaced_in_model = 0;
   std::int64_t replaced_elsewhere = 0;
@@ -148,7 +148,7 @@ Growths find_growth(const Job& job, const model::Sites& sites, const Steps& step
     // A KV cache has keys and values for every layer, whereas results collected with torch.cat are a tensor or two.
     const bool acts_as_cache =
         each.adds_tensors() ? steps.sizes_grow : (in_model ? replaced_in_model >= 2 : replaced_elsewhere >= 4);
-    if (!each.in_training && (traits.names_cache || acts_as_cache)) {
+    if (!each.in_training && (traits.names_cache || (acts_as_cache && has_weights))) {
       caches.push_back(each);
       growths.cache_calls.insert(each.call);
       continue;

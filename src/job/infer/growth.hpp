@@ -19,6 +19,7 @@ struct Growth {
   bool keeps_graphs = false;  // several calls inside the forward pass grow, as when autograd graphs are kept
   bool in_training = false;
   double bytes_per_second = 0;  // 0 if the file has no times
+  std::string holder{};         // by a census
 };
 
 struct Growths {
@@ -27,6 +28,7 @@ struct Growths {
   std::set<CallId> cache_calls{};
 };
 
-Growths find_growth(const Job& job, const model::Sites& sites, const Steps& steps);
+// Only a job that `has_weights` can be a decoder.
+Growths find_growth(const Job& job, const model::Sites& sites, const Steps& steps, bool has_weights);
 
 }  // namespace gpuinfo::job::infer

@@ -11,16 +11,25 @@
 
 namespace gpuinfo::job::infer {
 
-Job::Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits)
+Job::Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits,
+         std::span<const model::Census> censuses)
     : device_{&device},
       history_{&history},
       traits_{&traits},
+      censuses_{censuses},
       has_stacks_{std::ranges::any_of(device.events,
                                       [&](const model::TraceEvent& event) { return traits[event.stack].call != 0; })} {
   find_backward_passes();
   count_gradient_sizes();
   find_optimizer_state_calls();
   end_of_setup_ = find_end_of_setup();
+}
+
+std::optional<model::Use> Job::use_of(const model::Allocation& allocation) const {
+  for (const auto& census : std::views::reverse(censuses_)) {
+    if (const auto use = census.use_of(allocation)) return use;
+  }
+  return std::nullopt;
 }
 
 Seconds Job::time_of(model::Moment moment) const {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "job/infer/stack_traits.hpp"
-#include "job/model/history.hpp"
+#include "job/model/census.hpp"
 
 // Interprets one device's history as a job that trains or runs a model.
 namespace gpuinfo::job::infer {
@@ -24,12 +24,16 @@ using SizeCounts = std::map<std::uint64_t, std::uint64_t>;
 
 class Job {
  public:
-  Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits);
+  Job(const model::DeviceRecording& device, const model::History& history, const std::vector<StackTraits>& traits,
+      std::span<const model::Census> censuses = {});
 
   [[nodiscard]] const model::History& history() const { return *history_; }
   [[nodiscard]] Seconds time_of(model::Moment moment) const;
   [[nodiscard]] model::Moment whole_since(model::Moment moment) const { return model::whole_since(*device_, moment); }
   [[nodiscard]] bool has_stacks() const { return has_stacks_; }
+
+  // What the job itself said of the block, in the latest census that found it.
+  [[nodiscard]] std::optional<model::Use> use_of(const model::Allocation& allocation) const;
 
   [[nodiscard]] const StackTraits& traits(model::StackId stack) const { return (*traits_)[stack]; }
   [[nodiscard]] CallId call_of(const model::Allocation& allocation) const { return traits(allocation.stack).call; }
@@ -64,6 +68,7 @@ class Job {
   const model::DeviceRecording* device_;
   const model::History* history_;
   const std::vector<StackTraits>* traits_;
+  std::span<const model::Census> censuses_;
   bool has_stacks_;
   std::vector<BackwardPass> passes_;
   SizeCounts gradient_sizes_;

@@ -42,7 +42,13 @@ Role role_outside_model_state(const model::Allocation& allocation, const Job& jo
   return phase == Phase::forward || is_of_step ? Role::activations : Role::other;
 }
 
-std::optional<Role> role_by_frames(const model::Allocation& allocation, const Job& job) {
+// By a census, or else by the frames of its stack.
+std::optional<Role> known_role(const model::Allocation& allocation, const Job& job) {
+  if (const auto use = job.use_of(allocation); use > model::Use::other) {
+    constexpr std::array roles{Role::other,      Role::other,     Role::parameters,
+                               Role::parameters, Role::gradients, Role::optimizer};
+    return roles.at(static_cast<std::size_t>(*use));
+  }
   const auto& traits = job.traits(allocation.stack);
   if (traits.is_gradient_bucket) return Role::gradients;
   if (traits.phase == Phase::build && !traits.names_cache) return Role::parameters;
@@ -56,7 +62,8 @@ class RoleAssigner {
   RoleAssigner(const Job& job, JobState& state) : job_{job}, state_{state} {}
 
   void assign_model_state() {
-    assign_by_frames();
+    assign_known_roles();
+    set_checkpoints_aside();
     assign_parameters_by_gradients();
     assign_unframed_optimizer_state();
     assign_parameters_by_repetition();
@@ -77,7 +84,7 @@ class RoleAssigner {
     Tensors tensors;
     for (auto& tensor : state_.live) {
       cancellation_point(model::analysing);
-      if (tensor.role == Role::other && filter(*tensor.allocation)) tensors.push_back(&tensor);
+      if (tensor.role == Role::other && !tensor.is_spare && filter(*tensor.allocation)) tensors.push_back(&tensor);
     }
     return tensors;
   }
@@ -97,8 +104,26 @@ class RoleAssigner {
     return counts;
   }
 
-  void assign_by_frames() {
-    for (auto& [allocation, role] : state_.live) role = role_by_frames(*allocation, job_).value_or(role);
+  void assign_known_roles() {
+    for (auto& tensor : state_.live) {
+      tensor.role = known_role(*tensor.allocation, job_).value_or(tensor.role);
+      tensor.is_spare = job_.use_of(*tensor.allocation) == model::Use::unused;
+    }
+  }
+
+  // A loaded tensor is no weight if a census found it outside the model, or if the model has built one of its size.
+  void set_checkpoints_aside() {
+    SizeCounts built;
+    for (const auto& tensor : state_.live) {
+      if (tensor.role == Role::parameters && !job_.traits(tensor.allocation->stack).is_loaded)
+        ++built[tensor.allocation->bytes];
+    }
+    for (auto& tensor : state_.live) {
+      const auto use = job_.use_of(*tensor.allocation);
+      if (tensor.role == Role::parameters && job_.traits(tensor.allocation->stack).is_loaded &&
+          use.value_or(model::Use::other) == model::Use::other && built.contains(tensor.allocation->bytes))
+        tensor = {tensor.allocation, Role::other, true};
+    }
   }
 
   // Each gradient has a parameter of its size.
@@ -121,7 +146,11 @@ class RoleAssigner {
     for (const auto& [bytes, count] : job_.gradient_sizes()) {
       if (const auto matched = std::min(count, count_of(parameters, bytes)); matched > 0) trained_[bytes] = matched;
     }
+    std::uint64_t counted_bytes = 0;
+    for (const auto& tensor : state_.live)
+      counted_bytes += job_.use_of(*tensor.allocation) == model::Use::trained ? tensor.allocation->bytes : 0;
     for (const auto& [bytes, count] : trained_) state_.trained_bytes += bytes * count;
+    if (counted_bytes > 0) state_.trained_bytes = counted_bytes;
   }
 
   // A backward pass rarely leaves more than two temporaries of one size, so more than two are gradients.
@@ -199,16 +228,16 @@ JobState state_at(const Job& job, const model::Sites& sites, model::Moment momen
   RoleAssigner assigner{job, state};
   assigner.assign_model_state();
   state.steps = steps_until(job, moment, state.parameter_sizes);
-  state.growths = find_growth(job, sites, state.steps);
+  state.growths = find_growth(job, sites, state.steps, !state.parameter_sizes.empty());
   assigner.assign_the_rest();
-  for (const auto& [allocation, role] : state.live) state.roles[role] += allocation->bytes;
+  for (const auto& tensor : state.live) state.roles[tensor.role] += tensor.allocation->bytes;
   return state;
 }
 
 Role role_of(const model::Allocation& allocation, const Job& job, const JobState& state) {
   if (allocation.alive_at(state.moment))
     return std::ranges::lower_bound(state.live, &allocation, {}, &Tensor::allocation)->role;
-  if (const auto role = role_by_frames(allocation, job)) return *role;
+  if (const auto role = known_role(allocation, job)) return *role;
   if (state.parameter_sizes.contains(allocation.bytes) && job.outlives_its_backward_pass(allocation))
     return Role::gradients;
   return role_outside_model_state(allocation, job, state, job.end_of_setup());

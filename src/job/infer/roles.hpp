@@ -25,6 +25,7 @@ struct RoleBytes {
 struct Tensor {
   const model::Allocation* allocation = nullptr;
   Role role = Role::other;
+  bool is_spare = false;  // no code will read it again, or it is a checkpoint's copy of a weight
 };
 
 // A job at one moment.
@@ -33,7 +34,7 @@ struct JobState {
   std::vector<Tensor> live{};  // sorted by Allocation::born
   RoleBytes roles{};
   SizeCounts parameter_sizes{};
-  std::uint64_t trained_bytes = 0;  // of the parameters for which a backward pass has made gradients
+  std::uint64_t trained_bytes = 0;  // of the parameters that get gradients
   Steps steps{};
   Growths growths{};
 };

@@ -54,16 +54,20 @@ FrameTraits traits_of_frame(const model::Frame& frame) {
   }
   const auto path = model::portable_path(frame);
   const auto file = std::string_view{path}.substr(path.rfind('/') + 1);
-  return {origin,
-          phase_of_python(frame, path, origin),
-          {.computes = path.ends_with("nn/functional.py"),
-           .in_constructor = function == "__init__",
-           .names_cache = (origin == model::Origin::library && contains(file, "cache")) || contains(file, "kv_cache") ||
-                          model::contains_any(function, {"kv_cache", "kvcache", "update_cache"}),
-           .in_loss = contains(file, "loss_utils") || model::contains_any(function, {"cross_entropy", "log_softmax"}),
-           .is_recurrent = path.ends_with("nn/modules/rnn.py"),
-           .makes_optimizer_state = model::contains_any(function, {"_init_group", "init_state"}),
-           .is_gradient_bucket = model::contains_any(function, {"_ddp_init_helper", "rebuild_buckets"})}};
+  return {
+      origin,
+      phase_of_python(frame, path, origin),
+      {.computes = path.ends_with("nn/functional.py"),
+       .in_constructor = function == "__init__",
+       .names_cache = origin == model::Origin::library &&
+                      (contains(file, "cache") || model::contains_any(function, {"kv_cache", "kvcache"})),
+       .in_loss = origin != model::Origin::user &&
+                  (contains(file, "loss_utils") || model::contains_any(function, {"cross_entropy", "log_softmax"})),
+       .is_loaded = origin != model::Origin::user && model::contains_any(path, {"torch/serialization", "safetensors/"}),
+       .is_compiled = origin != model::Origin::user && contains(path, "torch/_inductor/"),
+       .is_recurrent = path.ends_with("nn/modules/rnn.py"),
+       .makes_optimizer_state = model::contains_any(function, {"_init_group", "init_state"}),
+       .is_gradient_bucket = model::contains_any(function, {"_ddp_init_helper", "rebuild_buckets"})}};
 }
 
 // The innermost frame that marks a phase decides, unless a forward or backward pass is under way further out.
@@ -100,8 +104,9 @@ std::vector<StackTraits> traits_of_stacks(const model::Recording& recording) {
     for (const auto index : stack) {
       const auto& [origin, phase, hints] = *frames.emplace_back(&of_frame[index]);
       for (const auto hint :
-           {&StackTraits::computes, &StackTraits::in_constructor, &StackTraits::in_loss, &StackTraits::is_recurrent,
-            &StackTraits::is_workspace, &StackTraits::makes_optimizer_state, &StackTraits::is_gradient_bucket})
+           {&StackTraits::computes, &StackTraits::in_constructor, &StackTraits::in_loss, &StackTraits::is_loaded,
+            &StackTraits::is_compiled, &StackTraits::is_recurrent, &StackTraits::is_workspace,
+            &StackTraits::makes_optimizer_state, &StackTraits::is_gradient_bucket})
         traits.*hint = traits.*hint || hints.*hint;
       if (origin > model::Origin::framework && std::exchange(is_innermost_caller, false))
         traits.names_cache = hints.names_cache;

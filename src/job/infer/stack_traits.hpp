@@ -31,8 +31,10 @@ struct StackTraits {
   CallId model_call = 0;  // the same, counting only the frames outside the outermost nn.Module
   bool computes = false;  // a layer's arithmetic, which does not occur while a job sets up
   bool in_constructor = false;
-  bool names_cache = false;
+  bool names_cache = false;  // a library's code does; the names of the user's files count for nothing
   bool in_loss = false;
+  bool is_loaded = false;    // from a checkpoint
+  bool is_compiled = false;  // by torch.compile, which gives each layer lines of its own
   bool is_recurrent = false;
   bool is_workspace = false;  // cuBLAS's
   bool makes_optimizer_state = false;

@@ -1,8 +1,8 @@
-"""What `gpuinfo run` adds to a Python process: a memory hook on each thread that uses CuPy, and for `gpuinfo fit` a
-hook on PyTorch's optimizers.
+"""What `gpuinfo run` adds to a Python process: a memory hook on each thread that uses CuPy, a hook on PyTorch's
+optimizers, and the offer of a census.
 
-It imports neither, but waits until the job does. No failure here may reach the job: the report says that CuPy's arrays
-are missing, and a trial runs to its end. Annotations are quoted, so that they need no import.
+It imports none of those libraries, but waits until the job does. No failure here may reach the job: the report says what
+is missing. Annotations are quoted, so that they need no import.
 """
 
 import sys
@@ -67,25 +67,64 @@ def import_optimizers(optimizers: "Any", execute: "Callable[[ModuleType], None]"
         import ctypes
         import weakref
 
-        tracer = ctypes.CDLL(None)
-        tracer.gpuinfo_wants_steps.restype, tracer.gpuinfo_note_step.argtypes = ctypes.c_bool, [ctypes.c_uint64]
-        if not tracer.gpuinfo_wants_steps():
-            return
-        counts: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
+        note_step = ctypes.CDLL(None).gpuinfo_note_step
+        note_step.argtypes, note_step.restype = [ctypes.c_uint64], None
+        counts: "dict[int, tuple[int, object]]" = {}  # by id, since an optimizer need not be hashable
         torch = sys.modules["torch"]
 
         def after_step(optimizer: object, *_: object) -> None:
             if hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling():
                 return  # torch.compile cannot trace the call below
-            counts[optimizer] = counts.get(optimizer, 0) + 1
-            tracer.gpuinfo_note_step(counts[optimizer])
+            key = id(optimizer)
+            count, watcher = counts.get(key) or (0, weakref.ref(optimizer, lambda _: counts.pop(key, None)))
+            counts[key] = count + 1, watcher
+            note_step(count + 1)
 
         optimizers.register_optimizer_step_post_hook(after_step)
     except Exception:
         pass
 
 
-IMPORTERS = {"cupy.cuda.memory_hook": import_cupys_hooks, "torch.optim.optimizer": import_optimizers}
+def import_plainly(module: "Any", execute: "Callable[[ModuleType], None]") -> None:
+    execute(module)
+
+
+def offer_census() -> None:
+    """The tracer calls back on a thread of its own: see census/census.cpp."""
+    import atexit
+    import ctypes
+    import os
+
+    path = os.path.join(os.path.dirname(__file__), "gpuinfo_census.py")
+    with_gil, without_gil = ctypes.PyDLL(None), ctypes.CDLL(None)
+    read_local = with_gil.gpuinfo_read_local
+    read_local.argtypes, read_local.restype = [ctypes.c_void_p, ctypes.c_size_t], ctypes.py_object
+    census: "dict[str, Any]" = {"__name__": "gpuinfo_census"}
+
+    def take(thread: int, is_at_exit: int, seconds: float) -> None:
+        if "take_census" not in census:
+            with open(path, "rb") as source:
+                exec(compile(source.read(), path, "exec"), census)
+        text = census["take_census"](lambda frame, position: read_local(id(frame), position), thread, bool(is_at_exit), seconds).encode(errors="replace")
+        without_gil.gpuinfo_send_census(text, ctypes.c_size_t(len(text)))
+
+    with_gil.gpuinfo_offer_census(ctypes.py_object(take))
+    atexit.register(without_gil.gpuinfo_close_census)
+
+
+IMPORTERS = {"cupy.cuda.memory_hook": import_cupys_hooks, "torch.optim.optimizer": import_optimizers, "jax": import_plainly}
+has_offered_census = False
+
+
+def import_watched(module: "Any", execute: "Callable[[ModuleType], None]") -> None:
+    global has_offered_census
+    if not has_offered_census:
+        has_offered_census = True
+        try:
+            offer_census()
+        except Exception:
+            pass
+    IMPORTERS[module.__name__](module, execute)
 
 
 class HooksFinder:
@@ -106,7 +145,7 @@ class HooksFinder:
         loader: "Any" = spec and spec.loader
         if hasattr(loader, "exec_module") and hasattr(loader, "__dict__") and not isinstance(loader, type):
             execute = loader.exec_module
-            loader.exec_module = lambda module: IMPORTERS[name](module, execute) if module.__name__ == name else execute(module)
+            loader.exec_module = lambda module: import_watched(module, execute) if module.__name__ == name else execute(module)
         return spec
 
 

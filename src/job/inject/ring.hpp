@@ -1,10 +1,14 @@
 #pragma once
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <climits>
 #include <cstdint>
 #include <string_view>
 
@@ -44,9 +48,14 @@ enum class EventKind : std::uint8_t {
   over_card,        // the job holds `bytes` more than its card, as when a context has grown
   beyond_card,      // the payload says what the card's limit does not cover
   step,             // `bytes` counts an optimizer's steps
+  census_offered,   // the process answers Ring::live_requests
+  census_part,      // the payload goes on with the census's text
+  census_end,       // `bytes` is the Occasion
   process_ended,
   untraced_program,  // the payload has its path
 };
+
+enum class Occasion : std::uint8_t { step, failure, live_report, exit };
 
 inline constexpr std::uint64_t free_bytes_unknown = ~std::uint64_t{0};
 
@@ -66,7 +75,8 @@ struct Event {
   bool is_approximate : 1 = false;  // in context_size: NVML has no figure for this process
   bool is_beyond_card : 1 = false;  // these two say who has refused a request, if not the GPU
   bool is_beyond_host : 1 = false;
-  std::int16_t device = 0;  // the CUDA ordinal in that process
+  bool is_temporary : 1 = false;  // a refusal of all the temporaries of one launch of JAX's
+  std::int16_t device = 0;        // the CUDA ordinal in that process
   std::uint16_t payload_bytes = 0;
   ProcessId process = 0;
   std::uint32_t padding_bytes = 0;  // what a pool adds to the request
@@ -116,6 +126,11 @@ struct Ring {
     return gpu_users[slot].compare_exchange_strong(process, 0);
   }
 
+  void ring_census_bell() {
+    ++census_bell;
+    syscall(SYS_futex, &census_bell, FUTEX_WAKE, INT_MAX);
+  }
+
   [[nodiscard]] std::uint64_t spilled_bytes() const {
     std::uint64_t sum = 0;
     for (const auto& account : ledger.accounts) sum += account.spilled_bytes;
@@ -136,6 +151,8 @@ struct Ring {
   ino_t pid_namespace = 0;
   // The processes with no process_ended event yet; 0 is a free slot.
   std::array<std::atomic<ProcessId>, most_gpu_users> gpu_users;
+  std::atomic<std::uint32_t> live_requests;  // gpuinfo raises it to have every process take a census
+  std::atomic<std::uint32_t> census_bell;    // a futex
   Policy policy;
   Ledger ledger;
   std::array<char, std::size_t{16} << 20U> bytes;

@@ -12,9 +12,6 @@ constexpr std::uint64_t small_page_bytes = 2 * MiB;
 constexpr std::uint64_t large_page_bytes = 20 * MiB;
 constexpr std::uint64_t least_unshared_bytes = 10 * MiB;
 
-// An expandable segment's addresses never run out.
-constexpr std::uint64_t expandable_range_bytes = large_page_bytes << 32U;
-
 std::uint64_t page_bytes_of(bool is_small) {
   return is_small ? small_page_bytes : large_page_bytes;
 }
@@ -68,7 +65,7 @@ AllocatorModel::BlockId AllocatorModel::grow(Arena& arena, std::uint64_t bytes, 
   const auto segment_bytes = kind_ == AllocatorKind::cupy ? bytes : segment_bytes_for(bytes);
   if (reserved_bytes_ + segment_bytes > limit_bytes) return no_block;
   reserved_bytes_ += segment_bytes;
-  return list(add({&arena, address, segment_bytes}), State::idle);
+  return list(add({&arena, address, address, segment_bytes}), State::idle);
 }
 
 // The first block of the lowest stretch of idle and unmapped blocks that is long enough.
@@ -80,7 +77,8 @@ AllocatorModel::BlockId AllocatorModel::find_range_to_map(Arena& arena, std::uin
       length += blocks_[id].bytes;
     if (length >= bytes) return start;
   }
-  return list(add({&arena, address, expandable_range_bytes}), State::unmapped);
+  const auto range_bytes = round_up(std::max(range_bytes_, bytes), page_bytes_of(arena.is_small));
+  return list(add({&arena, address, address, range_bytes}), State::unmapped);
 }
 
 // Pages that it has mapped before a refusal stay, as idle ones.
@@ -100,11 +98,9 @@ AllocatorModel::BlockId AllocatorModel::map_pages(BlockId start, std::uint64_t b
 }
 
 void AllocatorModel::unmap_pages(BlockId id) {
-  auto& arena = *blocks_[id].arena;
-  const auto page_bytes = page_bytes_of(arena.is_small);
-  // The range's endless last block starts at a page's edge.
-  const auto phase = arena.unmapped.rbegin()->address % page_bytes;
-  const auto lead_bytes = (phase + page_bytes - (blocks_[id].address % page_bytes)) % page_bytes;
+  const auto page_bytes = page_bytes_of(blocks_[id].arena->is_small);
+  const auto offset = blocks_[id].address - blocks_[id].segment_address;
+  const auto lead_bytes = round_up(offset, page_bytes) - offset;
   const auto bytes = round_down(saturating_subtract(blocks_[id].bytes, lead_bytes), page_bytes);
   if (bytes == 0) return;
   reserved_bytes_ -= bytes;
@@ -130,7 +126,7 @@ void AllocatorModel::empty_cache() {
         drop_if_whole(key.id);
       }
     }
-    if (!arena.unmapped.empty()) drop_if_whole(arena.unmapped.begin()->id);
+    for (const auto& key : std::vector<Key>{arena.unmapped.begin(), arena.unmapped.end()}) drop_if_whole(key.id);
   }
 }
 
@@ -147,8 +143,8 @@ AllocatorModel::BlockId AllocatorModel::add(const Block& block) {
 
 AllocatorModel::BlockId AllocatorModel::split_off(BlockId id, std::uint64_t kept_bytes) {
   const auto whole = blocks_[id];
-  const auto rest =
-      add({whole.arena, whole.address + kept_bytes, whole.bytes - kept_bytes, State::used, id, whole.next});
+  const auto rest = add({whole.arena, whole.segment_address, whole.address + kept_bytes, whole.bytes - kept_bytes,
+                         State::used, id, whole.next});
   if (whole.next != no_block) blocks_[whole.next].previous = rest;
   blocks_[id].next = rest;
   blocks_[id].bytes = kept_bytes;

@@ -9,6 +9,8 @@
 
 namespace gpuinfo::job::measure {
 
+inline constexpr std::uint64_t boundless_bytes = std::uint64_t{1} << 62U;
+
 enum class AllocatorKind : std::uint8_t { pytorch, pytorch_expandable, cupy };
 
 // What PyTorch's allocator asks of the driver when its cache cannot serve the request.
@@ -20,7 +22,9 @@ class AllocatorModel {
  public:
   using BlockId = std::uint32_t;
 
-  explicit AllocatorModel(AllocatorKind kind) : kind_{kind} {}
+  // An expandable segment has addresses for an eighth more than the card, which only a job that spills uses up.
+  explicit AllocatorModel(AllocatorKind kind, std::uint64_t card_bytes = boundless_bytes / 64)
+      : kind_{kind}, range_bytes_{card_bytes + (card_bytes / 8)} {}
 
   // Nothing if it would then reserve more than `limit_bytes`, even with an empty cache. A new segment begins at
   // `address`, which only decides between blocks of the same size, and so may overlap another.
@@ -54,6 +58,7 @@ class AllocatorModel {
 
   struct Block {
     Arena* arena = nullptr;
+    std::uint64_t segment_address = 0;
     std::uint64_t address = 0;
     std::uint64_t bytes = 0;
     State state = State::used;
@@ -75,6 +80,7 @@ class AllocatorModel {
   void unlist(BlockId id);
 
   AllocatorKind kind_;
+  std::uint64_t range_bytes_;
   std::map<std::pair<std::uint64_t, bool>, Arena> arenas_;
   std::vector<Block> blocks_;
   std::vector<BlockId> vacant_;

@@ -9,8 +9,6 @@
 namespace gpuinfo::job::measure {
 namespace {
 
-constexpr std::uint64_t boundless_bytes = std::uint64_t{1} << 62U;
-
 // Cards are tried in steps of this share. The step doubles whenever so many events have been replayed, which keeps a
 // live report of a long run within its two seconds.
 constexpr std::uint64_t finest_steps_per_card = 200;
@@ -21,8 +19,11 @@ constexpr std::size_t events_until_coarser = 1'000'000;
 // Turns a pool's events into steps, and meanwhile follows them with the model.
 class CardReplay::PoolReader {
  public:
-  PoolReader(CardReplay& replay, AllocatorKind kind)
-      : replay_{replay}, pool_{static_cast<std::uint32_t>(replay.pools_.size())}, kind_{kind}, model_{kind} {
+  PoolReader(CardReplay& replay, AllocatorKind kind, std::optional<std::uint64_t> card_bytes)
+      : replay_{replay},
+        pool_{static_cast<std::uint32_t>(replay.pools_.size())},
+        kind_{kind},
+        model_{card_bytes ? AllocatorModel{kind, *card_bytes} : AllocatorModel{kind}} {
     replay.pools_.push_back(kind);
   }
 
@@ -116,8 +117,8 @@ class CardReplay::PoolReader {
 };
 
 CardReplay::Agreement CardReplay::add_pool(const model::DeviceRecording& pool, const model::TraceEvent* last_request,
-                                           Seconds end, AllocatorKind kind) {
-  PoolReader reader{*this, kind};
+                                           Seconds end, AllocatorKind kind, std::optional<std::uint64_t> card_bytes) {
+  PoolReader reader{*this, kind, card_bytes};
   for (model::Moment moment = 0; const auto& event : pool.events) {
     cancellation_point(model::analysing);
     if (!pool.thinned.empty() && moment++ == pool.thinned.front().from) reader.stop_checking();
@@ -213,8 +214,12 @@ CardReplay::Outcome CardReplay::replay(std::uint64_t card_bytes, Segments segmen
   return outcome;
 }
 
+std::uint64_t CardReplay::peak_without_limit_bytes(Segments segments) const {
+  return replay(boundless_bytes, segments).peak_bytes;
+}
+
 std::uint64_t CardReplay::smallest_card_bytes(Segments segments, std::uint64_t margin_bytes) const {
-  const auto unlimited_bytes = replay(boundless_bytes, segments).peak_bytes;
+  const auto unlimited_bytes = peak_without_limit_bytes(segments);
   std::size_t work = 0;
   const auto fits = [&](std::uint64_t card_bytes) {
     if (card_bytes >= unlimited_bytes) return true;

@@ -18,9 +18,10 @@ class CardReplay {
     whole,
   };
 
-  // `last_request` is one that ended the job. The pool gives all its memory back at `end`.
+  // `last_request` is one that ended the job. The pool gives all its memory back at `end`. `card_bytes` is the size
+  // that it saw.
   Agreement add_pool(const model::DeviceRecording& pool, const model::TraceEvent* last_request, Seconds end,
-                     AllocatorKind kind);
+                     AllocatorKind kind, std::optional<std::uint64_t> card_bytes = {});
 
   // Blocks that no cache stands in front of.
   void add_plain_blocks(const model::DeviceRecording& device, const model::TraceEvent* last_request,
@@ -35,6 +36,9 @@ class CardReplay {
   [[nodiscard]] std::uint64_t peak_demand_bytes() const;
 
   enum class Segments : std::uint8_t { as_recorded, expandable };
+
+  // What is held at most if no cache is ever emptied for want of room.
+  [[nodiscard]] std::uint64_t peak_without_limit_bytes(Segments segments) const;
 
   // The smallest card on which the replay gets through, also with `margin_bytes` less or more. A larger card does not
   // always do: a cache that is emptied later has had more of its segments pinned by small blocks.

@@ -86,6 +86,26 @@ std::vector<ProcessId> ContextTotals::processes() const {
   return ids;
 }
 
+// A context that has not been measured yet counts like the smallest that has.
+RestOfJob ContextTotals::rest_of_job(ProcessId process) const {
+  std::uint64_t usual_context_bytes = 0;
+  for (const auto& [id, each] : processes_) {
+    if (each.context_bytes > 0 && (usual_context_bytes == 0 || each.context_bytes < usual_context_bytes))
+      usual_context_bytes = each.context_bytes;
+  }
+  RestOfJob rest;
+  for (const auto& [id, each] : processes_) {
+    const auto requested = each.plain_bytes + each.pooled_bytes;
+    if (id == process) {
+      rest.own_bytes = requested;
+    } else {
+      ++rest.process_count;
+      rest.processes_bytes += requested + std::max(each.context_bytes, usual_context_bytes);
+    }
+  }
+  return rest;
+}
+
 Contexts ContextTotals::read() const {
   Contexts contexts{.knowledge = knowledge_of_ended_};
   for (const auto& [id, process] : processes_) contexts.knowledge = std::min(contexts.knowledge, process.knowledge);

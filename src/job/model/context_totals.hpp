@@ -28,6 +28,7 @@ class ContextTotals {
   void take_sample(const std::map<ProcessId, std::uint64_t>& used_bytes, Seconds time);
 
   [[nodiscard]] std::vector<ProcessId> processes() const;
+  [[nodiscard]] RestOfJob rest_of_job(ProcessId process) const;
   [[nodiscard]] Contexts read() const;
 
  private:

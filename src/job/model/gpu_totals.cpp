@@ -78,6 +78,28 @@ void GpuTotals::free(std::uint64_t id, bool python_is_exiting, Seconds time) {
   }
 }
 
+void GpuTotals::refuse(const TraceEvent& request, ProcessId process, std::optional<Pool> pool,
+                       std::uint64_t step_count) {
+  constexpr std::size_t most_kept = 16;
+  auto rest = contexts_.rest_of_job(process);
+  rest.time = request.time;
+  rest.step_count = step_count;
+  for (const auto& each : pools_) {
+    if (!each.has_ended && each.process == process && each.pool != pool)
+      rest.idle_in_other_pools_bytes += saturating_subtract(each.totals.reserved_bytes(), each.totals.live_bytes());
+  }
+  (pool ? pool_of(process, *pool).totals : driver_).refuse(request);
+  auto& all = pool ? pool_of(process, *pool).at_failures : at_failures_;
+  if (all.size() == most_kept) all.erase(all.begin() + (most_kept / 2));
+  all.push_back(rest);
+}
+
+void GpuTotals::add_census(ProcessId process, int occasion, const CensusText& census) {
+  for (auto& pool : pools_) {
+    if (pool.process == process && !pool.has_ended) pool.censuses[occasion] = census;
+  }
+}
+
 void GpuTotals::end_process(ProcessId process, Seconds time) {
   contexts_.end_process(process, time);
   std::erase_if(blocks_, [&](const auto& each) {
@@ -124,6 +146,7 @@ std::vector<PoolShare> GpuTotals::shares_now() const {
 DeviceRecording GpuTotals::read_driver() const {
   auto device = driver_.read();
   device.held_at_exit = held_at_exit_;
+  device.at_failures = {at_failures_.begin(), at_failures_.end()};
   return device;
 }
 

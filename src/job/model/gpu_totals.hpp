@@ -18,6 +18,8 @@ struct PoolTotals {
   std::optional<std::uint64_t> own_peak_bytes{};  // by the pool's own counter
   std::optional<std::uint64_t> limit_bytes{};
   RunningTotals totals{};
+  std::map<int, CensusText> censuses{};  // the latest of each occasion
+  std::deque<RestOfJob> at_failures{};
   // totals.used_of_reserved_bytes() as last seen, and what the job held from the driver when that was reached.
   std::uint64_t noted_use_bytes = 0;
   std::uint64_t driver_bytes_at_noted_use = 0;
@@ -45,7 +47,9 @@ class GpuTotals {
   void map(std::uint64_t id, std::uint64_t address, Seconds time);
   // What Python frees as it exits stays in its pool, which then shows what the job's own code left behind.
   void free(std::uint64_t id, bool python_is_exiting, Seconds time);
-  void refuse(const TraceEvent& request) { driver_.refuse(request); }
+  // By the driver, if there is no `pool`.
+  void refuse(const TraceEvent& request, ProcessId process, std::optional<Pool> pool, std::uint64_t step_count);
+  void add_census(ProcessId process, int occasion, const CensusText& census);
   void end_process(ProcessId process, Seconds time);
 
   // Adds the pool if it is new.
@@ -75,6 +79,7 @@ class GpuTotals {
 
   RunningTotals driver_;
   ContextTotals contexts_;
+  std::deque<RestOfJob> at_failures_;
   std::uint64_t spilled_bytes_ = 0;
   std::uint64_t peak_spilled_bytes_ = 0;
   std::unordered_map<std::uint64_t, DriverBlock> blocks_;

@@ -23,7 +23,7 @@ struct Lifetime {
   Tick died = no_tick;
   Seconds birth_time{};
   Seconds death_time{};
-  SegmentMarks marks{};
+  EventMarks marks{};
 };
 
 struct TickRange {

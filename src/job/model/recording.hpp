@@ -51,9 +51,10 @@ struct Segment {
 
 enum class Action : std::uint8_t { allocate, free, add_segment, remove_segment, map, unmap, out_of_memory };
 
-struct SegmentMarks {
-  bool is_private = false;  // it serves only a CUDA graph or a MemPool
-  bool is_evicted = false;  // its pool gave it back only because the driver had refused another
+struct EventMarks {
+  bool is_private = false;    // the segment serves only a CUDA graph or a MemPool
+  bool is_evicted = false;    // its pool gave it back only because the driver had refused another
+  bool is_temporary = false;  // the refused request was for all the temporaries of one launch of JAX's
 };
 
 struct TraceEvent {
@@ -63,7 +64,7 @@ struct TraceEvent {
   StackId stack = no_stack;
   Action action = Action::allocate;
   Seconds time{};  // zero if the file has none
-  SegmentMarks marks{};
+  EventMarks marks{};
 };
 
 inline constexpr std::uint64_t unknown_free_bytes = ~std::uint64_t{0};
@@ -92,6 +93,22 @@ struct Trends {
   bool is_cut_short = false;                               // a signal asked the job to end
 };
 
+// What a process said when it was asked who refers to its arrays. census.hpp reads the text.
+struct CensusText {
+  Seconds time{};
+  std::string text{};
+};
+
+// What else the job held on the GPU when one of its processes was refused.
+struct RestOfJob {
+  Seconds time{};
+  std::uint64_t step_count = 0;  // that this process's optimizer had finished
+  std::uint64_t process_count = 0;
+  std::uint64_t processes_bytes = 0;  // with their contexts
+  std::uint64_t own_bytes = 0;        // all that this process had requested of the driver
+  std::uint64_t idle_in_other_pools_bytes = 0;
+};
+
 struct DeviceRecording {
   std::vector<Segment> segments{};  // the final state
   std::deque<TraceEvent> events{};
@@ -102,6 +119,8 @@ struct DeviceRecording {
   std::uint64_t omitted_failures = 0;
   std::vector<ThinnedSpan> thinned{};
   Trends trends{};
+  std::vector<CensusText> censuses{};  // in order
+  std::vector<RestOfJob> at_failures{};
 };
 
 enum class Source : std::uint8_t {

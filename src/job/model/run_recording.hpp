@@ -113,6 +113,9 @@ struct ViewGap {
   std::string remedy{};
 };
 
+// The text of the user's own lines, without secrets, by file and line.
+using SourceLines = std::map<std::pair<std::string, std::uint64_t>, std::string>;
+
 struct Policy {
   std::optional<std::uint64_t> card_bytes{};
   bool spills = false;
@@ -129,6 +132,8 @@ struct RunRecording {
   std::vector<ViewGap> gaps{};
   HostMemory host{};
   Policy policy{};
+  SourceLines source_lines{};
+  std::string folder{};  // in which the job was started
 };
 
 }  // namespace gpuinfo::job::model

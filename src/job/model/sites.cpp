@@ -24,6 +24,20 @@ std::vector<LibraryLine> largest_lines(const std::map<SiteId, std::uint64_t>& by
 
 }  // namespace
 
+Reading<std::string> calling_function(const Recording& recording, StackId stack) {
+  Reading<std::string> outermost{Unknown{"no function of the user's made the call"}};
+  for (const auto index : recording.stacks[stack]) {
+    const auto& frame = recording.frames[index];
+    const auto origin = origin_of(frame);
+    if ((origin != Origin::user && origin != Origin::user_native) || frame.function.empty() ||
+        frame.function.starts_with('<') || frame.function == "main" || frame.function.starts_with("operator()"))
+      continue;
+    outermost = frame.function;
+    if (frame.function.starts_with("test")) break;
+  }
+  return outermost;
+}
+
 Sites::Sites(const Recording& recording) : recording_{&recording} {
   std::vector<Origin> origins(recording.frames.size());
   std::ranges::transform(recording.frames, origins.begin(), origin_of);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/reading.hpp"
 #include "job/model/frames.hpp"
 #include "job/model/history.hpp"
 
@@ -29,6 +30,9 @@ struct SiteUse {
   // The library lines called from this site that hold the most at the peak, the largest first.
   std::vector<LibraryLine> library_lines{};
 };
+
+// The test that the stack is in, or else the outermost of the user's functions other than main.
+Reading<std::string> calling_function(const Recording& recording, StackId stack);
 
 class Sites {
  public:

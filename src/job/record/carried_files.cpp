@@ -5,6 +5,7 @@
 GPUINFO_EMBEDDED(gpuinfo_tracer)
 GPUINFO_EMBEDDED(gpuinfo_sitecustomize)
 GPUINFO_EMBEDDED(gpuinfo_python_hook)
+GPUINFO_EMBEDDED(gpuinfo_python_census)
 
 namespace gpuinfo::job::record {
 
@@ -18,6 +19,10 @@ std::string_view sitecustomize_script() {
 
 std::string_view python_hook() {
   return gpuinfo_python_hook_bytes();
+}
+
+std::string_view python_census() {
+  return gpuinfo_python_census_bytes();
 }
 
 }  // namespace gpuinfo::job::record

@@ -8,5 +8,6 @@ namespace gpuinfo::job::record {
 std::string_view tracer_library();
 std::string_view sitecustomize_script();
 std::string_view python_hook();
+std::string_view python_census();
 
 }  // namespace gpuinfo::job::record

@@ -19,6 +19,7 @@ constexpr std::size_t blocks_kept_in_pools = 200'000;
 constexpr std::size_t blocks_kept_at_driver = 100'000;
 constexpr std::size_t least_blocks_kept = 5'000;
 constexpr std::size_t most_named = 4;
+constexpr std::size_t largest_census_bytes = 4 * MiB;
 
 model::Pool pool_of(inject::Source source) {
   return static_cast<model::Pool>(static_cast<int>(source) - 1);
@@ -47,7 +48,10 @@ model::PoolRecording recording_of(const model::PoolTotals& pool, int place) {
                                 static_cast<std::uint32_t>(pool.process),
                                 pool.rank,
                                 {.source = model::source_of(pool.pool, pool.has_segments), .is_of_whole_run = true}};
-  recorded.recording.devices[place] = totals.read();
+  auto& device = recorded.recording.devices[place] = totals.read();
+  device.at_failures = {pool.at_failures.begin(), pool.at_failures.end()};
+  for (const auto& [occasion, census] : pool.censuses) device.censuses.push_back(census);
+  std::ranges::sort(device.censuses, {}, &model::CensusText::time);
   recorded.counters[place] = {totals.peak_bytes(), pool.own_peak_bytes.value_or(totals.peak_granted_bytes()),
                               totals.peak_reserved_bytes(), pool.limit_bytes};
   return recorded;
@@ -92,6 +96,9 @@ void InsideView::take(const inject::Event& event, std::string_view payload) {
     case EventKind::beyond_card:
       if (beyond_card_.size() < most_named) beyond_card_.emplace(payload);
       return;
+    case EventKind::census_offered:
+    case EventKind::census_part:
+    case EventKind::census_end: take_census(event, payload); return;
     case EventKind::step: steps_[event.process] = std::max(steps_[event.process], event.bytes); return;
     default: break;
   }
@@ -115,9 +122,37 @@ void InsideView::take(const inject::Event& event, std::string_view payload) {
   }
 }
 
-model::TraceEvent InsideView::refusal_of(const inject::Event& event) const {
+void InsideView::take_refusal(Device& device, const inject::Event& event) const {
   static_assert(inject::free_bytes_unknown == model::unknown_free_bytes);
-  return {event.address, event.bytes, 0, stacks_.find(event.stack).id, model::Action::out_of_memory, now_};
+  device.totals.refuse({event.address,
+                        event.bytes,
+                        0,
+                        stacks_.find(event.stack).id,
+                        model::Action::out_of_memory,
+                        now_,
+                        {.is_temporary = event.is_temporary}},
+                       event.process,
+                       event.source != inject::Source::driver ? std::optional{pool_of(event.source)} : std::nullopt,
+                       steps_.contains(event.process) ? steps_.at(event.process) : 0);
+}
+
+void InsideView::take_census(const inject::Event& event, std::string_view payload) {
+  if (!places_by_process_.contains(event.process)) return;
+  auto& census = censuses_under_way_[event.process];
+  if (census.text.empty()) census.time = now_;
+  if (census.text.size() < largest_census_bytes) census.text += payload;
+  if (event.kind != EventKind::census_end) return;
+  if (event.bytes == static_cast<std::uint64_t>(inject::Occasion::live_report)) awaited_.erase(event.process);
+  for (const auto& [ordinal, place] : places_by_process_.at(event.process)) {
+    if (!census.text.empty() && event.bytes <= static_cast<std::uint64_t>(inject::Occasion::exit))
+      devices_.at(place).totals.add_census(event.process, static_cast<int>(event.bytes), census);
+  }
+  census = {};
+}
+
+void InsideView::ask_for_censuses() {
+  for (const auto& [process, census] : censuses_under_way_) awaited_.insert(process);
+  ring_.ask_for_censuses();
 }
 
 void InsideView::take_from_driver(Device& device, const inject::Event& event) {
@@ -128,7 +163,7 @@ void InsideView::take_from_driver(Device& device, const inject::Event& event) {
 
   const auto [stack, pool] = stacks_.find(event.stack);
   if (event.kind == EventKind::refused) {
-    device.totals.refuse(refusal_of(event));
+    take_refusal(device, event);
     if (pool) device.totals.pool_of(event.process, *pool).totals.begin_eviction();
     if (!event.is_beyond_card && !event.is_beyond_host) device.card.gpu_fell_short = true;
     if (event.is_beyond_host) device.card.host_fell_short = true;
@@ -179,7 +214,7 @@ void InsideView::take_from_pool(Device& device, const inject::Event& event, std:
           {event.address, event.bytes, event.stream, stacks_.find(event.stack).id, event.padding_bytes}, now_);
       break;
     case EventKind::freed: pool.totals.free(event.address, now_); break;
-    case EventKind::refused: pool.totals.refuse(refusal_of(event)); break;
+    case EventKind::refused: take_refusal(device, event); break;
     case EventKind::pool_opened: pool.rank = to_integer<int>(payload); break;
     case EventKind::pool_peak: pool.own_peak_bytes = std::max(pool.own_peak_bytes.value_or(0), event.bytes); break;
     case EventKind::pool_limit: pool.limit_bytes = event.bytes; break;
@@ -217,6 +252,8 @@ void InsideView::add_device(const inject::Event& event, std::string_view payload
 
 void InsideView::end_process(inject::ProcessId process) {
   steps_.erase(process);
+  censuses_under_way_.erase(process);
+  awaited_.erase(process);
   const auto ended = places_by_process_.extract(process);
   if (!ended) return;
   for (const auto& [ordinal, place] : ended.mapped()) {

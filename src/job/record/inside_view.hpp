@@ -41,6 +41,10 @@ class InsideView {
   // The fewest steps that any living process which trains has finished.
   [[nodiscard]] std::uint64_t finished_steps() const;
 
+  // Has each Python process take a census.
+  void ask_for_censuses();
+  [[nodiscard]] bool awaits_censuses() const { return !awaited_.empty(); }
+
   [[nodiscard]] Activity activity(int place) const;
   [[nodiscard]] bool has_traced(std::uint32_t pid) const { return ever_traced_.contains(pid); }
   [[nodiscard]] bool has_live_users() const { return !places_by_process_.empty(); }
@@ -60,10 +64,11 @@ class InsideView {
   void take_from_driver(Device& device, const inject::Event& event);
   void take_from_ledger(Device& device, const inject::Event& event) const;
   void take_from_pool(Device& device, const inject::Event& event, std::string_view payload);
+  void take_census(const inject::Event& event, std::string_view payload);
   void add_device(const inject::Event& event, std::string_view payload);
   void end_process(inject::ProcessId process);
   void share_out_budget();
-  [[nodiscard]] model::TraceEvent refusal_of(const inject::Event& event) const;
+  void take_refusal(Device& device, const inject::Event& event) const;
   [[nodiscard]] std::vector<model::ViewGap> gaps() const;
 
   RingReader ring_;
@@ -77,6 +82,8 @@ class InsideView {
   std::set<std::pair<inject::Source, std::string>> told_gaps_;
   std::set<std::string> beyond_card_;
   std::map<inject::ProcessId, std::uint64_t> steps_;
+  std::map<inject::ProcessId, model::CensusText> censuses_under_way_;  // for each process that offers them
+  std::set<inject::ProcessId> awaited_;
   std::set<std::string> untraced_programs_;
   std::set<std::string> launchers_;
   Stopwatch since_looking_for_the_dead_;

@@ -88,14 +88,22 @@ LiveReports::LiveReports(const std::filesystem::path& folder) : listener_{new_so
     listener_.close();
 }
 
+bool LiveReports::take_asker() {
+  if (worker_) worker_->collect();
+  if (asker_ || !listener_ || (worker_ && !worker_->has_exited())) return false;
+  worker_.reset();
+  asker_ = FileDescriptor{accept4(listener_.number(), nullptr, nullptr, SOCK_CLOEXEC)};
+  if (asker_ && !may_ask(asker_.number())) asker_.close();
+  since_asked_ = {};
+  return time_waited().has_value();
+}
+
+std::optional<Seconds> LiveReports::time_waited() const {
+  return asker_ ? std::optional{since_asked_.elapsed()} : std::nullopt;
+}
+
 void LiveReports::answer(const std::function<model::RunRecording()>& read) {
-  if (worker_) {
-    worker_->collect();
-    if (!worker_->has_exited()) return;
-    worker_.reset();
-  }
-  const FileDescriptor connection{listener_ ? accept4(listener_.number(), nullptr, nullptr, SOCK_CLOEXEC) : -1};
-  if (!connection || !may_ask(connection.number())) return;
+  const auto connection = std::exchange(asker_, FileDescriptor{});
   setsockopt(connection.number(), SOL_SOCKET, SO_SNDTIMEO, &longest_send, sizeof longest_send);
   try {
     worker_.emplace(

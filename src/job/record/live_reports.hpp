@@ -15,11 +15,17 @@ class LiveReports {
   // If the folder cannot hold a socket, nobody can ask.
   explicit LiveReports(const std::filesystem::path& folder);
 
-  // Answers one asker at a time, in a fork of this process. So `read` sees one moment, and events go on being drained.
+  // Returns whether someone has just begun to wait for `answer`. They are taken one at a time.
+  bool take_asker();
+  [[nodiscard]] std::optional<Seconds> time_waited() const;
+
+  // Answers in a fork of this process. So `read` sees one moment, and events go on being drained.
   void answer(const std::function<model::RunRecording()>& read);
 
  private:
   FileDescriptor listener_;
+  FileDescriptor asker_;
+  Stopwatch since_asked_;
   std::optional<process::Worker> worker_;
 };
 

@@ -23,6 +23,10 @@ class RingReader {
 
   void count_lost_event() { ++ring_.lost_events; }
   void ask_for_stacks_anew() { ++ring_.stack_epoch; }
+  void ask_for_censuses() {
+    ++ring_.live_requests;
+    ring_.ring_census_bell();
+  }
   [[nodiscard]] bool watches_pools() const { return ring_.watches_pools; }
 
   // What the ring itself shows to be missing.

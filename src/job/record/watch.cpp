@@ -14,6 +14,7 @@
 #include "job/record/host_view.hpp"
 #include "job/record/live_reports.hpp"
 #include "job/record/outside_view.hpp"
+#include "job/record/source_lines.hpp"
 #include "job/record/spill_guard.hpp"
 #include "job/record/workspace.hpp"
 #include "process/child_command.hpp"
@@ -25,6 +26,7 @@ constexpr Seconds tick{0.01};
 constexpr Seconds longest_wait_for_nvml{2};
 constexpr Seconds longest_wait_for_stragglers{5};
 constexpr Seconds longest_wait_for_killed{30};
+constexpr Seconds longest_wait_for_censuses{0.8};
 
 // Keeps only the wanted GPUs, in NVML's order, and renumbers every view's devices to match.
 void keep_gpus(model::RunRecording& run, const std::function<bool(int place)>& is_wanted) {
@@ -157,7 +159,14 @@ class CommandWatch {
     if (outside_ && !guarded(model::View::outside, [&] { outside_->collect(); })) outside_.reset();
     host_.collect();
     if (spill_guard_) spill_guard_->follow_host();
-    if (live_reports_) live_reports_->answer([this] { return read(); });
+    if (live_reports_) serve_live_report(*live_reports_, *inside_);
+  }
+
+  void serve_live_report(LiveReports& reports, InsideView& inside) const {
+    if (reports.take_asker()) inside.ask_for_censuses();
+    const auto waited = reports.time_waited();
+    if (waited && (!inside.awaits_censuses() || *waited > longest_wait_for_censuses))
+      reports.answer([this] { return read(); });
   }
 
   void wait_for_the_rest(process::ChildCommand& command) {
@@ -188,6 +197,10 @@ class CommandWatch {
       const bool can_select = !scope_.selection.is_all() && outside_ && outside_->versions();
       return is_used && (!can_select || outside_->has_listed(place));
     });
+    std::error_code ignored;
+    run.folder = std::filesystem::current_path(ignored);
+    add_source_lines(run.driver, start_time_, std::nullopt, run.source_lines);
+    for (const auto& pool : run.pools) add_source_lines(pool.recording, start_time_, std::nullopt, run.source_lines);
     return run;
   }
 
@@ -196,6 +209,7 @@ class CommandWatch {
   model::JobOutcome job_;
   std::vector<model::ViewGap> gaps_;
   Stopwatch since_start_;
+  Seconds start_time_ = std::chrono::system_clock::now().time_since_epoch();
   GpuList gpus_;
   std::optional<Workspace> workspace_;
   std::optional<InsideView> inside_;

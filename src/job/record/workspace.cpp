@@ -73,7 +73,8 @@ bool Workspace::set_up_in(const std::filesystem::path& parent) {
   if (ring_ && write_file(folder_ / inject::library_name, tracer_library()) &&
       mkdir((folder_ / "python").c_str(), 0700) == 0 &&
       write_file(folder_ / "python/sitecustomize.py", sitecustomize_script()) &&
-      write_file(folder_ / "python/gpuinfo_hook.py", python_hook()))
+      write_file(folder_ / "python/gpuinfo_hook.py", python_hook()) &&
+      write_file(folder_ / "python/gpuinfo_census.py", python_census()))
     return true;
   remove();
   return false;

@@ -73,9 +73,21 @@ class Page {
     }
   }
 
-  void checks(const Report& report, const std::function<bool(CheckStatus)>& shown) {
+  void brief(const Brief::Line& each) {
+    using enum Brief::Line::Kind;
+    if (each.follows_gap) gap();
+    const std::size_t indent = each.kind == heading ? 0 : 2;
+    if (each.kind == source) {
+      line(indent, shorten(printable(each.text), room_after(indent)));
+      return;
+    }
+    for (const auto& part : wrap((each.kind == action ? "Do this: " : "") + each.text, room_after(indent)))
+      line(indent, each.kind == text ? part : paint(each.kind == aside ? Ink::faint : Ink::bold, part));
+  }
+
+  void checks(const Report& report, const std::function<bool(const Check&)>& shown) {
     const auto lines = report.merged_checks([&](const Check& check) {
-      return shown(check.status) && (!check.routine || check.status > CheckStatus::pass || detail_ > Detail::summary);
+      return shown(check) && (!check.routine || check.status > CheckStatus::pass || detail_ > Detail::summary);
     });
     std::size_t status_width = 0;
     for (const auto& [check, place] : lines) status_width = std::max(status_width, name_of(check->status).size() + 2);
@@ -128,12 +140,24 @@ std::string device_heading(const DeviceReport& device) {
   return printable(heading);
 }
 
+std::string render_brief(const Report& report, const TerminalStyle& style) {
+  Page page{style};
+  for (const auto& line : report.brief.lines) page.brief(line);
+  page.gap();
+  page.checks(report, [&](const Check& check) {
+    return check.status > CheckStatus::pass && std::ranges::count(report.brief.covers, check.id) == 0;
+  });
+  page.line(0, trim(render_verdict(report, style)));
+  return std::move(page).text();
+}
+
 }  // namespace
 
 std::string render_table(const Report& report, const TerminalStyle& style) {
+  if (!report.brief.lines.empty() && report.brief.replaces_tables) return render_brief(report, style);
   Page page{style, report.detail};
   if (!report.banner.empty()) page.paragraph("", 0, report.banner);
-  const auto shown = [&](CheckStatus status) { return status > CheckStatus::pass || !report.only_findings; };
+  const auto shown = [&](const Check& check) { return check.status > CheckStatus::pass || !report.only_findings; };
   page.gap();
   if (report.checks_first) page.checks(report, shown);
   page.gap();
@@ -161,7 +185,7 @@ std::string render_heading(const Report& report) {
 
 std::string render_findings(const Report& report, const TerminalStyle& style) {
   Page page{style};
-  page.checks(report, [](CheckStatus status) { return status > CheckStatus::pass; });
+  page.checks(report, [](const Check& check) { return check.status > CheckStatus::pass; });
   return std::move(page).text();
 }
 

@@ -49,6 +49,17 @@ std::string verdict_html(const Report& report) {
                      remedy_html(remedy_of_sole_finding(report).value_or("")));
 }
 
+std::string brief_html(const Brief& brief) {
+  std::string html;
+  for (const auto& line : brief.lines) {
+    using enum Brief::Line::Kind;
+    if (line.kind == aside) continue;
+    const auto* tag = line.kind == heading ? "h2" : line.kind == source ? "pre" : "p";
+    html += line.kind == action ? remedy_html(line.text) : fmt::format("<{0}>{1}</{0}>", tag, escaped(line.text));
+  }
+  return html.empty() ? "" : R"(<section class="brief">)" + html + record_html(brief.pictures, 3) + "</section>";
+}
+
 std::string finding_html(std::string_view status, std::string_view source, std::string_view message,
                          std::string_view remedy) {
   return fmt::format(R"(<li>{}<div><p>{}</p>{}<p class="source">{}</p></div></li>)", status_html(status),
@@ -58,6 +69,8 @@ std::string finding_html(std::string_view status, std::string_view source, std::
 std::string findings_html(const Report& report) {
   if (remedy_of_sole_finding(report)) return "";
   auto findings = report.merged_checks(is_finding);
+  std::erase_if(findings,
+                [&](const MergedCheck& each) { return std::ranges::count(report.brief.covers, each.check->id) > 0; });
   std::ranges::stable_sort(findings, std::greater{}, [](const MergedCheck& each) { return each.check->status; });
   std::string items;
   if (report.error && !report.error_is_among_checks)
@@ -125,6 +138,7 @@ std::string render_html(const Report& report) {
 {style}</style></head>
 <body><main><header><b>gpuinfo</b> {command}<span>{host}</span></header>
 {verdict}
+{brief}
 {findings}
 <section class="provenance"><h2>This run</h2>{provenance}</section>
 {summary}
@@ -137,8 +151,8 @@ drawAllFigures();
 )",
       fmt::arg("nonce", nonce), fmt::arg("command", escaped(report.command)), fmt::arg("host", escaped(report.host)),
       fmt::arg("style", gpuinfo_page_style_bytes()), fmt::arg("script", gpuinfo_page_script_bytes()),
-      fmt::arg("verdict", verdict_html(report)), fmt::arg("findings", findings_html(report)),
-      fmt::arg("provenance", record_html(provenance_of(report), 3)),
+      fmt::arg("verdict", verdict_html(report)), fmt::arg("brief", brief_html(report.brief)),
+      fmt::arg("findings", findings_html(report)), fmt::arg("provenance", record_html(provenance_of(report), 3)),
       fmt::arg("summary", summary.empty() ? "" : "<section><h2>Overview</h2>" + summary + "</section>"),
       fmt::arg("devices", devices_html(report)), fmt::arg("checks", checks_html(report)));
 }

@@ -45,7 +45,7 @@ struct CUDAAllocator {
 namespace Native {
 struct NativeCachingAllocator : CUDAAllocator {
   DataPtr allocate(std::size_t bytes) override {
-    const std::scoped_lock guard{lock};
+    std::unique_lock guard{lock};
     const auto rounded = (bytes + 511) / 512 * 512;
     const auto cached = idle.extract(rounded);
     auto address = cached ? cached.mapped() : new_segment(rounded);
@@ -56,6 +56,8 @@ struct NativeCachingAllocator : CUDAAllocator {
     if (address == 0) {
       trace(8, 1 << 20, rounded);
       reportOutOfMemoryToProfiler(static_cast<std::int64_t>(rounded), allocated, 0, {1, 0});
+      guard.unlock();
+      for (const auto& observer : observers) observer(0, rounded, limit, 1 << 20);
       throw std::runtime_error{"out of memory"};
     }
     live[address] = rounded;
@@ -80,6 +82,9 @@ struct NativeCachingAllocator : CUDAAllocator {
     for (const auto& [bytes, address] : idle) cuMemFree(address);
     idle.clear();
   }
+
+  using Observer = std::function<void(std::int64_t, std::size_t, std::size_t, std::size_t)>;
+  virtual void attachOutOfMemoryObserver(Observer observer) { observers.push_back(std::move(observer)); }
 
 #ifndef NO_TRACKERS
   virtual void attachAllocatorTraceTracker(std::function<void(const TraceEntry&)> tracker) {
@@ -112,6 +117,7 @@ struct NativeCachingAllocator : CUDAAllocator {
   std::map<CUdeviceptr, std::size_t> live;
   std::size_t allocated = 0;
   std::vector<std::function<void(const TraceEntry&)>> trackers;
+  std::vector<Observer> observers;
 };
 }  // namespace Native
 

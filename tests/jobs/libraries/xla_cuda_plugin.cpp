@@ -42,15 +42,18 @@ struct Call {
   }
 };
 
-std::string take(std::uint64_t bytes) {
-  if (bytes_in_use + bytes > pool_bytes)
-    return "Out of memory while trying to allocate " + std::to_string(bytes >> 20U) + ".00MiB.";
-  peak_bytes_in_use = std::max(peak_bytes_in_use, bytes_in_use += bytes);
+std::string take(std::uint64_t bytes, std::uint64_t temporary_bytes = 0) {
+  if (bytes_in_use + bytes + temporary_bytes > pool_bytes) {
+    const auto refused = bytes_in_use + bytes > pool_bytes ? bytes : temporary_bytes;
+    return "Out of memory while trying to allocate " + std::to_string(refused >> 20U) + ".00MiB.";
+  }
+  bytes_in_use += bytes;
+  peak_bytes_in_use = std::max(peak_bytes_in_use, bytes_in_use + temporary_bytes);
   return "";
 }
 
 std::string* delete_array(Array& array) {
-  if (!array.is_deleted) bytes_in_use -= array.bytes;
+  if (!array.is_deleted && array.failure.empty()) bytes_in_use -= array.bytes;
   array.is_deleted = true;
   return nullptr;
 }
@@ -58,9 +61,8 @@ std::string* delete_array(Array& array) {
 std::string* launch(Call& call) {
   const auto& program = call.at<Program>(0);
   if (program.donates != 0) delete_array(*call.at<Array**>(2)[0]);
-  if (const auto failure = take(program.output_bytes); !failure.empty()) return new std::string{failure};
-  const auto failure = take(program.temporary_bytes);
-  if (failure.empty()) bytes_in_use -= program.temporary_bytes;
+  auto failure = call.at<Array**>(2)[0]->failure;
+  if (failure.empty()) failure = take(program.output_bytes, program.temporary_bytes);
   call.at<Array**>(5)[0] = new Array{program.output_bytes, false, failure};
   return nullptr;
 }

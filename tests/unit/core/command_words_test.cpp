@@ -56,4 +56,14 @@ TEST_CASE("of another process, only the program and its script are shown", "[sec
   CHECK(program_and_script({}).empty());
 }
 
+TEST_CASE("a line of code loses its literal secrets, and nothing else", "[secrets]") {
+  CHECK(code_without_secrets(R"(m = load("a/b", token="abc", n=1))") == R"(m = load("a/b", token="***", n=1))");
+  CHECK(code_without_secrets("os.environ['HF_TOKEN'] = 'abc'") == "os.environ['HF_TOKEN'] = '***'");
+  CHECK(code_without_secrets(R"(login("abc"))") == R"(login("***"))");
+  CHECK(code_without_secrets(R"(get("db://ann:abc@h/d"))") == R"(get("db://***@h/d"))");
+  for (const std::string harmless :
+       {"key = self.k_proj(x)", "token = tokens[i]", R"(out = batch["key"] + cache['token'])", "m(x, password=given)"})
+    CHECK(code_without_secrets(harmless) == harmless);
+}
+
 }  // namespace gpuinfo

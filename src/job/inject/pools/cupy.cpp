@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "job/inject/census/census.hpp"
 #include "job/inject/driver.hpp"
 #include "job/inject/modules.hpp"
 #include "job/inject/policies/spill.hpp"
@@ -95,6 +96,7 @@ PyObject* after_malloc(PyObject* /*self*/, PyObject* /*arguments*/, PyObject* ke
     cupy_pool.allocated(block);
   } else if (block.requested_bytes > 0 && is_handling_memory_error()) {
     cupy_pool.refused(block.device, block.requested_bytes, free_bytes_on(block.device));
+    take_census_of_failure(Waits::always);
   }
   return new_none();
 }

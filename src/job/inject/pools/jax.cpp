@@ -14,7 +14,9 @@
 #include <span>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
+#include "job/inject/census/census.hpp"
 #include "job/inject/pools/jax_plugin.hpp"
 #include "job/inject/pools/pool.hpp"
 
@@ -61,18 +63,27 @@ std::optional<std::uint64_t> refused_bytes_in(std::string_view message) {
 // An error passes from a failed launch to all that depends on it, and is read each time. Only news counts.
 enum class Failure : std::uint8_t { fresh, perhaps_repeated };
 
-void note_failure(const std::string& message, Failure failure, std::uint64_t likely_bytes = 0) {
-  auto bytes = refused_bytes_in(message);
+struct Request {
+  std::uint64_t bytes;
+  Pool::Content content;
+};
+
+// The message rounds to two decimals, so the exact size comes from the requests that the call made.
+void note_failure(const std::string& message, Failure failure, std::span<const Request> requests = {}) {
+  const auto bytes = refused_bytes_in(message);
   if (!bytes) return;
-  // The message rounds to two decimals.
-  const bool is_likely = std::max(*bytes, likely_bytes) - std::min(*bytes, likely_bytes) <= likely_bytes / 100;
+  const auto match = std::ranges::find_if(requests, [&](const Request& each) {
+    return std::max(*bytes, each.bytes) - std::min(*bytes, each.bytes) <= each.bytes / 100;
+  });
+  const auto refused = match != requests.end() ? *match : Request{*bytes, Pool::Content::array};
   auto& state = jax_state();
   std::unique_lock guard{state.lock};
   const bool is_repeated = std::exchange(state.last_failure, message) == message;
   const int ordinal = state.last_ordinal;
   guard.unlock();
-  if (is_likely || failure == Failure::fresh || !is_repeated)
-    jax_pool.refused(ordinal, is_likely ? likely_bytes : *bytes, std::nullopt);
+  if (match == requests.end() && failure != Failure::fresh && is_repeated) return;
+  jax_pool.refused(ordinal, refused.bytes, std::nullopt, refused.content);
+  take_census_of_failure(Waits::without_gil);
 }
 
 void read_counters(const pjrt::Device* device, int ordinal) {
@@ -145,6 +156,18 @@ void note_launch_on_device(std::span<pjrt::Buffer* const> inputs, std::span<pjrt
   for (const auto* input : inputs) {
     if (plugin.is_deleted(input)) note_end_of_array(input);  // it was donated to an output
   }
+  // If the pool refuses a launch, the launch still returns. Its outputs then have their sizes, no memory, and the
+  // error.
+  if (const auto failure = outputs.empty() ? std::nullopt : plugin.failure_behind(outputs.front())) {
+    std::vector<Request> requests{{temporary_bytes, Pool::Content::temporaries}};
+    for (const auto* output : outputs) {
+      if (const auto own = plugin.placement_of(output)) requests.push_back({own->bytes, Pool::Content::array});
+    }
+    const bool is_inherited = std::ranges::any_of(
+        inputs, [](const pjrt::Buffer* input) { return !plugin.is_deleted(input) && plugin.failure_behind(input); });
+    if (!is_inherited) note_failure(*failure, Failure::perhaps_repeated, requests);
+    return;
+  }
   std::optional<JaxPlugin::Placement> placement;
   for (const auto* output : outputs) {
     if (const auto own = note_array(output)) placement = own;
@@ -152,11 +175,6 @@ void note_launch_on_device(std::span<pjrt::Buffer* const> inputs, std::span<pjrt
   if (!placement) return;
   read_counters(placement->device, placement->ordinal);
   if (temporary_bytes == 0) return;
-  // If its temporaries are refused, a launch still returns, and the error waits in its outputs.
-  if (const auto failure = plugin.failure_behind(outputs.front())) {
-    note_failure(*failure, Failure::perhaps_repeated, temporary_bytes);
-    return;
-  }
   const auto address = reinterpret_cast<std::uintptr_t>(&placement);  // unlike any buffer's, and any other thread's
   jax_pool.allocated({placement->ordinal, address, temporary_bytes});
   jax_pool.freed(placement->ordinal, address);
@@ -166,7 +184,10 @@ pjrt::Error* launch(void* arguments) {
   auto* error = plugin.api()[Slot::loaded_execute](arguments);
   const auto& call = *static_cast<const pjrt::ExecuteArguments*>(arguments);
   const auto program = program_of(call.executable);
-  if (error != nullptr) note_failure(plugin.message_of(error), Failure::fresh, program.temporary_bytes);
+  if (error != nullptr) {
+    note_failure(plugin.message_of(error), Failure::fresh,
+                 std::array{Request{program.temporary_bytes, Pool::Content::temporaries}});
+  }
   for (std::size_t device = 0; error == nullptr && device < call.device_count; ++device) {
     note_launch_on_device({call.inputs[device], call.input_count}, {call.outputs[device], program.output_count},
                           program.temporary_bytes);

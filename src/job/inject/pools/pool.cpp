@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "job/inject/blocks.hpp"
+#include "job/inject/census/census.hpp"
 #include "job/inject/stacks/python.hpp"
 #include "job/inject/stacks/stacks.hpp"
 #include "job/inject/writer.hpp"
@@ -42,6 +43,7 @@ Pool::Device* Pool::open(int device) {
               rank != nullptr ? rank : "");
   state.peak_bytes = 0;
   state.opened_in = own_process();
+  if (has_readable_python()) prepare_for_census();
   return &state;
 }
 
@@ -67,9 +69,10 @@ void Pool::freed(int device, std::uint64_t address) const {
   write(device, {.kind = EventKind::freed, .address = address});
 }
 
-void Pool::refused(int device, std::uint64_t bytes, std::optional<std::uint64_t> device_free_bytes) {
+void Pool::refused(int device, std::uint64_t bytes, std::optional<std::uint64_t> device_free_bytes, Content content) {
   if (open(device) == nullptr) return;
   write(device, {.kind = EventKind::refused,
+                 .is_temporary = content == Content::temporaries,
                  .address = device_free_bytes.value_or(free_bytes_unknown),
                  .bytes = bytes,
                  .stack = capture_pool_stack()});

@@ -32,7 +32,9 @@ class Pool {
 
   void allocated(const PoolBlock& block);
   void freed(int device, std::uint64_t address) const;
-  void refused(int device, std::uint64_t bytes, std::optional<std::uint64_t> device_free_bytes);
+  enum class Content : std::uint8_t { array, temporaries };
+  void refused(int device, std::uint64_t bytes, std::optional<std::uint64_t> device_free_bytes,
+               Content content = Content::array);
 
   // The pool's own count of the bytes that it has handed out, now or at its peak.
   void counted(int device, std::uint64_t bytes);

@@ -10,7 +10,9 @@
 
 #include <utility>
 
+#include "job/inject/census/census.hpp"
 #include "job/inject/driver.hpp"
+#include "job/inject/policies/card.hpp"
 #include "job/inject/policies/spill.hpp"
 #include "job/inject/pools/pool.hpp"
 #include "job/inject/pools/pytorch_allocator.hpp"
@@ -57,9 +59,19 @@ void track(const TraceEntry& entry) {
     pytorch_pool.reserved_privately(entry.device, entry.address, entry.bytes);
 }
 
+// PyTorch calls this after it has let go of its lock, and before it throws. `most_bytes` is the job's own limit if it
+// has set one, and otherwise the card's size.
+void observe_failure(std::int64_t device, std::size_t /*bytes*/, std::size_t most_bytes, std::size_t /*free*/) {
+  std::size_t card_bytes = 0;
+  if (query::total_memory(&card_bytes, static_cast<CUdevice>(device))) shrink_to_card(&card_bytes);
+  if (most_bytes < card_bytes) pytorch_pool.limited(static_cast<int>(device), most_bytes);
+  take_census_of_failure(Waits::without_gil);
+}
+
 void attach_tracker_once() {
   constinit static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
+    pytorch_allocator.load()->observe_failures(observe_failure);
     if (!pytorch_allocator.load()->can_trace()) return;
     pytorch_allocator.load()->trace(track);
     tracker_state = Tracker::attached;
@@ -144,9 +156,11 @@ void note_stream_ordered_block(int device) {
 void note_question_of_free_memory(std::size_t free_bytes) {
   const auto* allocator = pytorch_allocator.load();
   CUdevice device = 0;
-  if (allocator != nullptr && allocator->backend == PytorchAllocator::Backend::cuda_malloc_async &&
-      request_under_way.bytes > 0 && query::current_device(&device))
-    pytorch_pool.refused(device, std::exchange(request_under_way.bytes, 0), free_bytes);
+  if (allocator == nullptr || allocator->backend != PytorchAllocator::Backend::cuda_malloc_async ||
+      request_under_way.bytes == 0 || !query::current_device(&device))
+    return;
+  pytorch_pool.refused(device, std::exchange(request_under_way.bytes, 0), free_bytes);
+  take_census_of_failure(Waits::never);
 }
 
 // c10::Device

@@ -68,6 +68,16 @@ void PytorchAllocator::replace(std::string_view function, void* replacement, voi
   std::atomic_ref{* object_} = vtable_ + vtable_header_slots;
 }
 
+// The sizes are signed in older releases, which makes no difference to the call.
+void PytorchAllocator::observe_failures(FailureObserver* observer) const {
+  for (const std::string_view types : {"lmmm", "llll"}) {
+    auto** slot =
+        slot_of("22NativeCachingAllocator25attachOutOfMemoryObserverESt8functionIFv" + std::string{types} + "EE");
+    if (slot != nullptr)
+      reinterpret_cast<void (*)(void*, std::function<FailureObserver>)>(*slot)(static_cast<void*>(object_), observer);
+  }
+}
+
 void PytorchAllocator::trace(void (*tracker)(const TraceEntry&)) const {
   attach_tracker_(static_cast<void*>(object_), tracker);
 }

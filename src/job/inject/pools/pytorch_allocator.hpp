@@ -41,6 +41,10 @@ class PytorchAllocator {
   // Call this only after the allocator's init(), and without any of its locks.
   void trace(void (*tracker)(const TraceEntry&)) const;
 
+  // Likewise. It does nothing with a backend that has no observers.
+  using FailureObserver = void(std::int64_t device, std::size_t bytes, std::size_t most_bytes, std::size_t free_bytes);
+  void observe_failures(FailureObserver* observer) const;
+
   Backend backend = Backend::native;
   bool names_private_pools = false;
 

@@ -173,6 +173,18 @@ void look_for_python() {
   python_is_readable = true;
 }
 
+void* local_of_frame(void* frame, std::size_t position) {
+  if (!python_is_readable || !interpreter.layout->frame_locals) return nullptr;
+  const DirectMemory memory;
+  auto holder = reinterpret_cast<Object>(frame);
+  if (interpreter.layout->frame_owner) holder = memory.read<Object>(holder + python_offsets::frame_of_object);
+  return memory.read<void*>(holder + *interpreter.layout->frame_locals + (position * sizeof(void*)));
+}
+
+bool has_readable_python() {
+  return python_is_readable;
+}
+
 bool has_python() {
   return python_has_run;
 }

@@ -11,8 +11,12 @@ namespace gpuinfo::job::inject {
 // Looks for CPython in this process. If it is not one that the tracer knows, the report says so and no frame is read.
 void look_for_python();
 
+bool has_readable_python();
 bool has_python();
 bool python_is_exiting();
+
+// A borrowed reference to the variable at that position of a frame object, in Python 3.8 to 3.12. Call it with the GIL.
+void* local_of_frame(void* frame, std::size_t position);
 
 class PythonStack {
  public:

@@ -21,15 +21,16 @@ struct PythonLayout {
   std::size_t code_name;
   std::optional<std::size_t> code_bytecode{};
   int bytes_per_position = 1;
+  std::optional<std::size_t> frame_locals{};  // later Pythons show a frame's variables without copying them
 };
 
 // clang-format off
 inline constexpr std::array python_layouts{
-    PythonLayout{"3.8.",  24, {}, 24, 32, 104, {}, 104, 112},
-    PythonLayout{"3.9.",  24, {}, 24, 32, 104, {}, 104, 112},
-    PythonLayout{"3.10.", 24, {}, 24, 32,  96, {}, 104, 112, {}, 2},
-    PythonLayout{"3.11.", 56,  8, 48, 32,  56, 69, 112, 120, 184},
-    PythonLayout{"3.12.", 56,  0,  8,  0,  56, 70, 112, 120, 192},
+    PythonLayout{"3.8.",  24, {}, 24, 32, 104, {}, 104, 112, {}, 1, 360},
+    PythonLayout{"3.9.",  24, {}, 24, 32, 104, {}, 104, 112, {}, 1, 360},
+    PythonLayout{"3.10.", 24, {}, 24, 32,  96, {}, 104, 112, {}, 2, 352},
+    PythonLayout{"3.11.", 56,  8, 48, 32,  56, 69, 112, 120, 184, 1, 72},
+    PythonLayout{"3.12.", 56,  0,  8,  0,  56, 70, 112, 120, 192, 1, 72},
     PythonLayout{"3.13.", 72, {},  8,  0,  56, 70, 112, 120, 200},
     PythonLayout{"3.14.", 72, {},  8,  0,  56, 74, 112, 120, 208},
 };
@@ -39,6 +40,7 @@ inline constexpr std::array python_layouts{
 namespace python_offsets {
 inline constexpr std::size_t object_type = 8;
 inline constexpr std::size_t object_size = 16;
+inline constexpr std::size_t frame_of_object = 24;  // from 3.11, where PyFrameObject has its _PyInterpreterFrame
 inline constexpr std::size_t type_name = 24;
 inline constexpr std::size_t type_dealloc = 48;
 }  // namespace python_offsets
