@@ -3,7 +3,7 @@
 Each waits for the end of its input before it touches the GPU, so that many can do their imports at once.
 """
 
-# mypy: disable-error-code="import, misc, untyped-decorator"
+# mypy: disable-error-code="import, misc"
 
 import sys
 from collections.abc import Callable

@@ -80,7 +80,8 @@ def watching_costs() -> None:
 
 def watched_steps() -> None:
     """Three copies of a job run alone, three under `run` and three with --card. They take turns, since a shared host's speed drifts."""
-    watchers: list[Command] = [[], *([GPUINFO, "run", "-q", "-o", "/dev/null", *options, "--"] for options in ([], ["--card", "64GiB"]))]
+    quiet_run: Command = [GPUINFO, "run", "-q", "-o", "/dev/null"]
+    watchers: list[Command] = [[], [*quiet_run, "--"], [*quiet_run, "--card", "64GiB", "--"]]
     jobs = [subprocess.Popen([*watcher, *TIMED_JOBS, "steps"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for watcher in watchers * 3]
 
     def seconds_of(job: "subprocess.Popen[str]", kind: str) -> float:

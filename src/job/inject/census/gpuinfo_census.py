@@ -61,7 +61,7 @@ def attributes_of(thing: object) -> "dict[str, Any]":
     for base in of_class(type(thing), "__mro__"):
         descriptor = of_class(base, "__dict__").get("__dict__")
         if type(descriptor) in (types.GetSetDescriptorType, types.MemberDescriptorType):
-            found = descriptor.__get__(thing)
+            found: "dict[str, Any]" = descriptor.__get__(thing)
             return found if issubclass(type(found), dict) else {}
     return {}
 
@@ -263,7 +263,7 @@ def facts_of_job(heap: Heap) -> "Iterator[tuple[str, object]]":
         yield "has_momentum", type(settings.get("momentum")) is float and settings["momentum"] > 0
         yield "steps_in_place", settings.get("fused") is True or settings.get("foreach") is False
     for loader in heap.found["loader"]:
-        if type(workers := attributes_of(loader).get("num_workers")) is int and workers > 0:
+        if type(workers := attributes_of(loader).get("num_workers", 0)) is int and workers > 0:
             yield "workers", workers
     sizes: "dict[str, set[int]]" = {"num_embeddings": set(), "out_features": set()}
     for module in heap.found["module"]:
@@ -278,7 +278,7 @@ def facts_of_job(heap: Heap) -> "Iterator[tuple[str, object]]":
     yield "vocabulary", max(sizes["num_embeddings"] & sizes["out_features"], default=0)
     weights = tensors_among(each for module in heap.found["module"] for each in values_of(module, "_parameters"))
     if weights:
-        yield "weight_bytes", of_tensor(max(weights, key=lambda each: of_tensor(each, "numel")()), "element_size")()
+        yield "weight_bytes", of_tensor(max(weights, key=lambda each: int(of_tensor(each, "numel")())), "element_size")()
 
 
 def facts_of_call(frames: "list[types.FrameType]", variables: "list[dict[str, Any]]") -> "Iterator[tuple[str, object]]":
@@ -332,7 +332,7 @@ def stacks_by_interest(thread: int, is_at_exit: bool) -> "list[list[types.FrameT
 
 
 def globals_of_user() -> "Iterator[tuple[str, Any]]":
-    for name, module in sorted(items_of(sys.modules), key=lambda each: each[0] != "__main__"):
+    for name, module in sorted(items_of(sys.modules), key=lambda each: bool(each[0] != "__main__")):
         namespace = attributes_of(module)
         if name != "__main__" and (namespace.get("__name__") in ("__main__", "__mp_main__") or not is_users(namespace.get("__file__")) or name.startswith(("gpuinfo_", "torch."))):
             continue
