@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from crashing import crashes, false_alarms, guard_cost, sanitizer_findings
 from fitting import fitting
 from measuring import GPUINFO, HERE, Command, for_card, gpuinfo, median_seconds, missed, python, run, show
 from watching import long_runs, watched_programs, watched_steps, watching_costs
@@ -248,7 +249,7 @@ def pages() -> None:
                 show("  opened and drawn in Chromium, s", float(run(["/usr/bin/python3", "-B", HERE.parent / "tests/support/browser.py", page]).output), most=1)
 
 
-SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, caches, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, costly_files, pages, watched_programs, watching_costs, watched_steps, long_runs, fitting)}
+SECTIONS: dict[str, Callable[[], None]] = {each.__name__: each for each in (inspection, memtest, levels, caches, allocation, repeats, neighbour, bench, burn, transfers, slow_driver, peers, files, costly_files, pages, watched_programs, watching_costs, watched_steps, long_runs, fitting, crashes, false_alarms, guard_cost, sanitizer_findings)}
 for section in sys.argv[2:] or SECTIONS:
     print(f"# {section}", flush=True)
     try:

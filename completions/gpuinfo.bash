@@ -50,7 +50,7 @@ _gpuinfo() {
         kernel) _gpuinfo_offer --name --signature --arg --grid --block --shared --save --guard --seed --option --arch --compile-only ;;
         doctor) _gpuinfo_offer --kernel-log ;;
         check) _gpuinfo_offer --level --expect-gpus --expect-nvlinks --require-idle --skip --since --kernel-log --max-temperature --max-retired-pages --max-remapped-rows --max-replays --max-gap ;;
-        run) _gpuinfo_offer --max-peak --card --spill --spill-limit --save --pid --no-pytorch --top ;;
+        run) _gpuinfo_offer --max-peak --card --spill --spill-limit --guard --save --pid --no-pytorch --top ;;
         fit) _gpuinfo_offer --card --steps --from --to --multiple-of ;;
         snapshot) _gpuinfo_offer --pid --save --baseline --device-memory --top --max-peak ;;
         compare) _gpuinfo_offer --tolerance ;;

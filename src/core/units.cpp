@@ -75,7 +75,7 @@ std::string format_hex(std::uint64_t value) {
 
 std::string format_count(std::uint64_t count, std::string_view noun) {
   if (count == 1) return fmt::format("1 {}", noun);
-  return fmt::format("{} {}{}", count, noun, noun.ends_with('s') ? "es" : "s");
+  return fmt::format("{} {}{}", count, noun, noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s");
 }
 
 }  // namespace gpuinfo

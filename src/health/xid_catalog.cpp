@@ -166,6 +166,12 @@ XidMeaning meaning_of_xid(unsigned number) {
                                     : XidMeaning{"unknown to gpuinfo", Culprit::unclear, Action::ask_support};
 }
 
+bool ends_kernels_by_hardware_fault(unsigned xid) {
+  // These two report a remapped row and corrected ECC errors.
+  const bool is_only_a_notice = xid == 63 || xid == 92;
+  return meaning_of_xid(xid).culprit == Culprit::hardware && !is_only_a_notice;
+}
+
 CheckStatus status_of(Action action) {
   return entry_for(action).status;
 }

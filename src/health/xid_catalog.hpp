@@ -37,6 +37,8 @@ struct XidMeaning {
 // A number that the catalogue lacks gets Culprit::unclear and Action::ask_support.
 XidMeaning meaning_of_xid(unsigned number);
 
+bool ends_kernels_by_hardware_fault(unsigned xid);
+
 CheckStatus status_of(Action action);
 std::string remedy_for(Action action);
 

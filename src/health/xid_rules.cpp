@@ -44,9 +44,7 @@ Check check_xids_under_load(const node::Conditions& conditions, const LoadLimits
 
 std::optional<unsigned> hardware_xid_among(const node::HeardXids& xids) {
   for (const auto& [number, count] : xids.counts) {
-    // These two report a remapped row and corrected ECC errors. Neither ends a kernel, so neither explains a crash.
-    const bool is_only_a_notice = number == 63 || number == 92;
-    if (meaning_of_xid(number).culprit == Culprit::hardware && !is_only_a_notice) return number;
+    if (ends_kernels_by_hardware_fault(number)) return number;
   }
   return std::nullopt;
 }

@@ -38,3 +38,8 @@ job_library(cupy_memory cupy_memory cupy/cuda/memory standin)
 job_library(xla_cuda_plugin xla_cuda_plugin xla_cuda_plugin standin)
 job_library(forwarder forwarder wsl/libcuda ${CMAKE_DL_LIBS})
 set_target_properties(forwarder PROPERTIES SOVERSION 1)
+
+add_custom_command(OUTPUT faulty_kernels.cubin DEPENDS faulty_kernels.cu VERBATIM
+                   COMMAND "${GPUINFO_NVCC}" -cubin -lineinfo -arch=sm_90 "${CMAKE_CURRENT_SOURCE_DIR}/faulty_kernels.cu")
+add_custom_target(faulty_kernels DEPENDS faulty_kernels.cubin)
+add_dependencies(job_libraries faulty_kernels)

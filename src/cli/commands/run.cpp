@@ -18,6 +18,7 @@
 #include "core/checks/job.hpp"
 #include "core/output_file.hpp"
 #include "core/text.hpp"
+#include "job/diagnose/crash_findings.hpp"
 #include "job/formats/run_recording.hpp"
 #include "job/record/watch.hpp"
 
@@ -30,12 +31,13 @@ struct RunSettings {
   std::optional<std::uint64_t> max_peak;
   std::optional<std::uint64_t> card;
   bool spill = false;
+  bool guard = false;
   std::optional<std::uint64_t> spill_limit;
   std::optional<std::string> save;
   std::optional<std::uint64_t> top;
   bool no_pytorch = false;
 
-  [[nodiscard]] bool has_gate() const { return max_peak || card; }
+  [[nodiscard]] bool has_gate() const { return max_peak || card || guard; }
 };
 
 // Making the report involves parsing the job's binaries. If that crashes gpuinfo, the caller still gets the job's exit
@@ -97,7 +99,7 @@ job::record::Watched watch_command(const RunSettings& settings, const Invocation
     report.success = report.checks.back().message;
   };
   return job::record::watch_command({settings.command, !settings.no_pytorch, settings.has_gate(), on_end, settings.card,
-                                     settings.spill, settings.spill_limit},
+                                     settings.spill, settings.spill_limit, settings.guard},
                                     scope);
 }
 
@@ -125,9 +127,11 @@ struct RunVerdict {
     const bool ran_out = gpu.out_of_memory.status == CheckStatus::warn;
     if (ran_out && !first_gpu_to_run_out) first_gpu_to_run_out = title;
     if (gpu.peak) gate = std::max(gate, gpu.peak->status);
+    if (gpu.crash && gpu.crash->status == CheckStatus::fail) gate = CheckStatus::fail;
+    has_crashed = has_crashed || gpu.crash;
     if (gpu.card) gate = std::max(gate, gpu.card->status);
-    warns =
-        warns || ran_out || (gpu.spill && gpu.spill->status == CheckStatus::warn) || gpu.leak || gpu.jax_preallocation;
+    warns = warns || ran_out || (gpu.spill && gpu.spill->status == CheckStatus::warn) || gpu.leak || gpu.crash ||
+            gpu.jax_preallocation;
   }
 
   [[nodiscard]] int exit_code_after_success(FailOn fail_on) const {
@@ -136,8 +140,9 @@ struct RunVerdict {
   }
 
   bool warns = false;
+  bool has_crashed = false;
   bool lost_output = false;
-  CheckStatus gate = CheckStatus::pass;  // of --max-peak and --card
+  CheckStatus gate = CheckStatus::pass;  // of --max-peak, --card and --guard
   std::optional<std::string> first_gpu_to_run_out{};
   std::vector<GpuBrief> briefs{};
 };
@@ -175,7 +180,8 @@ RunVerdict add_gpus(const job::diagnose::RunProfile& profile, const RunSettings&
         report_on_gpu(profile, analysis, {settings.top.value_or(usual_site_count), invocation.verbose, resolution}));
     if (auto footprint = footprint_of(device.title(), profile, analysis)) footprints.push_back(*std::move(footprint));
     const auto findings = judge_gpu(profile, analysis, settings.max_peak);
-    device.checks = checks_of(findings, {checks::run_out_of_memory, checks::run_leak, checks::run_peak});
+    device.checks = checks_of(findings, {checks::run_out_of_memory, checks::run_leak, checks::run_peak,
+                                         checks::run_crash, CheckStatus::fail});
     verdict.add(findings, device.title());
     verdict.briefs.push_back(brief_of_run(device, profile, analysis));
     report.success += ' ' + describe_peak(device, analysis);
@@ -197,15 +203,39 @@ std::optional<Problem> try_to_save(const job::model::RunRecording& recording, co
   }
 }
 
-void run_job(const RunSettings& settings, const Invocation& invocation, Report& report) {
+void refuse_bad_options(const RunSettings& settings) {
   if (settings.command.empty() == !settings.pid) {
     throw UsageError{settings.pid ? "Give either --pid or a command." : "COMMAND is missing.", "",
                      "Usage: gpuinfo run [OPTIONS] -- COMMAND..., or gpuinfo run --pid PID"};
   }
-  if (settings.pid && (settings.card || settings.spill))
-    throw UsageError{"--card and --spill need a command.",
-                     "A job that is already running cannot be given another card."};
+  if (settings.pid && (settings.card || settings.spill || settings.guard))
+    throw UsageError{"--card, --spill and --guard need a command.",
+                     "They cannot be applied to a job that is already running."};
   if (settings.spill_limit && !settings.spill) throw UsageError{"--spill-limit needs --spill."};
+  if (settings.guard && (settings.card || settings.spill || settings.max_peak))
+    throw UsageError{"--guard cannot be combined with --card, --spill or --max-peak.",
+                     "It changes how memory is allocated.", "Run the job once for each."};
+  if (settings.guard && settings.no_pytorch)
+    throw UsageError{"--guard cannot be combined with --no-pytorch.", "It would miss every bad access inside a pool."};
+}
+
+void add_checks_of_gates(const job::model::RunRecording& run, const RunSettings& settings, RunVerdict& verdict,
+                         Report& report) {
+  if (settings.has_gate() && run.gpus.empty()) {
+    verdict.gate = CheckStatus::incomplete;
+    if (settings.max_peak) report.checks.push_back(check_gate_without_gpus(checks::run_peak, "--max-peak"));
+    if (settings.card) report.checks.push_back(check_gate_without_gpus(checks::run_card, "--card"));
+  }
+  if (!settings.guard || verdict.has_crashed) return;
+  const auto finding = job::diagnose::judge_guard(run, verdict.first_gpu_to_run_out.has_value());
+  const auto& check = report.checks.emplace_back(check_from(checks::run_guard, finding));
+  if (check.status == CheckStatus::incomplete) verdict.gate = check.status;
+  if (check.status == CheckStatus::pass) report.success = check.message;
+  verdict.warns = verdict.warns || check.status == CheckStatus::warn;
+}
+
+void run_job(const RunSettings& settings, const Invocation& invocation, Report& report) {
+  refuse_bad_options(settings);
   std::optional<OutputFile> saved;
   if (settings.save) {
     refuse_all_but_a_recording(saved.emplace(*settings.save, OutputFile::Readers::only_owner));
@@ -232,11 +262,7 @@ void run_job(const RunSettings& settings, const Invocation& invocation, Report& 
     verdict.lost_output = report.keeps_earlier_files = true;
     report.checks.push_back(check_job_wrote_output(*invocation.output_file));
   }
-  if (settings.has_gate() && profile.run.gpus.empty()) {
-    verdict.gate = CheckStatus::incomplete;
-    if (settings.max_peak) report.checks.push_back(check_gate_without_gpus(checks::run_peak, "--max-peak"));
-    if (settings.card) report.checks.push_back(check_gate_without_gpus(checks::run_card, "--card"));
-  }
+  add_checks_of_gates(profile.run, settings, verdict, report);
   if (settings.pid) return;
   add_brief(report, std::move(verdict.briefs), invocation.verbose || settings.top);
   if (profile.run.job.exit_code == 0) {
@@ -253,7 +279,7 @@ Command run_command() {
   auto settings = std::make_shared<RunSettings>();
   return {
       "run",
-      "Run a program, and report its peak GPU memory, what held that memory, and why it ran out",
+      "Run a program, and report its peak GPU memory, what held that memory, and why it ran out or crashed",
       "Runs any program unmodified, like time(1). The program keeps its standard streams, terminal, signals and exit "
       "code, and the report goes to stderr. gpuinfo samples the program's memory through NVML, and records each "
       "allocation that it requests from the driver. It also records each tensor or array of PyTorch, CuPy and JAX, "
@@ -269,6 +295,8 @@ Command run_command() {
        gpu_memory(value("--spill-limit", "SIZE",
                         "Spill at most this much (default: half of the host's available memory)", settings->spill_limit,
                         parse_size)),
+       flag("--guard", "Stop the job at its first bad memory access, and name the launch and the buffer",
+            settings->guard),
        file("--save", "Save the recording, for gpuinfo snapshot to read later", settings->save),
        value("--pid", "PID", "Sample a job that is already running, until it ends", settings->pid,
              [](std::string_view text) { return parse_count(text, 1, INT_MAX); }),
@@ -279,6 +307,7 @@ Command run_command() {
        {"run --max-peak 40GiB -o memory.json -- pytest", "Fail a CI job that needs too much memory"},
        {"run --card 24GiB -- python train.py", "Would it fit on a smaller card?"},
        {"run --spill -- python train.py", "It does not fit here: how much does it need?"},
+       {"run --guard -- pytest", "Find the launch that leaves its buffer, even if that raises no error"},
        {"run --save job.gpuinfo -- ./solver", "Keep the recording"},
        {"run --pid 4711", "Watch a job that is already running"}},
       with_settings(settings, run_job),

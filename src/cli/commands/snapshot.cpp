@@ -122,7 +122,8 @@ std::vector<job::diagnose::Footprint> add_file(const std::string& file, job::mod
     auto& device = report.devices.emplace_back(report_on_gpu(
         profile, analysis, {settings.top.value_or(usual_site_count), invocation.verbose, resolution, job.is_running}));
     device.checks = checks_of(judge_gpu(profile, analysis, settings.max_peak),
-                              {checks::snapshot_out_of_memory, checks::snapshot_leak, checks::snapshot_peak});
+                              {checks::snapshot_out_of_memory, checks::snapshot_leak, checks::snapshot_peak,
+                               checks::snapshot_crash, CheckStatus::warn});
     if (settings.device_bytes)
       device.checks.push_back(
           check_from(checks::snapshot_fit, judge_other_card(analysis.need, *settings.device_bytes)));
@@ -269,8 +270,9 @@ void run_snapshot(const SnapshotSettings& settings, const Invocation& invocation
   for (const auto& file : settings.files) {
     // One file is in memory at a time.
     const auto devices = std::visit(
-        [&](auto contents) {
-          return add_file(file, std::move(contents), settings, baseline, invocation, briefs, report);
+        [&](auto&& contents) {
+          return add_file(file, std::forward<decltype(contents)>(contents), settings, baseline, invocation, briefs,
+                          report);
         },
         read_contents(file));
     // A rank may also hold a little memory on another rank's GPU, so its busiest device counts as its own.

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/views/crash.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/checks/job.hpp"
 #include "core/text.hpp"
@@ -153,23 +154,9 @@ class BriefWriter {
 
  private:
   [[nodiscard]] std::string place_of(job::model::SiteId site) const {
-    const auto frame = profile_.sites.frame(site);
-    if (!frame || frame->line == 0) return profile_.sites.name(site);
-    return fmt::format("{}:{}", short_path(frame->file, code_.folder), frame->line);
+    return site == 0 ? profile_.sites.name(site) : code_.place_of(profile_.sites.frame(site));
   }
-
-  [[nodiscard]] std::string quote(job::model::SiteId site) const {
-    const auto frame = profile_.sites.frame(site);
-    if (!frame || frame->line == 0) return frame ? place_of(site) : "";
-    const auto line = code_.lines.find({frame->file, frame->line});
-    if (line == code_.lines.end()) return fmt::format("{} ({})", place_of(site), frame->function);
-    const auto& text = line->second;
-    return fmt::format(
-        "{}   {}", place_of(site),
-        text.size() > longest_quoted_source
-            ? text.substr(0, text.rfind(' ', longest_quoted_source)).substr(0, longest_quoted_source) + " ..."
-            : text);
-  }
+  [[nodiscard]] std::string quote(job::model::SiteId site) const { return code_.quote(profile_.sites.frame(site)); }
 
   std::string title_;
   const job::diagnose::Profile& profile_;
@@ -213,12 +200,32 @@ std::string short_path(const std::string& file, const std::string& folder) {
   return !folder.empty() && file.starts_with(folder + '/') ? file.substr(folder.size() + 1) : file;
 }
 
+std::string UserCode::place_of(const std::optional<job::model::Frame>& frame) const {
+  if (!frame || frame->line == 0) return frame ? describe(*frame) : "";
+  return fmt::format("{}:{}", short_path(frame->file, folder), frame->line);
+}
+
+std::string UserCode::quote(const std::optional<job::model::Frame>& frame) const {
+  if (!frame || frame->line == 0) return place_of(frame);
+  const auto line = lines.find({frame->file, frame->line});
+  if (line == lines.end()) return fmt::format("{} ({})", place_of(frame), frame->function);
+  const auto& text = line->second;
+  return fmt::format(
+      "{}   {}", place_of(frame),
+      text.size() > longest_quoted_source
+          ? text.substr(0, text.rfind(' ', longest_quoted_source)).substr(0, longest_quoted_source) + " ..."
+          : text);
+}
+
 GpuBrief brief_of_run(const DeviceReport& device, const job::diagnose::RunProfile& profile,
                       const job::diagnose::GpuAnalysis& analysis) {
   if (!analysis.driver || !analysis.ledger) return {};
   const UserCode code{profile.run.folder, profile.run.source_lines};
   const auto failed = find_failure(profile, analysis);
-  if (failed && !failed->analysis->out_of_memory.back().survived) {
+  const bool has_run_out = failed && !failed->analysis->out_of_memory.back().survived;
+  if (analysis.crash && (!has_run_out || !analysis.crash->is_only_suspected()))
+    return brief_of_crash(device.title(), profile, *analysis.crash);
+  if (has_run_out) {
     BriefWriter writer{device.title(), *failed->profile, *failed->analysis, code};
     writer.add_failure(failed->pool != nullptr && failed->pool->recorded->rank ? lower_case(failed->pool->title())
                                                                                : "");
@@ -230,8 +237,9 @@ GpuBrief brief_of_run(const DeviceReport& device, const job::diagnose::RunProfil
   BriefWriter writer{device.title(), pool != nullptr ? *pool->profile : profile.driver, shown, code};
   const bool is_live = profile.run.job.is_running;
   writer.add_peak(
-      fmt::format("{} {} at {}. The smallest card that fits has {}.", device.title(), is_live ? "has peaked" : "peaked",
-                  format_bytes(analysis.ledger->total_bytes), describe(*analysis.need)),
+      fmt::format("{} {} at {}.{}", device.title(), is_live ? "has peaked" : "peaked",
+                  format_bytes(analysis.ledger->total_bytes),
+                  analysis.need ? " The smallest card that fits has " + describe(*analysis.need) + '.' : ""),
       is_live);
   writer.add(LineKind::text, ledger_line(parts_at_peak(analysis, *analysis.ledger)));
   if (failed && failed->analysis == &shown) writer.add_recovery();
@@ -263,30 +271,31 @@ GpuBrief brief_of_file(const DeviceReport& device, const job::diagnose::Profile&
 
 void add_brief(Report& report, std::vector<GpuBrief> gpus, bool wants_tables) {
   if (gpus.empty() || std::ranges::any_of(gpus, [](const GpuBrief& each) { return each.brief.lines.empty(); })) return;
-  const auto leading =
-      std::ranges::max_element(gpus, {}, [](const GpuBrief& each) { return std::pair{each.weight, each.peak_bytes}; });
+  const auto leading = std::ranges::max_element(
+      gpus, {}, [](const GpuBrief& each) { return std::tuple{each.weight, -each.time, each.peak_bytes}; });
   auto brief = leading->brief;
-  const bool ran_out = leading->weight == GpuBrief::Weight::ran_out;
+  const bool has_failed = leading->weight >= GpuBrief::Weight::ran_out;
   for (auto other = gpus.begin(); other != gpus.end(); ++other) {
     if (other == leading) continue;
     brief.lines.push_back({LineKind::text, other->summary});
     // Another GPU's finding keeps its own lines.
-    if (other->weight == GpuBrief::Weight::leaks && !ran_out) brief.covers.clear();
+    if (other->weight == GpuBrief::Weight::leaks && !has_failed) brief.covers.clear();
   }
   if (!brief.pictures.entries().empty())
     brief.lines.push_back({LineKind::aside, "-v has the tables; -o job.html has the pictures."});
-  // A graver finding keeps the last line, unless it only follows from the running out.
+  // A graver finding keeps the last line, unless it only follows from the running out or the crash.
   const auto is_graver = [&](const report::PlacedCheck& each) {
     const auto id = each.check->id;
-    const bool follows = id == checks::run_job || (id == checks::run_card && each.check->status == CheckStatus::fail);
-    return each.check->status > CheckStatus::warn && !(ran_out && follows);
+    const bool follows = id == checks::run_job || id == checks::run_crash ||
+                         (id == checks::run_card && each.check->status == CheckStatus::fail);
+    return each.check->status > CheckStatus::warn && !(has_failed && follows);
   };
   if (std::ranges::any_of(report.all_checks(), is_graver)) brief.cause.clear();
-  if (brief.cause.empty() || ran_out) brief.covers.push_back(checks::run_job);
+  if (brief.cause.empty() || has_failed) brief.covers.push_back(checks::run_job);
   const auto only_repeats = [](const report::PlacedCheck& each) {
     return each.check->id == checks::run_card && each.check->status == CheckStatus::fail;
   };
-  if (ran_out && std::ranges::any_of(report.all_checks(), only_repeats)) brief.covers.push_back(checks::run_card);
+  if (has_failed && std::ranges::any_of(report.all_checks(), only_repeats)) brief.covers.push_back(checks::run_card);
   const auto all = report.all_checks();
   if (brief.cause.empty() && std::ranges::count_if(all, is_graver) > 1) std::erase(brief.covers, checks::run_job);
   brief.replaces_tables = !wants_tables;

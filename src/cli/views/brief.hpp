@@ -10,18 +10,23 @@ using LineKind = report::Brief::Line::Kind;
 
 // One GPU's lines. Of several GPUs, the one that matters most is told in full, and each other in one line.
 struct GpuBrief {
-  enum class Weight : std::uint8_t { healthy, recovered, leaks, ran_out };
+  enum class Weight : std::uint8_t { healthy, recovered, leaks, suspected, ran_out, crashed };
 
   Weight weight = Weight::healthy;
   std::uint64_t peak_bytes = 0;
   std::string summary{};
   report::Brief brief{};
+  Seconds time{};  // of a crash
 };
 
 // Where the user's files are, and their text.
 struct UserCode {
   std::string folder;
   const job::model::SourceLines& lines;
+
+  // "train.py:12", and the same with that line's text. Both are empty without a frame.
+  [[nodiscard]] std::string place_of(const std::optional<job::model::Frame>& frame) const;
+  [[nodiscard]] std::string quote(const std::optional<job::model::Frame>& frame) const;
 };
 
 GpuBrief brief_of_run(const DeviceReport& device, const job::diagnose::RunProfile& profile,

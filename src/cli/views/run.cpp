@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/views/crash.hpp"
 #include "cli/views/snapshot_pictures.hpp"
 #include "core/checks/job.hpp"
 #include "core/text.hpp"
@@ -260,6 +261,10 @@ std::vector<Check> checks_of_views(const job::model::RunRecording& run) {
 
 std::vector<Check> checks_of(const job::diagnose::GpuFindings& findings, const JobCheckIds& ids) {
   std::vector checks{check_from(ids.out_of_memory, findings.out_of_memory)};
+  if (findings.crash) {
+    auto& crash = checks.emplace_back(check_from(ids.crash, *findings.crash));
+    crash.status = std::min(crash.status, ids.gravest_crash);
+  }
   if (findings.leak) checks.push_back(check_from(ids.leak, *findings.leak));
   if (findings.jax_preallocation)
     checks.push_back(check_from(checks::run_jax_preallocation, *findings.jax_preallocation));
@@ -277,6 +282,7 @@ DeviceReport report_on_gpu(const job::diagnose::RunProfile& profile, const job::
                       text_or(gpu.pci_address, unlisted)};
 
   auto& body = device.body;
+  body.append(crash_fields(profile, analysis));
   if (analysis.ledger) add_ledger(body, *analysis.ledger);
   body.append(need_fields(analysis.need)).append(card_fields(profile.run.policy, gpu)).append(outside_fields(gpu));
   Record at_driver;

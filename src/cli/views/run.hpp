@@ -19,6 +19,8 @@ struct JobCheckIds {
   CheckId out_of_memory;
   CheckId leak;
   CheckId peak;
+  CheckId crash;
+  CheckStatus gravest_crash;
 };
 
 std::vector<Check> checks_of(const job::diagnose::GpuFindings& findings, const JobCheckIds& ids);

@@ -22,17 +22,6 @@ bool is_of_fragmentation(const job::diagnose::OutOfMemory& failure) {
          failure.diagnosis == job::diagnose::Diagnosis::private_pool;
 }
 
-Record site_fields(const job::model::Sites& sites, job::model::SiteId site) {
-  const auto frame = sites.frame(site);
-  const auto known =
-      frame ? Reading{*frame} : Reading<job::model::Frame>{Unknown{"no stack was recorded, as in the backward pass"}};
-  return Record{}
-      .add_data("site", sites.name(site))
-      .add_data("file", known.map(&job::model::Frame::file))
-      .add_data("line", known.map(&job::model::Frame::line))
-      .add_data("function", known.map(&job::model::Frame::function));
-}
-
 Reading<std::string> holder_or_reason(const std::string& holder) {
   return holder.empty() ? Unknown{"no variable of the job was found to refer to it"} : Reading{holder};
 }
@@ -163,6 +152,17 @@ std::string label_of(job::infer::Role role) {
 
 std::string key_of(job::infer::Role role) {
   return lower_case(label_of(role)) + "_bytes";
+}
+
+Record site_fields(const job::model::Sites& sites, job::model::SiteId site) {
+  const auto frame = sites.frame(site);
+  const auto known =
+      frame ? Reading{*frame} : Reading<job::model::Frame>{Unknown{"no stack was recorded, as in the backward pass"}};
+  return Record{}
+      .add_data("site", sites.name(site))
+      .add_data("file", known.map(&job::model::Frame::file))
+      .add_data("line", known.map(&job::model::Frame::line))
+      .add_data("function", known.map(&job::model::Frame::function));
 }
 
 Record refusal_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites) {

@@ -23,6 +23,7 @@ Record snapshot_fields(const job::diagnose::Profile& profile, int device_index, 
                        const SnapshotDetail& detail);
 
 // The parts of that section. For a whole GPU, `run` takes the first two from the pools too.
+Record site_fields(const job::model::Sites& sites, job::model::SiteId site);
 Record refusal_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites);
 Record cause_fields(const job::diagnose::OutOfMemory& failure, const job::model::Sites& sites);
 Table failure_table(const job::diagnose::Profile& profile, const job::diagnose::Analysis& analysis);

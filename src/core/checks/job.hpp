@@ -18,6 +18,21 @@ inline const CheckId run_out_of_memory{{
         "Warns if the driver or a library's pool refused a request, with [the diagnosis](run.md#when-memory-runs-out)",
 }};
 
+inline const CheckId run_crash{{
+    .id = "run.crash",
+    .section = Section::job,
+    .rule =
+        "Fails after [a fatal CUDA error](crashes.md), or a bad access under `--guard`. Without that option it only "
+        "warns if the job exits with 0, or of a graph's pointer to freed memory.",
+}};
+
+inline const CheckId run_guard{{
+    .id = "run.guard",
+    .section = Section::job,
+    .rule = "Warns of what [`--guard`](crashes.md#guard) could not cover. Incomplete if it saw no launch, or not all "
+            "of the job.",
+}};
+
 inline const CheckId run_leak{{
     .id = "run.leak",
     .section = Section::job,
@@ -120,6 +135,12 @@ inline const CheckId snapshot_out_of_memory{{
     .section = Section::job,
     .rule = "Warns if memory ran out, and gives [the diagnosis](snapshot.md). Also warns if the file has no allocation "
             "history.",
+}};
+
+inline const CheckId snapshot_crash{{
+    .id = "snapshot.crash",
+    .section = Section::job,
+    .rule = "Warns if the recording has what `run.crash` reports",
 }};
 
 inline const CheckId snapshot_leak{{

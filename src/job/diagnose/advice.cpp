@@ -12,21 +12,6 @@ namespace {
 // A longer command would bury the advice.
 constexpr std::size_t longest_quoted_command = 80;
 
-// With `{}` in place of `value`, if exactly one word gives that.
-std::string command_line(std::vector<std::string> words, std::uint64_t value = 0) {
-  const auto number = std::to_string(value);
-  const auto gives_value = [&](const std::string& word) { return word == number || word.ends_with('=' + number); };
-  if (value > 0 && std::ranges::count_if(words, gives_value) == 1) {
-    auto& word = *std::ranges::find_if(words, gives_value);
-    word.replace(word.size() - number.size(), number.size(), "{}");
-  }
-  auto line = join(words, " ");
-  const bool needs_quotes = std::ranges::any_of(words, [](const std::string& word) {
-    return word.empty() || word.find_first_of(" \t\n\"'$*;&|<>()`\\") != std::string::npos;
-  });
-  return line.empty() || line.size() > longest_quoted_command || needs_quotes ? "COMMAND" : line;
-}
-
 std::string share_text(double share) {
   return share >= 0.25 ? fmt::format("{:.0f}%", 100 * share) : fmt::format("1/{:.0f}", 1 / share);
 }
@@ -114,6 +99,20 @@ std::string advise_measuring(const OutOfMemory& failure) {
 
 }  // namespace
 
+std::string command_line(std::vector<std::string> words, std::uint64_t value) {
+  const auto number = std::to_string(value);
+  const auto gives_value = [&](const std::string& word) { return word == number || word.ends_with('=' + number); };
+  if (value > 0 && std::ranges::count_if(words, gives_value) == 1) {
+    auto& word = *std::ranges::find_if(words, gives_value);
+    word.replace(word.size() - number.size(), number.size(), "{}");
+  }
+  auto line = join(words, " ");
+  const bool needs_quotes = std::ranges::any_of(words, [](const std::string& word) {
+    return word.empty() || word.find_first_of(" \t\n\"'$*;&|<>()`\\") != std::string::npos;
+  });
+  return line.empty() || line.size() > longest_quoted_command || needs_quotes ? "COMMAND" : line;
+}
+
 std::string describe(const Remedy& remedy, const OutOfMemory& failure) {
   const auto& facts = failure.facts;
   const auto& libraries = failure.libraries;
@@ -126,7 +125,7 @@ std::string describe(const Remedy& remedy, const OutOfMemory& failure) {
     case Fix::use_free_gpu:
       return "Wait for them, or choose a free GPU: CUDA_VISIBLE_DEVICES=$(gpuinfo devices --pick 1).";
     case Fix::drop_graphs:
-      return libraries.compile ? "Compile without CUDA graphs: mode=\"default\" or \"max-autotune-no-cudagraphs\"."
+      return libraries.compile ? R"(Compile without CUDA graphs: mode="default" or "max-autotune-no-cudagraphs".)"
                                : "Delete the graphs that are no longer replayed, or capture them all into one pool "
                                  "(pool=graph.pool()).";
     case Fix::expand_segments: return "Turn on expandable segments: PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";

@@ -98,6 +98,8 @@ class RunNeed {
       qualify(need_, Basis::at_least, "a CUDA context was not measured");
     if (contexts_ == model::Contexts::Knowledge::approximate)
       qualify(need_, Basis::estimated, "the growth of CUDA contexts was not measured");
+    if (analysis_.crash && !analysis_.crash->is_only_suspected())
+      qualify(need_, Basis::at_least, "the job crashed before its end");
     if (has_run_out_) note_running_out(need_);
     return std::move(need_);
   }
@@ -124,9 +126,9 @@ class RunNeed {
     } else if (kind == model::Pool::jax || pool.analysis.source == model::Source::pytorch_async) {
       // Each array is a block of the driver's, but the pool may have refused one without asking.
       replay_.add_plain_blocks(device, last_request, [](model::StackId) { return false; });
-      uncached_.push_back(kind);
+      uncached_.emplace_back(kind);
     } else {
-      replayed_.push_back(kind);
+      replayed_.emplace_back(kind);
       const auto end = device.trends.until > Seconds{} ? device.trends.until : Seconds::max();
       agreement_ =
           std::min(agreement_, replay_.add_pool(device, last_request, end,
@@ -157,7 +159,7 @@ class RunNeed {
     std::vector<bool> is_unrecorded_pool(recording.stacks.size());
     for (model::StackId stack = 0; stack < is_plain.size(); ++stack) {
       const auto pool = pool_behind(recording, stack);
-      is_plain[stack] = !(pool == model::Pool::jax && !jax_pools_.empty()) && std::ranges::count(replayed_, pool) == 0;
+      is_plain[stack] = (pool != model::Pool::jax || jax_pools_.empty()) && std::ranges::count(replayed_, pool) == 0;
       is_unrecorded_pool[stack] = pool && is_plain[stack] && std::ranges::count(uncached_, pool) == 0;
     }
     const auto* last_request = fatal_request(device, driver_);
@@ -242,6 +244,7 @@ std::string describe(const Need& need) {
 
 Reading<Need> need_of(const RunProfile& profile, const GpuAnalysis& analysis) {
   if (!analysis.driver) return Unknown{"the tracer did not see this GPU"};
+  if (profile.run.policy.guards) return Unknown{"--guard changes how memory is allocated"};
   return RunNeed{profile, analysis, *analysis.driver}.find();
 }
 

@@ -200,6 +200,7 @@ GpuAnalysis analyze(const RunProfile& profile, int place, Resolution resolution)
     const auto& driver = analysis.driver.emplace(analyze(profile.driver, place, around, resolution));
     analysis.ledger = ledger_of(profile, analysis, driver);
   }
+  analysis.crash = diagnose_crash(profile.run, profile.driver, place);
   analysis.need = need_of(profile, analysis);
   return analysis;
 }

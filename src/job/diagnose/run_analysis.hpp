@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "job/diagnose/comparison.hpp"
+#include "job/diagnose/crash.hpp"
 #include "job/diagnose/need.hpp"
 #include "job/model/run_recording.hpp"
 
@@ -57,6 +58,7 @@ struct GpuAnalysis {
   std::vector<PoolAnalysis> pools{};
   std::optional<PeakLedger> ledger{};
   Reading<Need> need{};
+  std::optional<CrashDiagnosis> crash{};
 
   // A request was refused, and the job did not go on.
   [[nodiscard]] bool has_run_out() const { return need && need->has_run_out; }

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "job/diagnose/card_findings.hpp"
+#include "job/diagnose/crash_findings.hpp"
 #include "job/diagnose/findings.hpp"
 #include "job/diagnose/wording.hpp"
 
@@ -178,6 +179,7 @@ std::optional<FailedPart> find_failure(const RunProfile& profile, const GpuAnaly
 
 GpuFindings judge_gpu(const RunProfile& profile, const GpuAnalysis& analysis, std::optional<std::uint64_t> max_peak) {
   GpuFindings findings{judge_running_out(profile, analysis), judge_leaks(profile, analysis)};
+  if (analysis.crash) findings.crash = judge_crash(*analysis.crash, profile.run, profile.driver.sites);
   findings.card = judge_card(profile, analysis);
   findings.spill = judge_spill(profile, analysis);
   if (max_peak) findings.peak = judge_peak_of_job(profile, analysis, *max_peak);

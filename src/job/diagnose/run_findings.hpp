@@ -13,6 +13,7 @@ struct GpuFindings {
   std::optional<Finding> peak{};  // only with --max-peak
   std::optional<Finding> card{};
   std::optional<Finding> spill{};
+  std::optional<Finding> crash{};
 };
 
 // The pool whose last failure counts for the whole GPU, or else the driver.

@@ -15,6 +15,9 @@ Explanation explain(const OutOfMemory& failure, const model::Sites& sites);
 
 std::string describe(const Remedy& remedy, const OutOfMemory& failure);
 
+// For advice to quote, or "COMMAND" if it is long. It has `{}` in place of `value`, if exactly one word gives that.
+std::string command_line(std::vector<std::string> words, std::uint64_t value = 0);
+
 // Empty for a job that went on.
 std::vector<std::string> advice_for(const OutOfMemory& failure);
 

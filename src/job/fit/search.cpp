@@ -138,7 +138,12 @@ std::optional<Search::Units> Search::next_units() const {
     if (has_upper_end_) return most_;
     return flat_count_ == 1 ? std::optional{within_range(fit * blind_leap)} : std::nullopt;
   }
+  return next_by_forecast(fit, highest);
+}
 
+std::optional<Search::Units> Search::next_by_forecast(Units fit, Units highest) const {
+  const auto within_range = [&](Units units) { return std::clamp(units, fit + 1, highest); };
+  const bool is_close = misfit_ && *misfit_ <= five_percent_more(fit);
   const auto all = forecasts();
   const auto forecast = largest_forecast_to_fit(all, 1);
   const bool is_refuted = misfit_ && forecast >= *misfit_;

@@ -44,6 +44,7 @@ class Search {
   [[nodiscard]] Units largest_forecast_to_fit(const std::vector<Forecast>& forecasts, double share_of_card) const;
   [[nodiscard]] Units second_trial() const;
   [[nodiscard]] std::optional<Units> next_units() const;
+  [[nodiscard]] std::optional<Units> next_by_forecast(Units fit, Units highest) const;
   [[nodiscard]] Units back_off(Units fit, Units misfit) const;
 
   std::uint64_t unit_;

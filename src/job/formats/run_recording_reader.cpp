@@ -128,11 +128,50 @@ class RunReader {
   }
 
   [[nodiscard]] model::Policy read(const stored::Policy& in) const {
-    require(in.beyond_card_size() <= most_parts);
+    require(in.beyond_card_size() + in.unguarded_size() <= most_parts);
     return {given(in.has_card_bytes(), size(in.card_bytes())),
             in.spills(),
             in.spill_limit_bytes(),
-            {in.beyond_card().begin(), in.beyond_card().end()}};
+            {in.beyond_card().begin(), in.beyond_card().end()},
+            in.guards(),
+            {in.guarded_launches(), in.guarded_buffers(), {in.unguarded().begin(), in.unguarded().end()}}};
+  }
+
+  [[nodiscard]] model::GpuFaults read(const stored::Faults& in) const {
+    require(in.xids_size() == in.xid_times_size() && in.xids_size() <= most_parts);
+    model::GpuFaults faults{
+        {}, given(in.has_heard_since(), time(in.heard_since())), in.uncorrected_errors(), in.is_lost()};
+    for (int i = 0; i < in.xids_size(); ++i) faults.xids.push_back({in.xids(i), time(in.xid_times(i))});
+    return faults;
+  }
+
+  static model::Frame read(const stored::Allocations::Frame& in) {
+    return {in.file(), in.line(), in.function(), in.module()};
+  }
+
+  [[nodiscard]] model::Buffer read(const stored::Allocations::Buffer& in) const {
+    return {in.address(), size(in.size()), stack(in.allocated_at()), given(in.has_free_time(), time(in.free_time())),
+            stack(in.freed_at())};
+  }
+
+  [[nodiscard]] model::Crash read(const stored::Allocations::Crash& in) const {
+    require(in.suspects_size() <= most_parts);
+    std::vector<model::Suspect> suspects;
+    for (const auto& each : in.suspects()) {
+      suspects.push_back({each.kernel(), up_to(each.kind(), model::KernelKind::collective), stack(each.stack()),
+                          each.is_graph(), each.has_ended_well_before(), each.was_given_buffer()});
+    }
+    return {up_to(in.sign(), model::Crash::Sign::stale_pointer),
+            in.error(),
+            time(in.time()),
+            in.pid(),
+            given(in.has_rank(), in.rank()),
+            std::move(suspects),
+            in.lacks_suspects(),
+            given(in.has_address(), in.address()),
+            in.address_is_of_page(),
+            given(in.has_buffer(), read(in.buffer())),
+            given(in.has_in_kernel(), read(in.in_kernel()))};
   }
 
   [[nodiscard]] model::Contexts read(const stored::Contexts& in) const {
@@ -183,7 +222,8 @@ class RunReader {
             std::move(view),
             read_shares(in),
             read(in.contexts()),
-            read(in.card())};
+            read(in.card()),
+            read(in.faults())};
   }
 
   [[nodiscard]] model::Segment read(const stored::Allocations::Segment& in) const {
@@ -227,6 +267,7 @@ class RunReader {
                                     size(each.idle_in_other_pools_bytes())});
     }
     for (const auto& held : in.held_at_exit()) device.held_at_exit[stack(held.stack())] = {held.size(), held.count()};
+    if (in.has_crash()) device.crash = read(in.crash());
     require(in.thinned_size() % 2 == 0 && std::ranges::is_sorted(in.thinned()));
     for (int i = 0; i < in.thinned_size(); i += 2) device.thinned.push_back({in.thinned(i), in.thinned(i + 1)});
     device.trends = {read_stretch_ends(in.stretch_ends()), {}, time(in.trends_until()), in.is_cut_short()};
@@ -237,8 +278,7 @@ class RunReader {
 
   model::Recording read(const stored::Allocations& in, model::Source source) {
     model::Recording recording{.source = source, .is_of_whole_run = true, .stacks = {}};
-    for (const auto& frame : in.frames())
-      recording.frames.push_back({frame.file(), frame.line(), frame.function(), frame.module()});
+    for (const auto& frame : in.frames()) recording.frames.push_back(read(frame));
     for (const auto& each : in.stacks()) {
       require(std::ranges::all_of(each.frames(), [&](std::uint32_t frame) { return frame < recording.frames.size(); }));
       recording.stacks.emplace_back(each.frames().begin(), each.frames().end());

@@ -47,6 +47,55 @@ void store(const model::Policy& policy, stored::Policy& out) {
   out.set_spills(policy.spills);
   out.set_spill_limit_bytes(policy.spill_limit_bytes);
   for (const auto& sentence : policy.beyond_card) out.add_beyond_card(sentence);
+  out.set_guards(policy.guards);
+  out.set_guarded_launches(policy.guard.launch_count);
+  out.set_guarded_buffers(policy.guard.buffer_count);
+  for (const auto& sentence : policy.guard.unguarded) out.add_unguarded(sentence);
+}
+
+void store(const model::GpuFaults& faults, stored::Faults& out) {
+  for (const auto& [number, time] : faults.xids) {
+    out.add_xids(number);
+    out.add_xid_times(time.count());
+  }
+  if (faults.heard_since) out.set_heard_since(faults.heard_since->count());
+  out.set_uncorrected_errors(faults.uncorrected_errors);
+  out.set_is_lost(faults.is_lost);
+}
+
+void store(const model::Frame& frame, stored::Allocations::Frame& out) {
+  out.set_file(frame.file);
+  out.set_line(frame.line);
+  out.set_function(frame.function);
+  out.set_module(frame.module);
+}
+
+void store(const model::Crash& crash, stored::Allocations::Crash& out) {
+  out.set_sign(static_cast<std::uint32_t>(crash.sign));
+  out.set_error(crash.error);
+  out.set_time(crash.time.count());
+  out.set_pid(crash.pid);
+  if (crash.rank) out.set_rank(*crash.rank);
+  for (const auto& suspect : crash.suspects) {
+    auto& each = *out.add_suspects();
+    each.set_kernel(suspect.kernel);
+    each.set_kind(static_cast<std::uint32_t>(suspect.kind));
+    each.set_stack(suspect.stack);
+    each.set_is_graph(suspect.is_graph);
+    each.set_has_ended_well_before(suspect.has_ended_well_before);
+    each.set_was_given_buffer(suspect.was_given_buffer);
+  }
+  out.set_lacks_suspects(crash.lacks_suspects);
+  if (crash.address) out.set_address(*crash.address);
+  out.set_address_is_of_page(crash.address_is_of_page);
+  if (crash.in_kernel) store(*crash.in_kernel, *out.mutable_in_kernel());
+  if (!crash.buffer) return;
+  auto& buffer = *out.mutable_buffer();
+  buffer.set_address(crash.buffer->address);
+  buffer.set_size(crash.buffer->bytes);
+  buffer.set_allocated_at(crash.buffer->allocated_at);
+  if (crash.buffer->free_time) buffer.set_free_time(crash.buffer->free_time->count());
+  buffer.set_freed_at(crash.buffer->freed_at);
 }
 
 void store(const model::Contexts& contexts, stored::Contexts& out) {
@@ -68,6 +117,7 @@ void store(const model::CardUse& card, stored::CardUse& out) {
 void store(const model::RunGpu& gpu, stored::Gpu& out) {
   store(gpu.contexts, *out.mutable_contexts());
   store(gpu.card, *out.mutable_card());
+  store(gpu.faults, *out.mutable_faults());
   if (gpu.index) out.set_index(*gpu.index);
   out.set_uuid(gpu.uuid);
   out.set_name(gpu.name);
@@ -163,18 +213,13 @@ void store(const model::DeviceRecording& device, stored::Allocations::Device& ou
     each.set_own_bytes(rest.own_bytes);
     each.set_idle_in_other_pools_bytes(rest.idle_in_other_pools_bytes);
   }
+  if (device.crash) store(*device.crash, *out.mutable_crash());
   out.set_trends_until(device.trends.until.count());
   out.set_is_cut_short(device.trends.is_cut_short);
 }
 
 void store(const model::Recording& recording, stored::Allocations& out) {
-  for (const auto& frame : recording.frames) {
-    auto& each = *out.add_frames();
-    each.set_file(frame.file);
-    each.set_line(frame.line);
-    each.set_function(frame.function);
-    each.set_module(frame.module);
-  }
+  for (const auto& frame : recording.frames) store(frame, *out.add_frames());
   for (const auto& stack : recording.stacks) out.add_stacks()->mutable_frames()->Add(stack.begin(), stack.end());
   for (const auto& [gpu, device] : recording.devices) {
     auto& each = *out.add_devices();

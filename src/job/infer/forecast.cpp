@@ -118,7 +118,7 @@ StepForecast forecast_step(const Job& job, const JobState& state, const Request&
   }
   const auto phase = job.phase_of_request(request.stack);
   const bool is_past_layers = job.traits(request.stack).in_loss || is_in_backward_pass(phase);
-  if (facts.progress == 0 && !(is_past_layers && facts.weight_bytes > 0)) {
+  if (facts.progress == 0 && (!is_past_layers || facts.weight_bytes == 0)) {
     // Extrapolate from the layers done; assume a third if they cannot be counted. The loss and the start of the
     // backward pass add up to a half.
     const auto counted = job.traits(request.stack).is_compiled ? std::nullopt : share_of_layers_done(job, state);

@@ -43,7 +43,7 @@ std::optional<Growth> find_site_that_keeps_blocks(const model::Recording& record
     // A model's weights are many blocks too, but they come all at once, and in several sizes.
     const auto round_length = (growth.until - growth.since) / std::max<std::uint64_t>(kept.round_count, 1);
     const bool is_in_loop = kept.round_count >= least_kept_blocks && moment - growth.until <= (3 * round_length) + 2;
-    if (!is_in_loop && !(kept.are_alike && site == sites.of(refused))) continue;
+    if (!is_in_loop && (!kept.are_alike || site != sites.of(refused))) continue;
     growth.bytes_per_step = growth.bytes / growth.steps;
     if (const auto span = job.time_of(growth.until) - job.time_of(growth.since); span > Seconds{})
       growth.bytes_per_second = static_cast<double>(growth.bytes - growth.bytes_per_step) / span.count();

@@ -8,6 +8,8 @@
 #include <unordered_map>
 
 #include "job/inject/driver.hpp"
+#include "job/inject/launches/launch_log.hpp"
+#include "job/inject/policies/guard.hpp"
 #include "job/inject/policies/ledger.hpp"
 #include "job/inject/pools/pool.hpp"
 #include "job/inject/pools/pytorch.hpp"
@@ -39,8 +41,14 @@ class Block {
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block() {
-    write_event({.kind = EventKind::freed, .python_is_exiting = python_is_exiting(), .device = device_, .block = id_});
+    write_event({.kind = EventKind::freed,
+                 .python_is_exiting = python_is_exiting(),
+                 .device = device_,
+                 .block = id_,
+                 .stack = stack_of_free_});
   }
+
+  void note_stack_of_free() { stack_of_free_ = capture_driver_stack(); }
 
   void tell_of_mapping(CUdeviceptr address) const {
     write_event({.kind = EventKind::mapped, .device = device_, .block = id_, .address = address});
@@ -54,6 +62,7 @@ class Block {
   CUcontext owner_;
   std::int16_t device_;
   std::uint64_t spilled_bytes_;
+  std::uint64_t stack_of_free_ = 0;
   std::shared_ptr<Booking> booking_;
 };
 
@@ -105,7 +114,10 @@ void introduce(CUdevice device) {
   query::total_memory(&total_bytes, device);
   // Exit handlers run in reverse order, so ours runs before the CUDA runtime's, which destroys the contexts.
   std::atexit([] {
-    if (!holdings().exiting.exchange(true)) GpuAccount::measure_all_contexts();
+    if (holdings().exiting.exchange(true)) return;
+    check_guarded_before_end();
+    look_for_fatal_error_at_exit();
+    GpuAccount::measure_all_contexts();
   });
   look_for_python();
 
@@ -124,7 +136,7 @@ void note_allocation(BlockName name, const Request& request) {
   if (request.is_stream_ordered) note_stream_ordered_block(request.device);
   take_block(name);  // a graph that is launched again allocates at the same address
   give_name(name, std::make_shared<Block>(request, name.kind == BlockName::Kind::address ? name.value : 0,
-                                          capture_driver_stack()));
+                                          request.is_array ? capture_pool_stack() : capture_driver_stack()));
 }
 
 void note_refusal(const Request& request, std::optional<std::uint64_t> free_bytes) {
@@ -144,6 +156,12 @@ std::shared_ptr<Block> take_block(BlockName name) {
   const std::scoped_lock guard{own.lock};
   auto taken = own.named.extract(name);
   return taken ? std::move(taken.mapped()) : nullptr;
+}
+
+std::shared_ptr<Block> take_block_to_free(BlockName name) {
+  auto block = take_block(name);
+  if (block && name.kind == BlockName::Kind::address) block->note_stack_of_free();
+  return block;
 }
 
 void give_name(BlockName name, std::shared_ptr<Block> block) {
@@ -198,6 +216,8 @@ void restore_mappings(const Mappings& mappings) {
 
 void note_end_of_context(CUcontext context) {
   auto& own = holdings();
+  forget_kernel_handles();
+  if (guards() && context != nullptr) end_guarding_in(context);
   // Ignore the runtime's teardown at exit, so that these blocks are reported as still held when the job ended.
   if (own.exiting || context == nullptr) return;
   std::unique_lock guard{own.lock};

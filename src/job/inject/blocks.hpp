@@ -30,6 +30,8 @@ struct Request {
   CUcontext owner = nullptr;  // the context whose destruction frees the block, if any
   CUstream stream = nullptr;
   bool is_stream_ordered = false;
+  bool may_be_guarded = false;
+  bool is_array = false;  // of a pool that --guard has bypassed
 
   // What the policies have made of it.
   bool is_spilled = false;
@@ -49,6 +51,7 @@ void note_refusal(const Request& request, std::optional<std::uint64_t> free_byte
 // Call take_block before the driver frees the block: the driver may at once hand the same address to another thread. If
 // the free fails, give_name puts the block back.
 std::shared_ptr<Block> take_block(BlockName name);
+std::shared_ptr<Block> take_block_to_free(BlockName name);  // the same, for the job's own free
 void give_name(BlockName name, std::shared_ptr<Block> block);
 
 bool has_block(BlockName name);

@@ -6,14 +6,17 @@
 
 #include "job/inject/array_size.hpp"
 #include "job/inject/blocks.hpp"
+#include "job/inject/captures.hpp"
 #include "job/inject/driver.hpp"
 #include "job/inject/graphs.hpp"
+#include "job/inject/launches/graph_pointers.hpp"
 #include "job/inject/policies/card.hpp"
+#include "job/inject/policies/guard.hpp"
 #include "job/inject/policies/spill.hpp"
 #include "job/inject/pools/pytorch.hpp"
 
 // What each kind of driver call means for the job's memory. In every function, `call` makes the job's own driver call,
-// unchanged, and the other parameters are that call's arguments. Only --card and --spill may leave it out. Output
+// unchanged, and the other parameters are that call's arguments. Only a policy may leave it out. Output
 // pointers are read only after a success, since the job may have passed null.
 namespace gpuinfo::job::inject::calls {
 
@@ -28,6 +31,10 @@ inline Request in_current_context(std::uint64_t bytes) {
 
 // The policy step. `spill` serves the request from the host.
 CUresult serve(Request& request, const auto& call, const auto& spill) {
+  if (guards()) {
+    const auto result = call();
+    return result == CUDA_ERROR_OUT_OF_MEMORY && give_back_idle_guarded_memory() ? call() : result;
+  }
   if (!keeps_ledger() || request.bytes == 0) return call();
   const auto result = fits_on_card(request) ? call() : CUDA_ERROR_OUT_OF_MEMORY;
   if (result != CUDA_SUCCESS) request.booking.reset();
@@ -37,6 +44,13 @@ CUresult serve(Request& request, const auto& call, const auto& spill) {
 // A call without a context or a place for its answer is the driver's to refuse.
 CUresult serve_address(Request& request, const auto& call, CUdeviceptr* address) {
   if (address == nullptr || (request.owner == nullptr && !request.is_stream_ordered)) return call();
+  if (guards() && request.may_be_guarded && request.bytes > 0 &&
+      !caller_needs_plain_memory(request.is_stream_ordered)) {
+    if (const auto guarded = allocate_guarded(request.bytes, request.device, request.owner); guarded != 0) {
+      *address = guarded;
+      return CUDA_SUCCESS;
+    }
+  }
   return serve(request, call, [&] { return allocate_on_host(address, request); });
 }
 
@@ -49,7 +63,7 @@ CUresult settle(CUresult result, Kind kind, const Name* name, Request& request) 
 }
 
 CUresult release(const auto& call, BlockName name) {
-  auto block = take_block(name);
+  auto block = take_block_to_free(name);
   const auto spilled_bytes = name.kind == Kind::address ? spilled_bytes_of(block) : 0;
   const auto result = spilled_bytes > 0 ? free_on_host(name.value, spilled_bytes) : call();
   if (result != CUDA_SUCCESS) give_name(name, std::move(block));
@@ -58,6 +72,7 @@ CUresult release(const auto& call, BlockName name) {
 
 CUresult allocate(const auto& call, CUdeviceptr* address, std::size_t bytes) {
   auto request = in_current_context(bytes);
+  request.may_be_guarded = true;
   return settle(serve_address(request, call, address), Kind::address, address, request);
 }
 
@@ -65,6 +80,7 @@ CUresult allocate_managed(const auto& call, const CUdeviceptr* address, std::siz
   auto request = in_current_context(bytes);
   const auto result = call();
   if (result == CUDA_SUCCESS) note_managed_memory();
+  if (result == CUDA_SUCCESS && guards()) tell_of_unguarded("Managed memory is not guarded.");
   return settle(result, Kind::address, address, request);
 }
 
@@ -73,6 +89,7 @@ CUresult allocate_pitched(const auto& call, CUdeviceptr* address, std::size_t* p
   constexpr std::size_t row_alignment = 512;
   const auto likely_pitch = (width + row_alignment - 1) / row_alignment * row_alignment;
   auto request = in_current_context(likely_pitch * height);
+  if (guards()) tell_of_unguarded("Pitched memory is not guarded.");
   const auto result = serve_address(request, call, pitch != nullptr ? address : nullptr);
   if (result == CUDA_SUCCESS && pitch != nullptr) {
     if (request.is_spilled) *pitch = likely_pitch;
@@ -81,23 +98,22 @@ CUresult allocate_pitched(const auto& call, CUdeviceptr* address, std::size_t* p
   return settle(result, Kind::address, address, request);
 }
 
-CUresult free(const auto& call, CUdeviceptr address) {
-  return release(call, {Kind::address, address});
-}
-
-// `null_stream` is what a null stream stands for, which depends on the entry point.
-inline bool is_captured(CUstream stream, CUstream null_stream) {
-  auto status = CU_STREAM_CAPTURE_STATUS_NONE;
-  stream = stream != nullptr ? stream : null_stream;
-  return stream != nullptr && query::capture_status(stream, &status) && status != CU_STREAM_CAPTURE_STATUS_NONE;
+CUresult free(const auto& call, CUdeviceptr address, Release how = Release::after_waiting) {
+  const auto free_either = [&] {
+    const auto of_guard = guards() ? free_guarded(address, how) : std::nullopt;
+    return of_guard ? *of_guard : call();
+  };
+  return release(free_either, {Kind::address, address});
 }
 
 // The pool may belong to another device or to the host, so ask the driver where the pointer lies. Pool memory outlives
 // the context, so the block has no owner.
 CUresult allocate_from_pool(const auto& call, CUdeviceptr* address, std::size_t bytes, CUstream stream,
-                            CUstream null_stream) {
-  if (is_captured(stream, null_stream)) return call();
-  Request request{.bytes = bytes, .stream = stream != nullptr ? stream : null_stream, .is_stream_ordered = true};
+                            bool is_default_pool) {
+  if (guards() && (!is_default_pool || is_captured(stream)))
+    tell_of_unguarded("Memory from cudaMallocFromPoolAsync, or that a CUDA graph allocates, is not guarded.");
+  if (is_captured(stream)) return call();
+  Request request{.bytes = bytes, .stream = stream, .is_stream_ordered = true, .may_be_guarded = is_default_pool};
   query::current_device(&request.device);
   const auto result = serve_address(request, call, address);
   if (result == CUDA_SUCCESS && address != nullptr && bytes > 0 && !request.is_spilled) {
@@ -112,8 +128,8 @@ CUresult allocate_from_pool(const auto& call, CUdeviceptr* address, std::size_t 
   return settle(result, Kind::address, address, request);
 }
 
-CUresult free_to_pool(const auto& call, CUdeviceptr address, CUstream stream, CUstream null_stream) {
-  return is_captured(stream, null_stream) ? call() : free(call, address);
+CUresult free_to_pool(const auto& call, CUdeviceptr address, CUstream stream) {
+  return is_captured(stream) ? call() : free(call, address, Release::in_stream_order);
 }
 
 CUresult create(const auto& call, CUmemGenericAllocationHandle* handle, std::size_t bytes,
@@ -127,6 +143,8 @@ CUresult create(const auto& call, CUmemGenericAllocationHandle* handle, std::siz
     if (probed == CUDA_SUCCESS) query::release_pages(*handle);
     if (probed != CUDA_SUCCESS && probed != CUDA_ERROR_OUT_OF_MEMORY) return probed;
   }
+  if (guards() && !caller_needs_plain_memory(false))
+    tell_of_unguarded("Memory that the job maps itself, with cuMemCreate, is not guarded.");
   Request request{bytes, properties->location.id};
   return settle(serve(request, call, [&] { return create_on_host(handle, request); }), Kind::handle, handle, request);
 }
@@ -193,31 +211,29 @@ CUresult destroy_array(const auto& call, const void* array) {
 
 CUresult instantiate(const auto& call, const CUgraphExec* executable, CUgraph graph) {
   const auto result = call();
-  if (result == CUDA_SUCCESS && executable != nullptr) note_instantiation(*executable, graph);
-  return result;
-}
-
-CUresult launch(const auto& call, CUgraphExec executable) {
-  if (!graph_fits_on_card(executable)) return CUDA_ERROR_OUT_OF_MEMORY;
-  const auto result = call();
-  note_launch(executable, result);
+  if (result != CUDA_SUCCESS || executable == nullptr) return result;
+  note_instantiation(*executable, graph);
+  note_graph_pointers(*executable, graph);
   return result;
 }
 
 CUresult begin_capture(const auto& call) {
   const auto result = call();
-  if (result == CUDA_SUCCESS) note_captures(1);
+  if (result == CUDA_SUCCESS) ++captures_under_way;
   return result;
 }
 
-CUresult end_capture(const auto& call) {
+// A capture also ends with most of the errors that this call can give.
+CUresult end_capture(const auto& call, CUstream stream) {
+  const bool was_captured = is_captured(stream);
   const auto result = call();
-  if (result == CUDA_SUCCESS || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) note_captures(-1);
+  if (was_captured && !is_captured(stream)) --captures_under_way;
   return result;
 }
 
 CUresult destroy_graph(const auto& call, CUgraphExec executable) {
   forget_graph(executable);
+  forget_graph_pointers(executable);
   return call();
 }
 
@@ -253,6 +269,7 @@ CUresult retain_primary_context(const auto& call, CUdevice device) {
 }
 
 CUresult destroy_context(const auto& call, CUcontext context) {
+  check_guarded_before_end();
   const auto result = call();
   if (result == CUDA_SUCCESS) note_end_of_context(context);
   return result;
@@ -263,6 +280,7 @@ CUresult destroy_context(const auto& call, CUcontext context) {
 CUresult let_go_of_primary_context(const auto& call, CUdevice device) {
   CUcontext context = nullptr;
   if (has_primary_context(device) && query::retain_primary(&context, device)) query::release_primary(device);
+  check_guarded_before_end();
   const auto result = call();
   if (result == CUDA_SUCCESS && !has_primary_context(device)) note_end_of_context(context);
   return result;

@@ -32,16 +32,24 @@ class Query<CUresult(Arguments...)> {
  public:
   constexpr explicit Query(const char* symbol) : symbol_{symbol} {}
 
-  // Returns whether the driver has the function and the call succeeded.
-  bool operator()(Arguments... arguments) {
-    if (function_ == nullptr) function_ = driver_symbol(symbol_);
-    auto* function = reinterpret_cast<CUresult (*)(Arguments...)>(function_.load());
-    return function != nullptr && function(arguments...) == CUDA_SUCCESS;
+  void find() {
+    if (!was_sought_) function_ = driver_symbol(symbol_);
+    was_sought_ = function_ != nullptr || driver_symbol("cuInit") != nullptr;
   }
+
+  CUresult call(Arguments... arguments) {
+    if (!was_sought_) find();
+    auto* function = reinterpret_cast<CUresult (*)(Arguments...)>(function_.load());
+    return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
+  }
+
+  // Returns whether the driver has the function and the call succeeded.
+  bool operator()(Arguments... arguments) { return call(arguments...) == CUDA_SUCCESS; }
 
  private:
   const char* symbol_;
   std::atomic<void*> function_{nullptr};
+  std::atomic<bool> was_sought_{false};
 };
 
 namespace query {
@@ -71,6 +79,27 @@ constinit inline Query<decltype(cuMemAddressFree)> free_addresses{"cuMemAddressF
 constinit inline Query<decltype(cuMemMap)> map{"cuMemMap"};
 constinit inline Query<decltype(cuMemUnmap)> unmap{"cuMemUnmap"};
 constinit inline Query<decltype(cuMemSetAccess)> set_access{"cuMemSetAccess"};
+constinit inline Query<CUresult(CUgraphNode, CUDA_KERNEL_NODE_PARAMS*)> node_kernel{"cuGraphKernelNodeGetParams_v2"};
+constinit inline Query<CUresult(CUgraphNode, CUDA_MEMCPY3D*)> node_copy{"cuGraphMemcpyNodeGetParams"};
+constinit inline Query<CUresult(CUgraphNode, CUDA_MEMSET_NODE_PARAMS*)> node_fill{"cuGraphMemsetNodeGetParams"};
+constinit inline Query<CUresult(CUgraphNode, CUgraph*)> node_child{"cuGraphChildGraphNodeGetGraph"};
+constinit inline Query<CUresult(const char**, CUfunction)> function_name{"cuFuncGetName"};
+constinit inline Query<CUresult(const char**, CUfunction)> kernel_name{"cuKernelGetName"};
+constinit inline Query<CUresult(CUfunction, std::size_t, std::size_t*, std::size_t*)> function_parameter{
+    "cuFuncGetParamInfo"};
+constinit inline Query<CUresult(CUfunction, std::size_t, std::size_t*, std::size_t*)> kernel_parameter{
+    "cuKernelGetParamInfo"};
+constinit inline Query<CUresult(CUstream)> stream_state{"cuStreamQuery"};
+constinit inline Query<CUresult(CUstreamCaptureMode*)> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
+constinit inline Query<CUresult(CUcontext)> set_context{"cuCtxSetCurrent"};
+constinit inline Query<CUresult(int*)> device_count{"cuDeviceGetCount"};
+constinit inline Query<CUresult(int*, CUdevice, CUdevice)> can_access_peer{"cuDeviceCanAccessPeer"};
+constinit inline Query<CUresult(CUevent*, unsigned)> create_event{"cuEventCreate"};
+constinit inline Query<CUresult(CUevent, CUstream)> record_event{"cuEventRecord"};
+constinit inline Query<CUresult(CUevent)> event_state{"cuEventQuery"};
+constinit inline Query<CUresult(CUstream*, unsigned, int)> create_stream{"cuStreamCreateWithPriority"};
+constinit inline Query<CUresult(CUstream)> wait_for_stream{"cuStreamSynchronize"};
+constinit inline Query<CUresult(CUdeviceptr, CUdeviceptr, std::size_t, CUstream)> copy{"cuMemcpyAsync"};
 }  // namespace query
 
 // Nothing unless that is the calling thread's device.

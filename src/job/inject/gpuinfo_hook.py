@@ -1,5 +1,5 @@
 """What `gpuinfo run` adds to a Python process: a memory hook on each thread that uses CuPy, a hook on PyTorch's
-optimizers, and the offer of a census.
+optimizers, the offer of a census, and under --guard an allocator for CuPy.
 
 It imports none of those libraries, but waits until the job does. No failure here may reach the job: the report says what
 is missing. Annotations are quoted, so that they need no import.
@@ -61,6 +61,37 @@ def import_cupys_hooks(hooks: "Any", execute: "Callable[[ModuleType], None]") ->
         pass
 
 
+def import_cupy(cupy: "Any", execute: "Callable[[ModuleType], None]") -> None:
+    """Under --guard, each array gets guarded memory of its own. The tracer tells gpuinfo of any that comes from a pool."""
+    execute(cupy)
+    try:
+        import ctypes
+
+        tracer = ctypes.CDLL(None)
+        if not tracer.gpuinfo_guards():
+            return
+        allocate, free = tracer.gpuinfo_allocate_guarded, tracer.gpuinfo_free_guarded
+        allocate.argtypes, allocate.restype = [ctypes.c_size_t, ctypes.c_int], ctypes.c_uint64
+        free.argtypes, free.restype = [ctypes.c_uint64], None
+        cuda, from_pool = cupy.cuda, cupy.cuda.get_allocator()
+
+        class Owner:
+            def __init__(self, address: int) -> None:
+                self.address = address
+
+            def __del__(self) -> None:
+                free(self.address)
+
+        def allocate_array(size: int) -> "Any":
+            device = cuda.runtime.getDevice()
+            address = allocate(size, device)
+            return cuda.MemoryPointer(cuda.UnownedMemory(address, size, Owner(address), device), 0) if address else from_pool(size)
+
+        cuda.set_allocator(allocate_array)
+    except Exception:
+        pass
+
+
 def import_optimizers(optimizers: "Any", execute: "Callable[[ModuleType], None]") -> None:
     execute(optimizers)
     try:
@@ -112,7 +143,7 @@ def offer_census() -> None:
     atexit.register(without_gil.gpuinfo_close_census)
 
 
-IMPORTERS = {"cupy.cuda.memory_hook": import_cupys_hooks, "torch.optim.optimizer": import_optimizers, "jax": import_plainly}
+IMPORTERS = {"cupy": import_cupy, "cupy.cuda.memory_hook": import_cupys_hooks, "torch.optim.optimizer": import_optimizers, "jax": import_plainly}
 has_offered_census = False
 
 

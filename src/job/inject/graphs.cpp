@@ -32,14 +32,8 @@ Graphs& graphs() {
 
 // Relies on the driver listing nodes in the order in which they were added, which respects their dependencies.
 MemoryNodes memory_nodes_of(CUgraph graph) {
-  std::size_t count = 0;
-  if (!query::graph_nodes(graph, nullptr, &count) || count == 0) return {};
-  std::vector<CUgraphNode> nodes(count);
-  query::graph_nodes(graph, nodes.data(), &count);
   MemoryNodes found;
-  for (auto* node : nodes) {
-    CUgraphNodeType type{};
-    if (!query::node_type(node, &type)) continue;
+  for (const auto& [node, type] : nodes_of(graph)) {
     if (CUdeviceptr address = 0; type == CU_GRAPH_NODE_TYPE_MEM_FREE && query::node_free(node, &address))
       found.push_back({address});
     if (CUDA_MEM_ALLOC_NODE_PARAMS allocation{}; type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
@@ -60,6 +54,18 @@ std::shared_ptr<const MemoryNodes> memory_nodes_in(CUgraphExec executable) {
 
 }  // namespace
 
+std::vector<std::pair<CUgraphNode, CUgraphNodeType>> nodes_of(CUgraph graph) {
+  std::size_t count = 0;
+  if (!query::graph_nodes(graph, nullptr, &count) || count == 0) return {};
+  std::vector<CUgraphNode> nodes(count);
+  query::graph_nodes(graph, nodes.data(), &count);
+  std::vector<std::pair<CUgraphNode, CUgraphNodeType>> typed;
+  for (auto* node : nodes) {
+    if (CUgraphNodeType type{}; query::node_type(node, &type)) typed.emplace_back(node, type);
+  }
+  return typed;
+}
+
 void note_instantiation(CUgraphExec executable, CUgraph graph) {
   auto nodes = memory_nodes_of(graph);
   forget_graph(executable);
@@ -77,7 +83,8 @@ bool graph_fits_on_card(CUgraphExec executable) {
     live.erase(address);
     // What an earlier launch left at this address is freed by this one.
     if (request.bytes == 0 || has_block({BlockName::Kind::address, address})) continue;
-    if (fits_on_card(live[address] = request)) continue;
+    live[address] = request;
+    if (fits_on_card(live[address])) continue;
     note_refusal(live[address], std::nullopt);
     return false;
   }

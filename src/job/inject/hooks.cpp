@@ -1,10 +1,11 @@
 // How the tracer works. `gpuinfo run` preloads this library into the job, and programs.cpp into the job's
 // children. A program gets a driver function in one of three ways, and the tracer interposes on each: it exports the
 // cu* symbols, for a program linked to libcuda; it replaces dlsym; and it wraps cuGetProcAddress, which the CUDA
-// runtime and NVIDIA's libraries use. Kernel launches are not hooked. A hook makes the real call, and then appends an
+// runtime and NVIDIA's libraries use. A hook (hook_table.hpp) makes the real call, and then appends an
 // event with the hash of its stack to a ring buffer in a shared file (ring.hpp), under one lock for all processes.
 // The adapters in pools/ write the same events for the arrays inside PyTorch's, CuPy's and JAX's pools.
-// Under --card and --spill, the policies in policies/ stand in front of the real call.
+// Launches go only into a log inside the process (launches/), which is sent at a fatal error.
+// Under --card, --spill and --guard, the policies in policies/ stand in front of the real call.
 // gpuinfo's main loop drains the ring about every 10 ms (job/record/ring_reader.cpp). If the ring stays full or locked
 // for a second or two, writers drop events and count them as lost, so a stopped or killed gpuinfo cannot hang the job.
 //
@@ -20,61 +21,10 @@
 #include <string_view>
 #include <utility>
 
-#include "job/inject/calls.hpp"
+#include "job/inject/hook_table.hpp"
 #include "job/inject/pools/jax.hpp"
+#include "job/inject/stacks/native.hpp"
 #include "job/inject/writer.hpp"
-
-// HOOK(symbol, parameters, arguments, handler). The handler runs in place of the driver's function, and reaches it with
-// `call()`. In a symbol that ends in _ptsz, the null stream means the per-thread default stream.
-// clang-format off
-#define GPUINFO_HOOKS(HOOK) \
-  HOOK(cuGetProcAddress, (const char* name, void** found, int version, cuuint64_t flags), (name, found, version, flags), look_up(call, name, found)) \
-  HOOK(cuGetProcAddress_v2, (const char* name, void** found, int version, cuuint64_t flags, void* status), (name, found, version, flags, status), look_up(call, name, found)) \
-  HOOK(cuMemAlloc_v2, (CUdeviceptr* address, size_t bytes), (address, bytes), calls::allocate(call, address, bytes)) \
-  HOOK(cuMemAllocManaged, (CUdeviceptr* address, size_t bytes, unsigned flags), (address, bytes, flags), calls::allocate_managed(call, address, bytes)) \
-  HOOK(cuMemAllocPitch_v2, (CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned element), (address, pitch, width, height, element), calls::allocate_pitched(call, address, pitch, width, height)) \
-  HOOK(cuMemFree_v2, (CUdeviceptr address), (address), calls::free(call, address)) \
-  HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total), calls::ask_for_free_memory(call, free, total)) \
-  HOOK(cuDeviceTotalMem_v2, (size_t* total, CUdevice device), (total, device), calls::ask_for_size(call, total)) \
-  HOOK(nvmlDeviceGetMemoryInfo, (void* device, NvmlMemory* memory), (device, memory), calls::ask_nvml_for_memory(call, device, memory)) \
-  HOOK(nvmlDeviceGetMemoryInfo_v2, (void* device, NvmlMemoryV2* memory), (device, memory), calls::ask_nvml_for_memory(call, device, memory)) \
-  HOOK(cuMemAllocAsync, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
-  HOOK(cuMemAllocAsync_ptsz, (CUdeviceptr* address, size_t bytes, CUstream stream), (address, bytes, stream), calls::allocate_from_pool(call, address, bytes, stream, CU_STREAM_PER_THREAD)) \
-  HOOK(cuMemAllocFromPoolAsync, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream), (address, bytes, pool, stream), calls::allocate_from_pool(call, address, bytes, stream, nullptr)) \
-  HOOK(cuMemAllocFromPoolAsync_ptsz, (CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream stream), (address, bytes, pool, stream), calls::allocate_from_pool(call, address, bytes, stream, CU_STREAM_PER_THREAD)) \
-  HOOK(cuMemFreeAsync, (CUdeviceptr address, CUstream stream), (address, stream), calls::free_to_pool(call, address, stream, nullptr)) \
-  HOOK(cuMemFreeAsync_ptsz, (CUdeviceptr address, CUstream stream), (address, stream), calls::free_to_pool(call, address, stream, CU_STREAM_PER_THREAD)) \
-  HOOK(cuMemCreate, (Handle* handle, size_t bytes, const CUmemAllocationProp* properties, unsigned long long flags), (handle, bytes, properties, flags), calls::create(call, handle, bytes, properties)) \
-  HOOK(cuMemRelease, (Handle handle), (handle), calls::release_handle(call, handle)) \
-  HOOK(cuMemRetainAllocationHandle, (Handle* handle, void* address), (handle, address), calls::retain_handle(call, handle, address)) \
-  HOOK(cuMemMap, (CUdeviceptr address, size_t bytes, size_t offset, Handle handle, unsigned long long flags), (address, bytes, offset, handle, flags), calls::map(call, address, handle)) \
-  HOOK(cuMemUnmap, (CUdeviceptr address, size_t bytes), (address, bytes), calls::unmap(call, address, bytes)) \
-  HOOK(cuArrayCreate_v2, (CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape), (array, shape), calls::create_flat_array(call, array, shape)) \
-  HOOK(cuArray3DCreate_v2, (CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape), (array, shape), calls::create_array(call, array, shape)) \
-  HOOK(cuArrayDestroy, (CUarray array), (array), calls::destroy_array(call, array)) \
-  HOOK(cuMipmappedArrayCreate, (CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels), (array, shape, levels), calls::create_array(call, array, shape, levels)) \
-  HOOK(cuMipmappedArrayDestroy, (CUmipmappedArray array), (array), calls::destroy_array(call, array)) \
-  HOOK(cuGraphInstantiate_v2, (CUgraphExec* made, CUgraph graph, CUgraphNode* culprit, char* log, size_t log_bytes), (made, graph, culprit, log, log_bytes), calls::instantiate(call, made, graph)) \
-  HOOK(cuGraphInstantiateWithFlags, (CUgraphExec* made, CUgraph graph, unsigned long long flags), (made, graph, flags), calls::instantiate(call, made, graph)) \
-  HOOK(cuGraphInstantiateWithParams, (CUgraphExec* made, CUgraph graph, void* settings), (made, graph, settings), calls::instantiate(call, made, graph)) \
-  HOOK(cuGraphInstantiateWithParams_ptsz, (CUgraphExec* made, CUgraph graph, void* settings), (made, graph, settings), calls::instantiate(call, made, graph)) \
-  HOOK(cuGraphLaunch, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
-  HOOK(cuGraphLaunch_ptsz, (CUgraphExec graph, CUstream stream), (graph, stream), calls::launch(call, graph)) \
-  HOOK(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), (stream, mode), calls::begin_capture(call)) \
-  HOOK(cuStreamBeginCapture_v2_ptsz, (CUstream stream, CUstreamCaptureMode mode), (stream, mode), calls::begin_capture(call)) \
-  HOOK(cuStreamEndCapture, (CUstream stream, CUgraph* graph), (stream, graph), calls::end_capture(call)) \
-  HOOK(cuStreamEndCapture_ptsz, (CUstream stream, CUgraph* graph), (stream, graph), calls::end_capture(call)) \
-  HOOK(cuGraphExecDestroy, (CUgraphExec graph), (graph), calls::destroy_graph(call, graph)) \
-  HOOK(cuCtxCreate_v2, (CUcontext* made, unsigned flags, CUdevice device), (made, flags, device), calls::create_own_context(call, made, device)) \
-  HOOK(cuCtxCreate_v3, (CUcontext* made, void* limits, int limit_count, unsigned flags, CUdevice device), (made, limits, limit_count, flags, device), calls::create_own_context(call, made, device)) \
-  HOOK(cuCtxCreate_v4, (CUcontext* made, void* settings, unsigned flags, CUdevice device), (made, settings, flags, device), calls::create_own_context(call, made, device)) \
-  HOOK(cuCtxDestroy_v2, (CUcontext context), (context), calls::destroy_context(call, context)) \
-  HOOK(cuDevicePrimaryCtxRetain, (CUcontext* made, CUdevice device), (made, device), calls::retain_primary_context(call, device)) \
-  HOOK(cuDevicePrimaryCtxRelease, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
-  HOOK(cuDevicePrimaryCtxRelease_v2, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
-  HOOK(cuDevicePrimaryCtxReset, (CUdevice device), (device), calls::let_go_of_primary_context(call, device)) \
-  HOOK(cuDevicePrimaryCtxReset_v2, (CUdevice device), (device), calls::let_go_of_primary_context(call, device))
-// clang-format on
 
 namespace gpuinfo::job::inject {
 namespace {
@@ -106,7 +56,7 @@ struct Hook {
 constinit thread_local bool is_tracing = false;
 
 template <class Function>
-CUresult trace(void* function, const auto& forward, const auto& handle) {
+CUresult trace(const Hook& hook, void* function, const auto& forward, const auto& handle) {
   if (function == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
   int errno_after_call = errno;
   const auto call = [&] {
@@ -117,9 +67,15 @@ CUresult trace(void* function, const auto& forward, const auto& handle) {
   if (is_tracing || ring() == nullptr) return call();
   is_tracing = true;
   const auto result = handle(call);
+  if (result != CUDA_SUCCESS && hook.symbol[0] != 'n' && is_fatal(result))
+    note_fatal_error(result);  // NVML has other codes
   is_tracing = false;
   errno = errno_after_call;
   return result;
+}
+
+CUstream stream_meant_by(std::string_view symbol, CUstream stream) {
+  return stream == nullptr && (symbol.ends_with("_ptsz") || symbol.ends_with("_ptds")) ? CU_STREAM_PER_THREAD : stream;
 }
 
 void swap_for_wrapper(std::string_view name, void*& function);
@@ -139,17 +95,20 @@ CUresult look_up(const auto& call, const char* name, void** found) {
 // names and lists
 #define GPUINFO_DEFINE(symbol, parameters, arguments, handling)                            \
   namespace symbol##_hook {                                                                \
+    [[maybe_unused]] static CUstream meant(CUstream stream) {                              \
+      return stream_meant_by(#symbol, stream);                                             \
+    }                                                                                      \
     static CUresult wrapper parameters;                                                    \
     constinit static Hook hook{#symbol, [] { return reinterpret_cast<void*>(&wrapper); }}; \
     static CUresult wrapper parameters {                                                   \
       return trace<decltype(wrapper)>(                                                     \
-          hook.in_driver, [&](auto* function) { return function arguments; },              \
+          hook, hook.in_driver, [&](auto* function) { return function arguments; },        \
           [&](const auto& call) { return handling; });                                     \
     }                                                                                      \
     [[gnu::visibility("default")]] CUresult exported parameters __asm__(#symbol);          \
     CUresult exported parameters {                                                         \
       return trace<decltype(wrapper)>(                                                     \
-          hook.next_function(), [&](auto* function) { return function arguments; },        \
+          hook, hook.next_function(), [&](auto* function) { return function arguments; },  \
           [&](const auto& call) { return handling; });                                     \
     }                                                                                      \
   }
@@ -171,7 +130,7 @@ void swap_for_wrapper(std::string_view name, void*& function) {
         (function == hook->in_driver || is_behind_forwarder(function, hook->symbol)))
       function = hook->wrapper();
     if (function == hook->wrapper()) return;
-    is_allocator = is_allocator || (name.starts_with("cuMem") && name != "cuMemGetInfo");
+    is_allocator = is_allocator || (name.starts_with("cuMem") && !has_any_of(name, {"GetInfo", "cpy", "set", "Host"}));
   }
   if (is_allocator) ring()->met_unknown_allocator = true;
 }

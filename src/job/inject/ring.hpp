@@ -51,9 +51,35 @@ enum class EventKind : std::uint8_t {
   census_offered,   // the process answers Ring::live_requests
   census_part,      // the payload goes on with the census's text
   census_end,       // `bytes` is the Occasion
+  suspect,          // a launch that may have caused the crash which follows: see below
+  crash,
+  graph_node,  // of the graph `block`; the payload is as a suspect's, with "=" before a pointer in a large struct
+  graph_made,  // the graph has the nodes that were just told of, and no others
+  graph_replayed,
+  unguarded,  // the payload says what --guard does not cover
   process_ended,
   untraced_program,  // the payload has its path
 };
+
+// In a `suspect`, `bytes` is the KernelKind, `block` the graph if it is one, and `address` the launch's time. The
+// payload has the kernel's name, and a line for each pointer among its arguments. In a `crash`, `bytes` is CUDA's
+// error; or 0 if --guard has found a bad access, at `address`. `block` is the PID as the process knows it, and the
+// payload has its RANK. It `is_approximate` if the log has lost suspects.
+
+// In the order of how often a kernel is to blame.
+enum class KernelKind : std::uint8_t {
+  own,       // the job's, or an extension's
+  indexing,  // a library's, which takes addresses from the job's data
+  library,
+  collective,  // it waits for other GPUs
+};
+
+// The addresses after each guarded buffer that are never mapped. No power of two, so that a stride which leaves one
+// buffer does not land just at the end of the next.
+inline constexpr std::uint64_t guard_gap_bytes = std::uint64_t{510} << 20U;
+
+// In the ring's folder, with the PID after it.
+inline constexpr std::string_view core_dump_prefix = "core.";
 
 enum class Occasion : std::uint8_t { step, failure, live_report, exit };
 
@@ -75,8 +101,9 @@ struct Event {
   bool is_approximate : 1 = false;  // in context_size: NVML has no figure for this process
   bool is_beyond_card : 1 = false;  // these two say who has refused a request, if not the GPU
   bool is_beyond_host : 1 = false;
-  bool is_temporary : 1 = false;  // a refusal of all the temporaries of one launch of JAX's
-  std::int16_t device = 0;        // the CUDA ordinal in that process
+  bool is_temporary : 1 = false;           // a refusal of all the temporaries of one launch of JAX's
+  bool has_ended_well_before : 1 = false;  // a suspect's kernel, from the same line
+  std::int16_t device = 0;                 // the CUDA ordinal in that process
   std::uint16_t payload_bytes = 0;
   ProcessId process = 0;
   std::uint32_t padding_bytes = 0;  // what a pool adds to the request
@@ -99,6 +126,7 @@ using GpuId = std::array<char, 16>;  // its UUID
 struct Policy {
   bool keeps_ledger = false;  // the card and spilling need it
   bool spills = false;
+  bool guards = false;
   std::uint64_t card_bytes = no_limit;
   std::atomic<std::uint64_t> spill_limit_bytes;  // gpuinfo lowers it when the host runs short
   std::uint64_t last_step = 0;                   // gpuinfo ends the job after it; 0 for never
@@ -153,6 +181,8 @@ struct Ring {
   std::array<std::atomic<ProcessId>, most_gpu_users> gpu_users;
   std::atomic<std::uint32_t> live_requests;  // gpuinfo raises it to have every process take a census
   std::atomic<std::uint32_t> census_bell;    // a futex
+  std::atomic<std::uint64_t> guarded_launches;
+  std::atomic<std::uint64_t> guarded_buffers;
   Policy policy;
   Ledger ledger;
   std::array<char, std::size_t{16} << 20U> bytes;

@@ -24,10 +24,6 @@ constexpr auto longest_wait = 1s;
 std::atomic<ProcessId> own_id{0};
 std::atomic<std::size_t> own_slot{0};
 
-std::int64_t unix_nanoseconds() {
-  return std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
-}
-
 ProcessId identify(Ring& shared) {
   if (own_id == 0)
     own_id = own_pid_namespace() == shared.pid_namespace ? getpid() : -static_cast<ProcessId>(++shared.next_id);
@@ -123,6 +119,10 @@ Ring* map_ring() {
 }
 
 }  // namespace
+
+std::int64_t unix_nanoseconds() {
+  return std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
+}
 
 const char* library_path() {
   static const char* const path = [] {

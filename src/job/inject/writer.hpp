@@ -13,6 +13,8 @@ Ring* ring();
 // Where the tracer was loaded from.
 const char* library_path();
 
+std::int64_t unix_nanoseconds();
+
 // Fills in the process and the time. Returns whether the event was written.
 bool write_event(Event event, std::string_view payload = {});
 

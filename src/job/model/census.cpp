@@ -118,7 +118,7 @@ std::string Census::holder_of(std::span<const Allocation* const> blocks) const {
   }
   std::string name;
   for (; holder > 0; holder = holders_[holder].parent)
-    name = (holders_[holder].label + name).substr(0, longest_holder_name);
+    name = name.insert(0, holders_[holder].label).substr(0, longest_holder_name);
   return code_without_secrets(name);
 }
 

@@ -38,8 +38,9 @@ Origin origin_in_module(const Frame& frame) {
 
 bool is_runtime_call(const Frame& frame) {
   const std::string_view name = frame.function;
-  const bool is_named_so = std::ranges::any_of(std::array{"cudaMalloc", "cudaGraph"},
-                                               [&](const char* start) { return name.starts_with(start); });
+  const bool is_named_so =
+      std::ranges::any_of(std::array{"cudaMalloc", "cudaFree", "cudaGraph", "cudaMemcpy", "cudaMemset"},
+                          [&](const char* start) { return name.starts_with(start); });
   // The toolkit's headers wrap some calls in inline functions, which have lines.
   return frame.line == 0 ? is_named_so
                          : name.starts_with("cuda") &&
@@ -89,6 +90,7 @@ Origin origin_of(const Frame& frame) {
                ? Origin::allocator
                : Origin::native;
   }
+  if (file_name_of(path) == "gpuinfo_hook.py") return Origin::allocator;
   if (path.starts_with("torch/") ||
       contains_any(path, {"-packages/torch/", "/pytorch/torch/", "/jax/_src/", "/cupy/_"}))
     return Origin::framework;
@@ -98,6 +100,17 @@ Origin origin_of(const Frame& frame) {
   const bool standard = contains(path, "/python3") && contains(path, "/lib/");
   return installed || standard || is_generated_by_inductor(path) || path.starts_with("torchvision/") ? Origin::library
                                                                                                      : Origin::user;
+}
+
+std::string without_template_arguments(std::string_view function) {
+  std::string name;
+  int depth = 0;
+  for (const char letter : function.substr(function.starts_with("void ") ? 5 : 0)) {
+    if (letter == '<') ++depth;
+    if (depth == 0) name += letter;
+    if (letter == '>' && depth > 0) --depth;
+  }
+  return name;
 }
 
 bool calls_module(const Frame& frame) {

@@ -39,6 +39,9 @@ bool is_runtime_call(const Frame& frame);
 // Whether a native frame of the stack is in a module whose path has one of these parts.
 bool passes_through(const Recording& recording, StackId stack, std::initializer_list<std::string_view> parts);
 
+// "void at::fill<float, 4>" gives "at::fill".
+std::string without_template_arguments(std::string_view function);
+
 // A call of a torch.nn.Module.
 bool calls_module(const Frame& frame);
 

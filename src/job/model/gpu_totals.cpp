@@ -64,18 +64,45 @@ void GpuTotals::free_at_driver(std::uint64_t id, const DriverBlock& block, Secon
   driver_.free(id, time);
 }
 
-void GpuTotals::free(std::uint64_t id, bool python_is_exiting, Seconds time) {
+std::uint64_t GpuTotals::free(std::uint64_t id, bool python_is_exiting, StackId stack, Seconds time) {
+  constexpr std::size_t most_remembered = 16'384;
   const auto freed = blocks_.extract(id);
-  if (!freed) return;
+  if (!freed) return 0;
   const auto& block = freed.mapped();
   free_at_driver(id, block, time);
-  if (!block.pool || python_is_exiting) return;
-  auto& totals = pool_of(block.process, *block.pool).totals;
-  if (block.is_tensor) {
-    totals.free(block.address, time);
-  } else {
-    totals.remove_segment(block.address, time);
+  if (block.is_buffer())
+    latest_freed_.emplace_back(block.process, Buffer{block.address, block.bytes, block.stack, time, stack});
+  if (latest_freed_.size() > most_remembered) latest_freed_.pop_front();
+  if (block.pool && !python_is_exiting) {
+    auto& totals = pool_of(block.process, *block.pool).totals;
+    if (block.is_tensor) totals.free(block.address, time);
+    if (!block.is_tensor) totals.remove_segment(block.address, time);
   }
+  return block.is_buffer() ? block.address : 0;
+}
+
+std::vector<Buffer> GpuTotals::buffers_of(ProcessId process, Buffers which) const {
+  std::vector<Buffer> live;
+  std::vector<Buffer> freed;
+  for (const auto& [id, block] : blocks_) {
+    if (block.process == process && block.is_buffer()) live.push_back({block.address, block.bytes, block.stack});
+  }
+  for (const auto& [owner, buffer] : latest_freed_) {
+    if (owner == process && which == Buffers::with_freed) freed.push_back(buffer);
+  }
+  // JAX's arrays have no addresses.
+  for (const auto& each : pools_) {
+    if (each.process == process && !each.has_ended && each.pool != Pool::jax && each.has_segments)
+      each.totals.add_buffers(which, live, freed);
+  }
+  std::ranges::stable_sort(freed, std::greater{}, &Buffer::free_time);
+  live.insert(live.end(), freed.begin(), freed.end());
+  return live;
+}
+
+std::optional<int> GpuTotals::rank_of(ProcessId process) const {
+  const auto pool = std::ranges::find(pools_, process, &PoolTotals::process);
+  return pool != pools_.end() ? pool->rank : std::nullopt;
 }
 
 void GpuTotals::refuse(const TraceEvent& request, ProcessId process, std::optional<Pool> pool,

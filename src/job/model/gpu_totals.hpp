@@ -41,12 +41,15 @@ class GpuTotals {
     bool is_in_trend = true;
     ContextTotals::Memory memory = ContextTotals::Memory::plain;
     bool is_spilled = false;
+
+    [[nodiscard]] bool is_buffer() const { return address != 0 && (!pool || is_tensor); }
   };
 
   void allocate(std::uint64_t id, const DriverBlock& block, Seconds time);
   void map(std::uint64_t id, std::uint64_t address, Seconds time);
   // What Python frees as it exits stays in its pool, which then shows what the job's own code left behind.
-  void free(std::uint64_t id, bool python_is_exiting, Seconds time);
+  // Returns its address, or 0.
+  std::uint64_t free(std::uint64_t id, bool python_is_exiting, StackId stack, Seconds time);
   // By the driver, if there is no `pool`.
   void refuse(const TraceEvent& request, ProcessId process, std::optional<Pool> pool, std::uint64_t step_count);
   void add_census(ProcessId process, int occasion, const CensusText& census);
@@ -64,6 +67,11 @@ class GpuTotals {
   [[nodiscard]] std::uint64_t dropped_pool_count() const { return dropped_pool_count_; }
   [[nodiscard]] std::vector<PoolShare> shares_at_peak() const { return is_at_peak_ ? shares_now() : shares_at_peak_; }
   [[nodiscard]] DeviceRecording read_driver() const;
+
+  // The process's tensors and arrays, and its blocks that are no pool's segments. The live ones come first, and then
+  // the freed ones from the latest back.
+  [[nodiscard]] std::vector<Buffer> buffers_of(ProcessId process, Buffers which) const;
+  [[nodiscard]] std::optional<int> rank_of(ProcessId process) const;
 
   // See RunningTotals::keep_at_most.
   void keep_at_most(std::size_t at_driver, std::size_t in_each_pool);
@@ -83,6 +91,7 @@ class GpuTotals {
   std::uint64_t spilled_bytes_ = 0;
   std::uint64_t peak_spilled_bytes_ = 0;
   std::unordered_map<std::uint64_t, DriverBlock> blocks_;
+  std::deque<std::pair<ProcessId, Buffer>> latest_freed_;
   std::map<StackId, BlockTotal> held_at_exit_;
   std::list<PoolTotals> pools_;  // those that have not ended come first
   std::uint64_t dropped_pool_count_ = 0;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/units.hpp"
+#include "job/model/crash.hpp"
 
 // What a PyTorch memory snapshot, an RMM log, a JAX profile or the tracer says, in one form.
 namespace gpuinfo::job::model {
@@ -16,19 +17,6 @@ inline constexpr std::string_view analysing = "analysing the recording";
 
 // No GPU comes near this size, and sums of sizes below it cannot overflow.
 inline constexpr std::uint64_t largest_size_bytes = GiB * 16 * 1024;
-
-struct Frame {
-  std::string file;
-  std::uint64_t line = 0;
-  std::string function;
-  std::string module{};  // the program or shared library, for the tracer's native frames
-
-  auto operator<=>(const Frame&) const = default;
-};
-
-// An index into Recording::stacks.
-using StackId = std::uint32_t;
-inline constexpr StackId no_stack = 0;
 
 struct Block {
   std::uint64_t address = 0;
@@ -121,6 +109,7 @@ struct DeviceRecording {
   Trends trends{};
   std::vector<CensusText> censuses{};  // in order
   std::vector<RestOfJob> at_failures{};
+  std::optional<Crash> crash{};  // the first, and only at the driver
 };
 
 enum class Source : std::uint8_t {

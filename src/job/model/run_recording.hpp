@@ -85,6 +85,7 @@ struct RunGpu {
   std::optional<std::vector<PoolShare>> shares_at_peak{};  // format 1 lacks them
   Contexts contexts{};
   CardUse card{};
+  GpuFaults faults{};
 };
 
 // These cover the whole process, also in format 1, where a history may have wrapped round.
@@ -116,11 +117,20 @@ struct ViewGap {
 // The text of the user's own lines, without secrets, by file and line.
 using SourceLines = std::map<std::pair<std::string, std::uint64_t>, std::string>;
 
+// What --guard has covered.
+struct GuardUse {
+  std::uint64_t launch_count = 0;
+  std::uint64_t buffer_count = 0;
+  std::vector<std::string> unguarded{};  // a sentence for each thing that it has not
+};
+
 struct Policy {
   std::optional<std::uint64_t> card_bytes{};
   bool spills = false;
   std::uint64_t spill_limit_bytes = 0;
   std::vector<std::string> beyond_card{};  // a sentence for each thing that the limit did not cover
+  bool guards = false;
+  GuardUse guard{};
 };
 
 // The device numbers in each Recording and in PoolRecording::counters are indices into `gpus`, called places.

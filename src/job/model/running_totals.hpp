@@ -7,6 +7,8 @@
 
 namespace gpuinfo::job::model {
 
+enum class Buffers : std::uint8_t { outside_graph_pools, with_freed };
+
 // Folds the events of one allocator on one GPU into its live blocks, its peaks, its failures and each stack's trend.
 // All of these stay exact for any number of events, in memory that grows only with the number of live blocks.
 class RunningTotals {
@@ -45,6 +47,8 @@ class RunningTotals {
   // The most of the present segments that blocks have filled at once, since the last restart_use_of_reserved.
   [[nodiscard]] std::uint64_t used_of_reserved_bytes() const { return used_of_reserved_bytes_; }
   void restart_use_of_reserved() { used_of_reserved_bytes_ = live_bytes_; }
+
+  void add_buffers(Buffers which, std::vector<Buffer>& live, std::vector<Buffer>& freed) const;
 
   // The run so far, as a history that is exact at its start, its end, each stretch's peak and the kept failures.
   [[nodiscard]] DeviceRecording read() const;

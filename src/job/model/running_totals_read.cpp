@@ -41,6 +41,22 @@ void add_free_blocks(Segment& segment) {
 
 }  // namespace
 
+void RunningTotals::add_buffers(Buffers which, std::vector<Buffer>& live, std::vector<Buffer>& freed) const {
+  const auto is_private = [&](std::uint64_t address) {
+    const auto after = segments_.upper_bound(address);
+    return after != segments_.begin() && std::prev(after)->second.marks.is_private &&
+           address - std::prev(after)->first < std::prev(after)->second.bytes;
+  };
+  for (const auto& [address, block] : blocks_) {
+    if (which == Buffers::with_freed || !is_private(address))
+      live.push_back({address, block.lifetime.bytes, block.lifetime.stack});
+  }
+  if (which != Buffers::with_freed) return;
+  for (const auto& each : past_.latest()) {
+    if (each.kind == Lifetime::Kind::block) freed.push_back({each.address, each.bytes, each.stack, each.death_time});
+  }
+}
+
 std::vector<Segment> RunningTotals::live_segments() const {
   std::vector<Segment> segments;
   for (const auto& [address, live] : segments_) {

@@ -8,6 +8,7 @@
 
 #include "core/text.hpp"
 #include "job/inject/executables.hpp"
+#include "job/record/logged_faults.hpp"
 
 namespace gpuinfo::job::record {
 namespace {
@@ -59,9 +60,10 @@ model::PoolRecording recording_of(const model::PoolTotals& pool, int place) {
 
 }  // namespace
 
-InsideView::InsideView(inject::Ring& ring, GpuList& gpus)
+InsideView::InsideView(inject::Ring& ring, GpuList& gpus, std::optional<std::filesystem::path> dump_folder)
     : ring_{ring, [this](const inject::Event& event, std::string_view payload) { take(event, payload); }},
-      gpus_{gpus} {}
+      gpus_{gpus},
+      dump_folder_{std::move(dump_folder)} {}
 
 bool InsideView::collect() {
   const bool is_busy = ring_.drain();
@@ -96,6 +98,9 @@ void InsideView::take(const inject::Event& event, std::string_view payload) {
     case EventKind::beyond_card:
       if (beyond_card_.size() < most_named) beyond_card_.emplace(payload);
       return;
+    case EventKind::unguarded:
+      if (unguarded_.size() < 2 * most_named) unguarded_.emplace(payload);
+      return;
     case EventKind::census_offered:
     case EventKind::census_part:
     case EventKind::census_end: take_census(event, payload); return;
@@ -115,6 +120,8 @@ void InsideView::take(const inject::Event& event, std::string_view payload) {
   if (event.kind == EventKind::refused) device.last_refusal = now_;
   if (event.kind == EventKind::context_size || event.kind == EventKind::over_card) {
     take_from_ledger(device, event);
+  } else if (event.kind >= EventKind::suspect && event.kind <= EventKind::graph_replayed) {
+    device.crashes.take(event, payload, stacks_.find(event.stack).id, device.totals, now_);
   } else if (event.source == inject::Source::driver) {
     take_from_driver(device, event);
   } else {
@@ -157,7 +164,11 @@ void InsideView::ask_for_censuses() {
 
 void InsideView::take_from_driver(Device& device, const inject::Event& event) {
   ++device.event_count;
-  if (event.kind == EventKind::freed) device.totals.free(event.block, event.python_is_exiting, now_);
+  if (event.kind == EventKind::freed) {
+    const auto stack = stacks_.find(event.stack).id;
+    device.crashes.note_free(event.process, device.totals.free(event.block, event.python_is_exiting, stack, now_),
+                             stack, now_);
+  }
   if (event.kind == EventKind::mapped) device.totals.map(event.block, event.address, now_);
   if (event.kind != EventKind::allocated && event.kind != EventKind::refused) return;
 
@@ -213,7 +224,11 @@ void InsideView::take_from_pool(Device& device, const inject::Event& event, std:
       pool.totals.allocate(
           {event.address, event.bytes, event.stream, stacks_.find(event.stack).id, event.padding_bytes}, now_);
       break;
-    case EventKind::freed: pool.totals.free(event.address, now_); break;
+    case EventKind::freed:
+      pool.totals.free(event.address, now_);
+      device.crashes.note_free(event.process, event.address,
+                               event.stack != 0 ? stacks_.find(event.stack).id : model::no_stack, now_);
+      break;
     case EventKind::refused: take_refusal(device, event); break;
     case EventKind::pool_opened: pool.rank = to_integer<int>(payload); break;
     case EventKind::pool_peak: pool.own_peak_bytes = std::max(pool.own_peak_bytes.value_or(0), event.bytes); break;
@@ -247,7 +262,9 @@ void InsideView::add_device(const inject::Event& event, std::string_view payload
   gpu.total_bytes = std::min(event.bytes, model::largest_size_bytes);
   places_by_process_[event.process][event.device] = place;
   ever_traced_.insert(static_cast<std::uint32_t>(event.process));
-  devices_[place].totals.contexts().begin_process(event.process, now_);
+  devices_.try_emplace(place, Device{CrashWatch{dump_folder_}})
+      .first->second.totals.contexts()
+      .begin_process(event.process, now_);
 }
 
 void InsideView::end_process(inject::ProcessId process) {
@@ -257,15 +274,17 @@ void InsideView::end_process(inject::ProcessId process) {
   const auto ended = places_by_process_.extract(process);
   if (!ended) return;
   for (const auto& [ordinal, place] : ended.mapped()) {
-    ++devices_.at(place).event_count;
-    devices_.at(place).totals.end_process(process, now_);
+    auto& device = devices_.at(place);
+    ++device.event_count;
+    device.crashes.end_process(process, device.totals, now_);
+    device.totals.end_process(process, now_);
   }
 }
 
 InsideView::Activity InsideView::activity(int place) const {
   if (!devices_.contains(place)) return {};
   const auto& device = devices_.at(place);
-  return {device.totals.bytes_on_gpu(), device.event_count, device.last_refusal};
+  return {device.totals.bytes_on_gpu(), device.event_count, device.last_refusal, device.crashes.crash_time()};
 }
 
 std::vector<model::ViewGap> InsideView::gaps() const {
@@ -307,7 +326,7 @@ std::vector<model::ViewGap> InsideView::gaps() const {
   return gaps;
 }
 
-void InsideView::read_into(model::RunRecording& run, bool was_asked_to_end) const {
+void InsideView::read_into(model::RunRecording& run, const node::Host& host, bool was_asked_to_end) const {
   const Seconds now = std::chrono::system_clock::now().time_since_epoch();
   const auto end_trends = [&](model::DeviceRecording& recorded, Seconds until) {
     recorded.trends.until = until;
@@ -316,6 +335,8 @@ void InsideView::read_into(model::RunRecording& run, bool was_asked_to_end) cons
   for (const auto& [place, device] : devices_) {
     end_trends(run.driver.devices[place] = device.totals.read_driver(), now);
     auto& gpu = run.gpus.at(static_cast<std::size_t>(place));
+    run.driver.devices[place].crash = device.crashes.read(
+        [&](std::uint32_t pid, Seconds time) { return logged_page_of_fault(host, gpu, pid, time); });
     gpu.shares_at_peak = device.totals.shares_at_peak();
     gpu.contexts = device.totals.contexts().read();
     gpu.card = device.card;
@@ -329,6 +350,7 @@ void InsideView::read_into(model::RunRecording& run, bool was_asked_to_end) cons
   std::vector recordings{&run.driver};
   for (auto& pool : run.pools) recordings.push_back(&pool.recording);
   stacks_.fill_in(recordings);
+  run.policy.guard.unguarded = {unguarded_.begin(), unguarded_.end()};
   run.policy.beyond_card = {beyond_card_.begin(), beyond_card_.end()};
   std::ranges::copy(gaps(), std::back_inserter(run.gaps));
 }

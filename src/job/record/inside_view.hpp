@@ -5,9 +5,11 @@
 #include <unordered_set>
 
 #include "job/model/gpu_totals.hpp"
+#include "job/record/crash_watch.hpp"
 #include "job/record/gpu_list.hpp"
 #include "job/record/ring_reader.hpp"
 #include "job/record/stack_table.hpp"
+#include "node/host/host.hpp"
 
 namespace gpuinfo::job::record {
 
@@ -18,9 +20,11 @@ class InsideView {
     std::uint64_t live_bytes = 0;  // these two at the driver, without what has spilled
     std::uint64_t event_count = 0;
     std::optional<Seconds> last_refusal{};
+    std::optional<Seconds> crash_time{};
   };
 
-  InsideView(inject::Ring& ring, GpuList& gpus);
+  // See CrashWatch for `dump_folder`.
+  InsideView(inject::Ring& ring, GpuList& gpus, std::optional<std::filesystem::path> dump_folder);
   InsideView(const InsideView&) = delete;
   InsideView& operator=(const InsideView&) = delete;
 
@@ -50,10 +54,11 @@ class InsideView {
   [[nodiscard]] bool has_live_users() const { return !places_by_process_.empty(); }
 
   // Adds the run so far to `run`, whose `gpus` must be those of the list. It leaves the ring alone.
-  void read_into(model::RunRecording& run, bool was_asked_to_end) const;
+  void read_into(model::RunRecording& run, const node::Host& host, bool was_asked_to_end) const;
 
  private:
   struct Device {
+    CrashWatch crashes;
     model::GpuTotals totals{};
     std::uint64_t event_count = 0;
     std::optional<Seconds> last_refusal{};
@@ -73,6 +78,7 @@ class InsideView {
 
   RingReader ring_;
   GpuList& gpus_;
+  std::optional<std::filesystem::path> dump_folder_;
   StackTable stacks_;
   Seconds now_{};  // the time of the latest event; it never decreases
   std::map<int, Device> devices_;
@@ -81,6 +87,7 @@ class InsideView {
   std::set<model::Pool> unwatched_pools_;
   std::set<std::pair<inject::Source, std::string>> told_gaps_;
   std::set<std::string> beyond_card_;
+  std::set<std::string> unguarded_;
   std::map<inject::ProcessId, std::uint64_t> steps_;
   std::map<inject::ProcessId, model::CensusText> censuses_under_way_;  // for each process that offers them
   std::set<inject::ProcessId> awaited_;

@@ -20,23 +20,7 @@ constexpr std::size_t most_holders = 64;
 constexpr std::size_t most_timeline_points = 64;
 constexpr std::size_t most_neighbourhoods = 64;
 
-void sample_until_asked_to_end(const node::Scope& scope, const process::Channel& channel) {
-  // Leave the job's process group: the job may survive a signal to the group, and so must the sampler.
-  setpgid(0, 0);
-  {
-    node::MemoryWatch watch{scope,
-                            {.memory = true, .load = true, .processes = true, .holders = false, .slowdowns = true}};
-    for (bool goes_on = true; goes_on;) {
-      const Seconds start = std::chrono::system_clock::now().time_since_epoch();
-      const auto& node = watch.next_round();
-      channel.send(start, node);
-      if (process::reap_workers() > 4 * node.gpus.size())
-        throw StoppedError{"NVML sampling has ended.", "Each sample left a worker process stuck in the driver."};
-      goes_on = !channel.await_request(round_interval) && !process::stop_requested();
-    }
-  }
-  process::reap_workers();
-}
+enum class SamplingRequest : std::uint8_t { end, read_faults };
 
 model::Holder holder_of(const node::GpuProcess& process, bool is_of_job) {
   const auto& host = process.host;
@@ -62,27 +46,72 @@ std::vector<model::Holder> largest_first(const std::map<std::uint32_t, model::Ho
 
 }  // namespace
 
+struct OutsideView::Round {
+  Seconds start{};
+  node::Node node{};
+  std::map<NvmlIndex, node::HeardXids> xids{};
+  bool has_only_faults = false;
+};
+
+void OutsideView::sample_until_asked_to_end(const node::Scope& scope, const process::Channel& channel) {
+  // Leave the job's process group: the job may survive a signal to the group, and so must the sampler.
+  setpgid(0, 0);
+  {
+    node::MemoryWatch watch{
+        scope,
+        {.topics = {.memory = true, .load = true, .processes = true, .holders = false, .slowdowns = true},
+         .hears_xids = true}};
+    std::optional<std::uint8_t> request;
+    // The listening starts with the second round, so that one follows at once.
+    for (Seconds pause{}; request != static_cast<std::uint8_t>(SamplingRequest::end) && !process::stop_requested();
+         pause = round_interval) {
+      const auto faults = request ? std::optional{node::survey(scope, {.faults = true})} : std::nullopt;
+      const Seconds start = std::chrono::system_clock::now().time_since_epoch();
+      const auto& node = watch.next_round();
+      channel.send(Round{start, node, watch.xids()});
+      if (faults) channel.send(Round{start, *faults, {}, true});
+      if (process::reap_workers() > 4 * node.gpus.size())
+        throw StoppedError{"NVML sampling has ended.", "Each sample left a worker process stuck in the driver."};
+      request = channel.await_request(pause);
+    }
+  }
+  process::reap_workers();
+}
+
 OutsideView::OutsideView(const node::Scope& scope, pid_t ancestor, GpuList& gpus, InsideView* inside)
     : ancestor_{ancestor},
       gpus_{gpus},
       inside_{inside},
       pids_may_be_foreign_{scope.host.in_own_pid_namespace()},
       worker_{[&](const process::Channel& channel) { sample_until_asked_to_end(scope, channel); },
-              [this](std::string_view message) {
-                const auto start = process::wire::take<Seconds>(message);
-                add_round(start, process::wire::decode<node::Node>(message));
-              }} {}
+              [this](std::string_view message) { add_round(process::wire::decode<Round>(message)); }} {}
 
 void OutsideView::collect() {
   worker_.collect();
   if (worker_.finished()) sampler_problem_ = worker_.problem();
+  for (const auto& [place, sampled] : sampled_) {
+    if (inside_ != nullptr && inside_->activity(place).crash_time && places_with_crash_.insert(place).second)
+      note_failure_of_job();
+  }
+}
+
+void OutsideView::note_failure_of_job() {
+  const auto has_used = [&](const auto& each) {
+    return inside_ != nullptr && inside_->activity(each.first).event_count > 0;
+  };
+  if (worker_.finished() || (places_with_crash_.empty() && std::ranges::none_of(sampled_, has_used))) return;
+  ++awaited_fault_readings_;
+  worker_.request(static_cast<std::uint8_t>(SamplingRequest::read_faults));
 }
 
 bool OutsideView::is_up_to_date() const {
   const auto is_noted = [&](const auto& each) {
-    return inside_ == nullptr || inside_->activity(each.first).last_refusal == each.second.refusal_noted;
+    if (inside_ == nullptr) return true;
+    const auto activity = inside_->activity(each.first);
+    return activity.last_refusal == each.second.refusal_noted &&
+           (!activity.crash_time || places_with_crash_.contains(each.first));
   };
-  return worker_.finished() || (versions_ && std::ranges::all_of(sampled_, is_noted));
+  return worker_.finished() || (versions_ && awaited_fault_readings_ == 0 && std::ranges::all_of(sampled_, is_noted));
 }
 
 bool OutsideView::has_seen_job_on(int place) const {
@@ -95,14 +124,24 @@ bool OutsideView::is_of_job(const node::HostProcess& process) {
   return (!pids_may_be_foreign_ || process.name) && descends_from(static_cast<pid_t>(process.pid), ancestor_);
 }
 
-void OutsideView::add_round(Seconds start, const node::Node& node) {
-  versions_ = node.versions;
-  nvml_problem_ = node.nvml_problem;
+void OutsideView::add_round(const Round& round) {
+  const auto& [start, node, xids, has_only_faults] = round;
+  const Seconds end = std::chrono::system_clock::now().time_since_epoch();
   for (const auto& whole : node.gpus) {
+    const auto heard = whole.id.index ? xids.find(*whole.id.index) : xids.end();
     for (const auto* gpu : node::with_instances(whole)) {
-      if (gpu->id.uuid && gpu->instances.empty()) add_sample(start, *gpu, whole);
+      if (!gpu->id.uuid || !gpu->instances.empty()) continue;
+      sampled_[gpus_.place_of(*gpu->id.uuid)].faults.add_round(whole, heard != xids.end() ? &heard->second : nullptr,
+                                                               end);
+      if (!has_only_faults) add_sample(start, *gpu, whole);
     }
   }
+  if (has_only_faults) {
+    --awaited_fault_readings_;
+    return;
+  }
+  versions_ = node.versions;
+  nvml_problem_ = node.nvml_problem;
   listed_of_job_ = std::exchange(listed_now_, {});
   std::erase_if(unseen_by_tracer_,
                 [&](const auto& each) { return inside_ == nullptr || inside_->has_traced(each.first); });
@@ -213,6 +252,7 @@ void OutsideView::read_gpu(int place, model::RunRecording& run) const {
   auto& gaps = run.gaps;
   auto& view = run.gpus.at(static_cast<std::size_t>(place)).outside;
   const auto& sampled = sampled_.at(place);
+  run.gpus.at(static_cast<std::size_t>(place)).faults = sampled.faults.faults();
   view.processes = largest_first(sampled.processes);
   view.neighbours = largest_first(sampled.neighbours);
   if (const auto mean = sampled.utilization.mean()) view.mean_utilization = *mean;
@@ -240,7 +280,7 @@ void OutsideView::read_gpu(int place, model::RunRecording& run) const {
 }
 
 void OutsideView::stop() {
-  worker_.request(0);
+  worker_.request(static_cast<std::uint8_t>(SamplingRequest::end));
   for (const Stopwatch waited; versions_ && !worker_.finished() && waited.elapsed() < Seconds{1}; worker_.collect())
     std::this_thread::sleep_for(std::chrono::microseconds{200});
 }

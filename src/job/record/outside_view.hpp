@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "job/record/fault_watch.hpp"
 #include "job/record/inside_view.hpp"
 #include "node/sampling/telemetry.hpp"
 #include "node/survey.hpp"
@@ -19,7 +20,11 @@ class OutsideView {
   [[nodiscard]] std::vector<int> descriptors() const { return worker_.open_descriptors(); }
   void collect();
 
-  // True once there is a sample and none is outstanding for a refused request, or once the sampler has ended.
+  // Has the GPUs' counters of faults read once more.
+  void note_failure_of_job();
+
+  // True once there is a sample and none is outstanding for a refused request or a crash, or once the sampler has
+  // ended.
   [[nodiscard]] bool is_up_to_date() const;
   [[nodiscard]] const std::optional<node::Versions>& versions() const { return versions_; }
   [[nodiscard]] bool has_seen_job_on(int place) const;
@@ -31,9 +36,13 @@ class OutsideView {
   void read_into(model::RunRecording& run) const;
 
  private:
+  struct Round;
+  static void sample_until_asked_to_end(const node::Scope& scope, const process::Channel& channel);
+
   using Holders = std::map<std::uint32_t, model::Holder>;
 
   struct Sampled {
+    FaultWatch faults{};
     Holders processes{};
     Holders neighbours{};
     std::optional<std::uint64_t> peak_bytes{};
@@ -49,7 +58,7 @@ class OutsideView {
     std::set<std::uint32_t> pids_before_job{};
   };
 
-  void add_round(Seconds start, const node::Node& node);
+  void add_round(const Round& round);
   void add_sample(Seconds start, const node::Gpu& gpu, const node::Gpu& whole);
   void tell_inside_view(int place, Seconds start, const std::vector<node::GpuProcess>& listed);
   void add_use(int place, std::uint64_t bytes);
@@ -69,6 +78,8 @@ class OutsideView {
   // The job's PIDs in the previous sample, so that a process that has just died is not taken for a neighbour.
   std::set<std::uint32_t> listed_of_job_;
   std::set<std::uint32_t> listed_now_;
+  std::set<int> places_with_crash_;
+  std::size_t awaited_fault_readings_ = 0;
   process::Worker worker_;
 };
 

@@ -31,6 +31,10 @@ bool may_read(const std::string& file, Seconds start, const std::optional<std::f
 void add_source_lines(const model::Recording& recording, Seconds start,
                       const std::optional<std::filesystem::path>& within, model::SourceLines& lines) {
   std::map<std::string, std::set<std::uint64_t>> wanted;
+  for (const auto& [place, device] : recording.devices) {
+    if (const auto& frame = device.crash ? device.crash->in_kernel : std::nullopt; frame && frame->line > 0)
+      wanted[frame->file].insert(frame->line);
+  }
   for (const auto& frame : recording.frames) {
     const auto origin = model::origin_of(frame);
     const bool is_users = origin == model::Origin::user || origin == model::Origin::user_native;

@@ -23,6 +23,11 @@ void replace_stack_ids(model::Recording& recording, const std::function<model::S
     }
     replace_keys(device.held_at_exit);
     replace_keys(device.trends.floors);
+    if (!device.crash) continue;
+    for (auto& suspect : device.crash->suspects) suspect.stack = replace(suspect.stack);
+    if (auto& buffer = device.crash->buffer)
+      std::tie(buffer->allocated_at, buffer->freed_at) =
+          std::pair{replace(buffer->allocated_at), replace(buffer->freed_at)};
   }
 }
 

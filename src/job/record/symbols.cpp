@@ -134,6 +134,10 @@ void look_up(const std::string& module, Names& names) {
 
 }  // namespace
 
+std::string kernel_name(const std::string& symbol) {
+  return model::without_template_arguments(function_name(symbol.c_str()));
+}
+
 void name_native_frames(model::Recording& recording) {
   const auto unnamed = std::exchange(recording.frames, {});
   std::map<std::string, Names> modules;

@@ -9,4 +9,7 @@ namespace gpuinfo::job::record {
 // a frame. Frames inside the CUDA runtime are dropped.
 void name_native_frames(model::Recording& recording);
 
+// A kernel's symbol, demangled, and without its parameters and template arguments.
+std::string kernel_name(const std::string& symbol);
+
 }  // namespace gpuinfo::job::record

@@ -59,13 +59,14 @@ class CommandWatch {
 
   Watched run() && {
     const auto set_up = [&] {
-      inside_.emplace(workspace_.emplace().ring(), gpus_);
+      workspace_.emplace();
+      inside_.emplace(workspace_->ring(), gpus_, plan_.guards ? std::optional{workspace_->folder()} : std::nullopt);
       set_policy(workspace_->ring());
       if (inject::delegates_work(plan_.words.front())) inside_->note_untraced_program(plan_.words.front());
       live_reports_.emplace(workspace_->folder());
     };
-    if (has_policy()) {
-      set_up();  // a job must not start without its limit
+    if (needs_ledger() || plan_.guards) {
+      set_up();  // a job must not start without its limit or its guard
     } else {
       guarded(model::View::driver, set_up);
     }
@@ -94,6 +95,7 @@ class CommandWatch {
     plan_.on_end(job_, host_.read(job_), ending.start_errno);
     if (ending.start_errno != 0) return {{job_}};
     if (inside_) guarded(model::View::driver, [&] { inside_->end_dead_processes(); });
+    if (outside_ && job_.exit_code != 0 && !was_stopped_) outside_->note_failure_of_job();
     wait_for_the_rest(command);
     if (plan_.trial) kill_trial(command);
 
@@ -104,12 +106,13 @@ class CommandWatch {
   }
 
  private:
-  [[nodiscard]] bool has_policy() const { return plan_.card_bytes || plan_.spills || plan_.trial; }
+  [[nodiscard]] bool needs_ledger() const { return plan_.card_bytes || plan_.spills || plan_.trial; }
 
   void set_policy(inject::Ring& ring) {
-    ring.policy.keeps_ledger = has_policy();
+    ring.policy.keeps_ledger = needs_ledger();
     ring.policy.card_bytes = plan_.card_bytes.value_or(inject::no_limit);
     ring.policy.spills = plan_.spills;
+    ring.policy.guards = plan_.guards;
     ring.policy.last_step = plan_.trial ? plan_.trial->step_count : 0;
     if (plan_.spills) spill_guard_.emplace(scope_.host, ring, plan_.spill_limit_bytes);
   }
@@ -117,6 +120,7 @@ class CommandWatch {
   // In the job's process.
   void prepare_job() const {
     if (workspace_) workspace_->enter_job(plan_.words.front(), plan_.watches_pools);
+    if (plan_.guards) workspace_->arm_core_dumps();
     // XLA's own pool would stop at its share of the card, without asking the driver.
     if (plan_.spills) setenv("XLA_PYTHON_CLIENT_ALLOCATOR", "platform", 0);
     if (!plan_.trial) return;
@@ -189,8 +193,10 @@ class CommandWatch {
     model::RunRecording run{.job = job_, .gpus = gpus_.all(), .gaps = gaps_, .host = host_.read(job_)};
     if (job_.is_running) run.job.duration = since_start_.elapsed();
     run.policy = {plan_.card_bytes, plan_.spills, spill_guard_ ? spill_guard_->limit_bytes() : 0};
+    run.policy.guards = plan_.guards;
+    if (plan_.guards) run.policy.guard = {workspace_->ring().guarded_launches, workspace_->ring().guarded_buffers};
     if (outside_) outside_->read_into(run);
-    if (inside_) inside_->read_into(run, was_asked_to_end_);
+    if (inside_) inside_->read_into(run, scope_.host, was_asked_to_end_);
     keep_gpus(run, [&](int place) {
       const bool is_used = run.driver.devices.contains(place) || (outside_ && outside_->has_seen_job_on(place));
       // Without NVML, the selection cannot be applied.

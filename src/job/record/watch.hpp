@@ -33,6 +33,7 @@ struct CommandPlan {
   std::optional<std::uint64_t> card_bytes{};
   bool spills = false;
   std::optional<std::uint64_t> spill_limit_bytes{};
+  bool guards = false;
   std::optional<Trial> trial{};
 };
 

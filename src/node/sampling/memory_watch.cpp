@@ -7,15 +7,18 @@
 namespace gpuinfo::node {
 
 const Node& MemoryWatch::next_round() {
-  if (!node_) return node_.emplace(survey(scope_, topics_));
+  if (!node_) {
+    auto topics = plan_.topics;
+    topics.faults = topics.faults || plan_.hears_xids;
+    return node_.emplace(survey(scope_, topics));
+  }
 
   supervisor_.restart_clock();
   // A GPU that was lost or hung gets a new sampler, since it may have recovered.
   std::erase_if(samplers_, [](const auto& each) { return each.second.ended(); });
   for (const auto& gpu : node_->gpus) {
     if (node_->nvml_problem || !gpu.id.index || gpu.withheld) continue;
-    const auto [sampler, is_new] =
-        samplers_.try_emplace(*gpu.id.index, supervisor_, *gpu.id.index, SamplerPlan{topics_}, scope_.host);
+    const auto [sampler, is_new] = samplers_.try_emplace(*gpu.id.index, supervisor_, *gpu.id.index, plan_, scope_.host);
     if (!is_new) sampler->second.request_reading();
   }
   supervisor_.run_until(
@@ -28,6 +31,15 @@ const Node& MemoryWatch::next_round() {
     }
   }
   return *node_;
+}
+
+std::map<NvmlIndex, HeardXids> MemoryWatch::xids() const {
+  std::map<NvmlIndex, HeardXids> all;
+  for (const auto& [index, sampler] : samplers_) {
+    auto& heard = all[index] = sampler.telemetry().xids();
+    if (!sampler.answered()) widen(heard.gap, Unknown{"the GPU did not answer", true});
+  }
+  return all;
 }
 
 void MemoryWatch::update(Gpu& gpu, const Sampler& sampler) const {

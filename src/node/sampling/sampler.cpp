@@ -19,7 +19,7 @@ class SamplerProcess {
  public:
   SamplerProcess(NvmlIndex index, const SamplerPlan& plan, const Host& host, const process::Channel& channel)
       : index_{index}, plan_{plan}, host_{host}, channel_{channel}, device_{nvml_, index} {
-    if (plan.records_telemetry) xids_.emplace(device_);
+    if (plan.records_telemetry || plan.hears_xids) xids_.emplace(device_);
   }
 
   void run() {

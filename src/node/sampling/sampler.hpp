@@ -11,6 +11,7 @@ namespace gpuinfo::node {
 struct SamplerPlan {
   Topics topics{};                 // what each requested reading contains
   bool records_telemetry = false;  // also sample the sensors and listen for Xids, all the time
+  bool hears_xids = false;         // only the second
 };
 
 // A process that keeps NVML open on one GPU, seen from the parent. Its messages arrive while the supervisor runs.

@@ -23,9 +23,13 @@ struct TraceEntry {
   std::size_t bytes;
 };
 
+void release_to_pool(void* address);
+
 struct DataPtr {
   void* address;
-  std::string more{};
+  void (*deleter)(void*) = release_to_pool;
+  void* context = address;
+  Device device{1, 0};
 };
 
 bool has_mode(const std::string& mode) {
@@ -38,6 +42,8 @@ struct CUDAAllocator {
   virtual DataPtr allocate(std::size_t bytes) = 0;
   virtual void release(void* address) = 0;
   virtual void empty_cache() {}
+  virtual void beginAllocateToPool(void* /*stream*/) {}
+  virtual void endAllocateToPool() {}
 
   std::size_t limit = SIZE_MAX;
 };
@@ -45,6 +51,7 @@ struct CUDAAllocator {
 namespace Native {
 struct NativeCachingAllocator : CUDAAllocator {
   DataPtr allocate(std::size_t bytes) override {
+    if (bytes == 0) return {nullptr};
     std::unique_lock guard{lock};
     const auto rounded = (bytes + 511) / 512 * 512;
     const auto cached = idle.extract(rounded);
@@ -61,6 +68,7 @@ struct NativeCachingAllocator : CUDAAllocator {
       throw std::runtime_error{"out of memory"};
     }
     live[address] = rounded;
+    if (captured_stream != nullptr) trace(3, address, rounded);
     trace(0, has_mode("odd_entries") ? bytes : address, bytes);
     reportMemoryUsageToProfiler(reinterpret_cast<void*>(address), static_cast<std::int64_t>(rounded),
                                 allocated += rounded, 0, {1, 0});
@@ -82,6 +90,9 @@ struct NativeCachingAllocator : CUDAAllocator {
     for (const auto& [bytes, address] : idle) cuMemFree(address);
     idle.clear();
   }
+
+  void beginAllocateToPool(void* stream) override { captured_stream = stream; }
+  void endAllocateToPool() override { captured_stream = nullptr; }
 
   using Observer = std::function<void(std::int64_t, std::size_t, std::size_t, std::size_t)>;
   virtual void attachOutOfMemoryObserver(Observer observer) { observers.push_back(std::move(observer)); }
@@ -109,13 +120,14 @@ struct NativeCachingAllocator : CUDAAllocator {
   }
 
   void trace(int action, std::size_t address, std::size_t bytes) const {
-    for (const auto& tracker : trackers) tracker({action, 0, address, nullptr, nullptr, bytes});
+    for (const auto& tracker : trackers) tracker({action, 0, address, nullptr, captured_stream, bytes});
   }
 
   std::recursive_mutex lock;
   std::multimap<std::size_t, CUdeviceptr> idle;
   std::map<CUdeviceptr, std::size_t> live;
   std::size_t allocated = 0;
+  void* captured_stream = nullptr;
   std::vector<std::function<void(const TraceEntry&)>> trackers;
   std::vector<Observer> observers;
 };
@@ -139,18 +151,39 @@ std::atomic<CUDAAllocator*> allocator{has_mode("async")
                                           ? static_cast<CUDAAllocator*>(new CudaMallocAsync::CudaMallocAsyncAllocator)
                                           : new Native::NativeCachingAllocator};
 
+void release_to_pool(void* address) {
+  allocator.load()->release(address);
+}
+
+std::mutex deleters_lock;
+std::map<void*, void (*)(void*)> deleters;
+
 extern "C" {
 
 void* torch_allocate(std::size_t bytes) try {
   use_first_gpu();
-  return allocator.load()->allocate(bytes).address;
+  const auto made = allocator.load()->allocate(bytes);
+  const std::scoped_lock guard{deleters_lock};
+  deleters[made.address] = made.deleter;
+  return made.address;
 } catch (const std::runtime_error&) {
   return nullptr;
 }
 
 void torch_release(void* address) {
   use_first_gpu();
-  allocator.load()->release(address);
+  std::unique_lock guard{deleters_lock};
+  auto* deleter = deleters.extract(address).mapped();
+  guard.unlock();
+  deleter(address);
+}
+
+void torch_begin_pool(void* stream) {
+  allocator.load()->beginAllocateToPool(stream);
+}
+
+void torch_end_pool() {
+  allocator.load()->endAllocateToPool();
 }
 
 void* torch_backward(std::size_t bytes) {

@@ -38,6 +38,7 @@ CUctx_st& current_context();
 // Thrown by an implementation to make its call return the code.
 struct Failure {
   CUresult result;
+  std::uint64_t address = 0;  // of a kernel's fault
 };
 
 // Takes the lock, applies the scenario's faults and any sticky error, and runs the call.

@@ -35,6 +35,32 @@
   SYMBOL(cuMemFreeAsync, )                \
   SYMBOL(cuMemGetAllocationGranularity, ) \
   SYMBOL(cuMemAddressReserve, )           \
+  SYMBOL(cuDeviceCanAccessPeer, )         \
+  SYMBOL(cuModuleLoadDataEx, )            \
+  SYMBOL(cuModuleGetFunction, )           \
+  SYMBOL(cuModuleUnload, )                \
+  SYMBOL(cuFuncGetName, )                 \
+  SYMBOL(cuFuncGetParamInfo, )            \
+  SYMBOL(cuLaunchKernel, )                \
+  SYMBOL(cuMemcpyAsync, )                 \
+  SYMBOL(cuMemsetD8Async, )               \
+  SYMBOL(cuStreamCreateWithPriority, )    \
+  SYMBOL(cuStreamDestroy, _v2)            \
+  SYMBOL(cuStreamQuery, )                 \
+  SYMBOL(cuStreamIsCapturing, )           \
+  SYMBOL(cuStreamBeginCapture, _v2)       \
+  SYMBOL(cuStreamEndCapture, )            \
+  SYMBOL(cuEventCreate, )                 \
+  SYMBOL(cuEventRecord, )                 \
+  SYMBOL(cuEventQuery, )                  \
+  SYMBOL(cuEventSynchronize, )            \
+  SYMBOL(cuGraphGetNodes, )               \
+  SYMBOL(cuGraphNodeGetType, )            \
+  SYMBOL(cuGraphKernelNodeGetParams, _v2) \
+  SYMBOL(cuGraphInstantiateWithFlags, )   \
+  SYMBOL(cuGraphExecUpdate, _v2)          \
+  SYMBOL(cuGraphExecDestroy, )            \
+  SYMBOL(cuGraphLaunch, )                 \
   SYMBOL(cuMemAddressFree, )              \
   SYMBOL(cuMemCreate, ) SYMBOL(cuMemRelease, ) SYMBOL(cuMemMap, ) SYMBOL(cuMemUnmap, ) SYMBOL(cuMemSetAccess, )
 
@@ -52,16 +78,17 @@ const Exports& all_exports() {
 
 }  // namespace
 
-// Each exported function takes at most six integers or pointers. Both kinds are passed in the same registers, so one
-// signature can forward them all.
+// Each exported function takes at most eleven integers or pointers. Both kinds are passed in the same registers and
+// stack slots, so one signature can forward them all.
 using Word = std::uintptr_t;
+#define STANDIN_WORDS Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-macro-parentheses): the names are CUDA's
-#define STANDIN_DEFINE(function, suffix)                                                                          \
-  [[gnu::visibility("default")]] CUresult function##_symbol(Word a, Word b, Word c, Word d, Word e,               \
-                                                            Word f) __asm__(#function #suffix);                   \
-  CUresult function##_symbol(Word a, Word b, Word c, Word d, Word e, Word f) {                                    \
-    return reinterpret_cast<decltype(&function##_symbol)>(all_exports().at(#function).address)(a, b, c, d, e, f); \
+#define STANDIN_DEFINE(function, suffix)                                                                              \
+  [[gnu::visibility("default")]] CUresult function##_symbol(STANDIN_WORDS) __asm__(#function #suffix);                \
+  CUresult function##_symbol(STANDIN_WORDS) {                                                                         \
+    static auto* const forward = reinterpret_cast<decltype(&function##_symbol)>(all_exports().at(#function).address); \
+    return forward(a, b, c, d, e, f, g, h, i, j, k);                                                                  \
   }
 #define STANDIN_LIST(function, suffix) {#function, reinterpret_cast<void*>(&function##_symbol)},
 STANDIN_SYMBOLS(STANDIN_DEFINE)

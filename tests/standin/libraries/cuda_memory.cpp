@@ -260,7 +260,7 @@ const Device* device_holding(CUdeviceptr address) {
 void require_addressable(const void* start, std::size_t bytes) {
   for (auto address = reinterpret_cast<CUdeviceptr>(start), end = address + bytes; address < end;) {
     const auto* mapping = mapping_at(address);
-    if (mapping == nullptr) throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS};
+    if (mapping == nullptr) throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS, address};
     address = mapping->first + mapping->second.bytes;
   }
 }

@@ -39,6 +39,7 @@ void destroy(Resource* resource) {
 void query_stream(CUstream handle) {
   const auto& stream = stream_for(handle);
   if (!gpu_of(stream).suffers("claims_idle") && !poll(last_task(stream))) throw Failure{CUDA_ERROR_NOT_READY};
+  throw_sticky_error(*stream.context);
 }
 
 void wait_for_event(CUstream handle, CUevent event, unsigned /*flags*/) {
@@ -56,6 +57,7 @@ void record_event(CUevent event, CUstream handle) {
 
 void query_event(CUevent event) {
   if (!poll(event_for(event).recorded)) throw Failure{CUDA_ERROR_NOT_READY};
+  throw_sticky_error(owner_of(event, "event"));
 }
 
 void elapsed_time(float* milliseconds, CUevent start, CUevent end) {
@@ -87,6 +89,31 @@ void launch_graph(CUgraphExec graph, CUstream handle) {
   for (std::size_t i = gpu_of(stream).suffers("forgets_graph_nodes") ? 1 : 0; i < graph->nodes.size(); ++i)
     enqueue(stream, graph->nodes[i]);
 }
+
+void get_capture_status(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = stream_for(stream).capture != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+void get_nodes(CUgraph graph, CUgraphNode* nodes, std::size_t* count) {
+  *count = graph->nodes.size();
+  for (std::size_t i = 0; nodes != nullptr && i < *count; ++i)
+    nodes[i] = reinterpret_cast<CUgraphNode>(&graph->nodes[i]);
+}
+
+void get_node_type(CUgraphNode node, CUgraphNodeType* type) {
+  *type = reinterpret_cast<const Work*>(node)->kernel != nullptr ? CU_GRAPH_NODE_TYPE_KERNEL : CU_GRAPH_NODE_TYPE_EMPTY;
+}
+
+void get_kernel_node(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* launch) {
+  auto& work = *reinterpret_cast<Work*>(node);
+  work.argument_addresses.clear();
+  for (auto& each : work.arguments) work.argument_addresses.push_back(each.data());
+  *launch = {};
+  launch->func = work.kernel;
+  launch->kernelParams = work.argument_addresses.data();
+}
+
+void update_graph(CUgraphExec /*executable*/, CUgraph /*graph*/, CUgraphExecUpdateResultInfo* /*result*/) {}
 
 void new_stream(CUstream* stream, unsigned flags, int priority) {
   *stream = &create_stream((flags & CU_STREAM_NON_BLOCKING) == 0, priority);
@@ -139,6 +166,11 @@ Exports stream_exports() {
           EXPORT(cuStreamBeginCapture, 10010, begin_capture),
           EXPORT(cuStreamEndCapture, 10000, end_capture),
           EXPORT(cuGraphInstantiateWithFlags, 11040, instantiate),
+          EXPORT(cuStreamIsCapturing, 10000, get_capture_status),
+          EXPORT(cuGraphGetNodes, 10000, get_nodes),
+          EXPORT(cuGraphNodeGetType, 10000, get_node_type),
+          EXPORT(cuGraphKernelNodeGetParams, 12000, get_kernel_node),
+          EXPORT(cuGraphExecUpdate, 12000, update_graph),
           EXPORT(cuGraphLaunch, 10000, launch_graph),
           EXPORT(cuGraphDestroy, 10000, destroy<CUgraph_st>),
           EXPORT(cuGraphExecDestroy, 10000, destroy<CUgraphExec_st>)};

@@ -282,8 +282,9 @@ EXPORTED nvmlDeviceRegisterEvents(Device device, std::uint64_t /*types*/, EventS
 
 EXPORTED nvmlEventSetWait_v2(EventSet events, EventData* event, unsigned /*milliseconds*/) {
   if (const auto fault = begin(__func__, events->gpu); fault != success) return fault;
-  const auto& xids = standin::sensors(events->gpu).xid_events;
-  if (events->delivered == xids.size()) return timeout;
+  auto xids = standin::sensors(events->gpu).xid_events;
+  std::ranges::copy(standin::raised_xids(events->gpu), std::back_inserter(xids));
+  if (events->delivered >= xids.size()) return timeout;
   *event = {nullptr, xid_event, xids[events->delivered++], ~0U, ~0U};
   return success;
 }

@@ -88,11 +88,11 @@ bool run_until(const std::shared_ptr<Task>& target, Patience patience) {
   return true;
 }
 
+}  // namespace
+
 void throw_sticky_error(const CUctx_st& context) {
   if (context.sticky_error != CUDA_SUCCESS) throw Failure{context.sticky_error};
 }
-
-}  // namespace
 
 CUstream_st& stream_for(CUstream handle) {
   if (handle != nullptr) {

@@ -30,6 +30,11 @@ struct Work {
   // For a kernel that spins on a flag. `start` is called first, and `run` once `ready` is true or the spin times out.
   std::function<void()> start{};
   std::function<bool()> ready{};
+
+  // Of a captured launch.
+  CUfunction kernel = nullptr;
+  std::vector<std::string> arguments{};
+  std::vector<void*> argument_addresses{};
 };
 
 struct Task {
@@ -49,6 +54,7 @@ void wait_for(const std::shared_ptr<Task>& task);
 // spinning kernel rather than let it time out.
 bool poll(const std::shared_ptr<Task>& task);
 
+void throw_sticky_error(const CUctx_st& context);
 void wait_for_all(CUctx_st& context);
 void drop_work_of(const CUctx_st& context);
 

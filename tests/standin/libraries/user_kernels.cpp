@@ -36,12 +36,43 @@ Work reverse(const Launch& launch) {
       Engine::kernel, kernel_seconds};
 }
 
-Work poke(const Launch& launch) {
-  const auto run = [cell = launch.parameter<int*>(0) + launch.parameter<std::int64_t>(1)] {
+// The twins of tests/jobs/faulty_kernels.cu.
+Work on_cell(int* cell, const std::function<void(int&)>& change) {
+  const auto run = [=] {
     require_addressable(cell, sizeof *cell);
-    *cell = 0;
+    change(*cell);
   };
   return {run, Engine::kernel, kernel_seconds};
+}
+
+Work poke(const Launch& launch) {
+  return on_cell(launch.parameter<int*>(0) + launch.parameter<std::int64_t>(1), [](int& cell) { cell = 0; });
+}
+
+Work fetch(const Launch& launch) {
+  return on_cell(launch.parameter<int*>(1) + launch.parameter<std::int64_t>(2),
+                 [result = launch.parameter<int*>(0)](int& cell) { *result = cell; });
+}
+
+Work set_cell(const Launch& launch) {
+  return on_cell(launch.parameter<int*>(0), [](int& cell) { cell = 1; });
+}
+
+Work invert_cell(const Launch& launch) {
+  return on_cell(launch.parameter<int*>(0), [](int& cell) { cell = ~cell; });
+}
+
+Work await_cell(const Launch& launch) {
+  return {.engine = Engine::kernel,
+          .start = [] {},
+          .ready = [flag = launch.parameter<const int*>(0)] { return *flag != 0; }};
+}
+
+Work index_select(const Launch& launch) {
+  return {[holds = launch.parameter<std::int64_t>(1) < launch.parameter<std::int64_t>(2)] {
+            if (!holds) throw Failure{CUDA_ERROR_ASSERT};
+          },
+          Engine::kernel, kernel_seconds};
 }
 
 Work endless(const Launch& /*launch*/) {
@@ -59,6 +90,12 @@ HostKernels user_kernels() {
           {"overrun", {{8, 4}, overrun}},
           {"_Z7reverseIiEvPT_j", {{8, 4}, reverse}},
           {"poke", {{8, 8}, poke}},
+          {"fetch", {{8, 8, 8}, fetch}},
+          {"ignore_second", {{8, 8}, set_cell}},
+          {"await_flag", {{8}, await_cell}},
+          {"set_flag", {{8}, set_cell}},
+          {"triton_invert", {{8}, invert_cell}},
+          {"triton_index_select", {{8, 8, 8}, index_select}},
           {"endless", {{}, endless}}};
 }
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <mutex>
 #include <set>
 #include <sstream>
@@ -133,6 +134,22 @@ std::vector<Process> context_owners(const std::string& device_uuid) {
 const Sensors& sensors(int gpu) {
   const auto& simulated = scenario().gpus.at(static_cast<std::size_t>(gpu));
   return was_loaded(gpu) ? simulated.loaded : simulated.idle;
+}
+
+void raise_xid(int gpu, unsigned number, const std::string& details) {
+  std::ofstream{marker("xids", gpu), std::ios::app} << number << '\n';
+  const auto log = std::filesystem::path{std::getenv("GPUINFO_HOST_ROOT")} / "dev/kmsg";
+  const auto& address = scenario().gpus.at(static_cast<std::size_t>(gpu)).card.pci_address;
+  if (!exists(log)) return;
+  // At the machine's uptime, which stands still.
+  std::ofstream{log, std::ios::app} << fmt::format(
+      "4,2,86400000000,-;NVRM: Xid (PCI:{}): {}, pid={}, name=python3, {}\n", address.substr(0, address.find('.')),
+      number, getpid(), details);
+}
+
+std::vector<unsigned> raised_xids(int gpu) {
+  std::ifstream file{marker("xids", gpu)};
+  return {std::istream_iterator<unsigned>{file}, {}};
 }
 
 std::uint64_t bytes_held(const Process& process) {

@@ -24,6 +24,10 @@ void note_allocated(int gpu, std::uint64_t bytes);
 bool was_loaded(int gpu);
 const Sensors& sensors(int gpu);
 
+// For this process's fault. It goes into the kernel log too, if the machine has one.
+void raise_xid(int gpu, unsigned number, const std::string& details);
+std::vector<unsigned> raised_xids(int gpu);
+
 // The checks for misuse are for gpuinfo and its library. A job under `run` may do all that the real driver allows.
 bool is_in_gpuinfo();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "job/inject/captures.hpp"
 #include "job/inject/driver.hpp"
 #include "job/inject/policies/ledger.hpp"
 #include "job/inject/writer.hpp"
@@ -16,7 +17,6 @@ constexpr int attribute_host_numa_id = 134;
 
 enum class Retry : std::uint8_t { none, to_come, under_way };
 constinit thread_local Retry retry = Retry::none;
-constinit std::atomic<int> captures_under_way{0};
 
 std::uint64_t in_whole_pages(std::uint64_t bytes) {
   constexpr std::uint64_t page_bytes = 2 * MiB;
@@ -33,14 +33,11 @@ void end_request_with_retry() {
   retry = Retry::none;
 }
 
-void note_captures(int change) {
-  captures_under_way += change;
-}
-
 bool may_spill(Request& request) {
   auto* account = GpuAccount::of(request.device);
   if (account == nullptr || !ring()->policy.spills) return false;
-  if (retry == Retry::to_come && captures_under_way <= 0) {
+  // While a CUDA graph is captured, PyTorch neither empties its cache nor asks again.
+  if (retry == Retry::to_come && !is_any_capture_under_way()) {
     retry = Retry::under_way;
     return false;
   }

@@ -21,7 +21,4 @@ CUresult free_on_host(CUdeviceptr address, std::uint64_t bytes);
 void begin_request_with_retry();
 void end_request_with_retry();
 
-// While a CUDA graph is captured, PyTorch neither empties its cache nor asks again.
-void note_captures(int change);
-
 }  // namespace gpuinfo::job::inject

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
+#include "job/inject/captures.hpp"
 #include "job/inject/census/census.hpp"
 #include "job/inject/driver.hpp"
 #include "job/inject/modules.hpp"
+#include "job/inject/policies/guard.hpp"
 #include "job/inject/policies/spill.hpp"
 #include "job/inject/pools/pool.hpp"
 
@@ -123,6 +125,21 @@ extern "C" {
   keyword_names = {python_api.intern("device_id"), python_api.intern("mem_ptr"), python_api.intern("size"),
                    python_api.intern("mem_size")};
   return python_api.new_function(method, nullptr, nullptr);
+}
+
+[[gnu::visibility("default")]] int gpuinfo_guards() {
+  return gpuinfo::job::inject::guards() ? 1 : 0;
+}
+
+// 0 if the array has to come from the pool. A graph that is being captured needs its temporaries to outlast their
+// frees.
+[[gnu::visibility("default")]] std::uint64_t gpuinfo_allocate_guarded(std::size_t bytes, int device) {
+  using namespace gpuinfo::job::inject;
+  return bytes == 0 || is_any_capture_under_way() ? 0 : allocate_guarded_array(bytes, device);
+}
+
+[[gnu::visibility("default")]] void gpuinfo_free_guarded(void* address) {
+  gpuinfo::job::inject::free_guarded_array(address);
 }
 
 [[gnu::visibility("default")]] void gpuinfo_cupy_is_watched() {

@@ -6,6 +6,7 @@
 
 #include "job/inject/blocks.hpp"
 #include "job/inject/census/census.hpp"
+#include "job/inject/launches/graph_pointers.hpp"
 #include "job/inject/stacks/python.hpp"
 #include "job/inject/stacks/stacks.hpp"
 #include "job/inject/writer.hpp"
@@ -66,7 +67,9 @@ void Pool::allocated(const PoolBlock& block) {
 }
 
 void Pool::freed(int device, std::uint64_t address) const {
-  write(device, {.kind = EventKind::freed, .address = address});
+  write(device, {.kind = EventKind::freed,
+                 .address = address,
+                 .stack = wants_stacks_of_frees() && source_ != Source::jax ? capture_pool_stack() : 0});
 }
 
 void Pool::refused(int device, std::uint64_t bytes, std::optional<std::uint64_t> device_free_bytes, Content content) {

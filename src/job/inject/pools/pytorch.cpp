@@ -13,9 +13,10 @@
 #include "job/inject/census/census.hpp"
 #include "job/inject/driver.hpp"
 #include "job/inject/policies/card.hpp"
+#include "job/inject/policies/guard.hpp"
 #include "job/inject/policies/spill.hpp"
 #include "job/inject/pools/pool.hpp"
-#include "job/inject/pools/pytorch_allocator.hpp"
+#include "job/inject/pools/pytorch_guard.hpp"
 
 namespace gpuinfo::job::inject {
 namespace {
@@ -110,12 +111,15 @@ struct EntryPoint {
 void attach_to(const Module& c10_cuda) {
   auto found = PytorchAllocator::find(c10_cuda);
   pytorch_pool.mark_as_watched();
+  if (!found && guards())
+    tell_of_unguarded("PyTorch's allocator was not found in libc10_cuda, so its tensors are not guarded.");
   if (!found) return;
   auto& allocator = *new PytorchAllocator{*std::move(found)};
   pytorch_allocator = &allocator;
   EntryPoint<ReturnedObject>::wrap(allocator, "Allocator8allocateEm");
   EntryPoint<void*>::wrap(allocator, "Allocator9raw_allocEm");
   EntryPoint<void*, void*>::wrap(allocator, "Allocator21raw_alloc_with_streamEmP11CUstream_st");
+  if (guards()) guard_tensors_of(allocator);
 }
 
 void note_block(int device, std::uint64_t address, std::uint64_t granted_bytes) {
@@ -163,14 +167,6 @@ void note_question_of_free_memory(std::size_t free_bytes) {
   take_census_of_failure(Waits::never);
 }
 
-// c10::Device
-struct TorchDevice {
-  std::int8_t type;
-  std::int8_t index;
-
-  [[nodiscard]] bool is_watched() const { return type == 1 && Pool::are_wanted(); }  // 1 is CUDA
-};
-
 #define GPUINFO_REPORT_USE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define GPUINFO_REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 
@@ -185,7 +181,9 @@ void report_use(void* address, std::int64_t change, std::size_t allocated, std::
   constinit static HiddenFunction original{GPUINFO_REPORT_USE, &report_use};
   original.find()(address, change, allocated, reserved, device);
   const auto* allocator = pytorch_allocator.load();
-  if (!device.is_watched() || (allocator != nullptr && allocator->backend != PytorchAllocator::Backend::native)) return;
+  if (!device.is_cuda() || !Pool::are_wanted() ||
+      (allocator != nullptr && allocator->backend != PytorchAllocator::Backend::native))
+    return;
   if (change > 0) {
     note_block(device.index, reinterpret_cast<std::uintptr_t>(address), static_cast<std::uint64_t>(change));
     pytorch_pool.counted(device.index, allocated);
@@ -198,7 +196,9 @@ void report_failure(std::int64_t bytes, std::size_t allocated, std::size_t reser
   constinit static HiddenFunction original{GPUINFO_REPORT_FAILURE, &report_failure};
   original.find()(bytes, allocated, reserved, device);
   end_request_with_retry();
-  if (!device.is_watched() || tracker_state == Tracker::attached || tracker_state == Tracker::working) return;
+  if (!device.is_cuda() || !Pool::are_wanted() || tracker_state == Tracker::attached ||
+      tracker_state == Tracker::working)
+    return;
   const auto requested = std::exchange(request_under_way.bytes, 0);
   pytorch_pool.refused(device.index, requested > 0 ? requested : static_cast<std::uint64_t>(bytes),
                        free_bytes_on(device.index));

@@ -42,7 +42,8 @@ std::optional<PytorchAllocator> PytorchAllocator::find(const Module& c10_cuda) {
   found.object_ = reinterpret_cast<void***>(object);
   found.slot_count_ = vtable->bytes / sizeof(void*);
   found.vtable_ = new void*[found.slot_count_];
-  std::copy_n(reinterpret_cast<void**>(start), found.slot_count_, found.vtable_);
+  found.original_vtable_ = reinterpret_cast<void**>(start);
+  std::copy_n(found.original_vtable_, found.slot_count_, found.vtable_);
   found.names_private_pools = std::ranges::any_of(
       symbols, [](const Symbol& each) { return has_part(each, "12record_trace") && has_part(each, "St4pairIyyE"); });
   if (auto** slot = found.slot_of("22NativeCachingAllocator27attachAllocatorTraceTrackerESt8functionIFvRK"))
@@ -51,11 +52,16 @@ std::optional<PytorchAllocator> PytorchAllocator::find(const Module& c10_cuda) {
 }
 
 void** PytorchAllocator::slot_of(std::string_view function) const {
+  const bool takes_any = function.ends_with('*');
+  function.remove_suffix(takes_any ? 1 : 0);
   for (const auto& symbol : functions_) {
     if (!has_part(symbol, function)) continue;
-    auto** slot = std::find(vtable_, vtable_ + slot_count_, reinterpret_cast<void*>(symbol.address));
-    if (slot != vtable_ + slot_count_ && (symbol.name.ends_with(function) || symbol.name.ends_with("10TraceEntryEEE")))
-      return slot;
+    const auto position = static_cast<std::size_t>(
+        std::find(original_vtable_, original_vtable_ + slot_count_, reinterpret_cast<void*>(symbol.address)) -
+        original_vtable_);
+    if (position < slot_count_ &&
+        (takes_any || symbol.name.ends_with(function) || symbol.name.ends_with("10TraceEntryEEE")))
+      return vtable_ + position;
   }
   return nullptr;
 }

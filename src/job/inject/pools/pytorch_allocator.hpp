@@ -12,6 +12,14 @@
 // tests/frameworks/pytorch_releases tries this on the wheels of several releases.
 namespace gpuinfo::job::inject {
 
+// c10::Device
+struct TorchDevice {
+  std::int8_t type;
+  std::int8_t index;
+
+  [[nodiscard]] bool is_cuda() const { return type == 1; }
+};
+
 // How c10's TraceEntry begins, from 2.2 on.
 struct TraceEntry {
   // NOLINTNEXTLINE(performance-enum-size): as in c10
@@ -34,7 +42,7 @@ class PytorchAllocator {
   static std::optional<PytorchAllocator> find(const Module& c10_cuda);
 
   // Gives the allocator a copy of its vtable, in which `replacement` stands for the function with this mangled name and
-  // parameters. The original goes into `original` first.
+  // parameters, or with any parameters after a "*". What stood there goes into `original` first.
   void replace(std::string_view function, void* replacement, void*& original);
 
   [[nodiscard]] bool can_trace() const { return attach_tracker_ != nullptr; }
@@ -55,6 +63,7 @@ class PytorchAllocator {
 
   void*** object_ = nullptr;
   void** vtable_ = nullptr;  // the copy, which is never freed
+  void* const* original_vtable_ = nullptr;
   std::size_t slot_count_ = 0;
   std::vector<Symbol> functions_;
   void (*attach_tracker_)(void* allocator, Tracker tracker) = nullptr;

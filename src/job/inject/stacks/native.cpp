@@ -139,6 +139,29 @@ std::string NativeStack::describe() const {
   return text;
 }
 
+std::string NativeStack::caller_of_cuda() const {
+  struct ModuleSearch {
+    CodeAddress address;
+    const char* module = nullptr;
+  };
+  const auto look_in = [](dl_phdr_info* module, std::size_t /*size*/, void* argument) {
+    auto& search = *static_cast<ModuleSearch*>(argument);
+    for (const auto& segment : std::span{module->dlpi_phdr, module->dlpi_phnum}) {
+      if (segment.p_type == PT_LOAD && search.address - module->dlpi_addr - segment.p_vaddr < segment.p_memsz)
+        search.module = module->dlpi_name;
+    }
+    return search.module != nullptr ? 1 : 0;
+  };
+  for (const auto address : std::span{returns_.data(), depth_}) {
+    ModuleSearch search{address - 1};
+    dl_iterate_phdr(look_in, &search);
+    if (search.module != nullptr && search.module != library_path() &&
+        !has_any_of(search.module, {"/libcuda.", "/libcudart"}))
+      return search.module;
+  }
+  return {};
+}
+
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the first depth_ addresses are read
 [[gnu::noinline]] NativeStack::NativeStack() {
   Stack stack{returns_};

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
 
 namespace gpuinfo::job::inject {
+
+inline bool has_any_of(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+}
 
 // The calling thread's innermost return addresses.
 class NativeStack {
@@ -17,6 +22,9 @@ class NativeStack {
 
   // As a `stack` event has the frames. Those of the tracer itself are left out.
   [[nodiscard]] std::string describe() const;
+
+  // The path of the innermost module that is not CUDA's driver or runtime.
+  [[nodiscard]] std::string caller_of_cuda() const;
 
  private:
   std::array<std::uintptr_t, most_frames> returns_;

@@ -57,6 +57,7 @@ unsigned search_for(const Job& job) {
 
 TEST_CASE("a search takes at most six trials, for nineteen jobs in twenty", "[fit]") {
   for (const bool is_quadratic : {false, true}) {
+    // NOLINTNEXTLINE(*-random-generator-seed, cert-msc*)
     std::mt19937_64 random{27};
     const auto between = [&](double low, double high) {
       return low * std::pow(high / low, std::uniform_real_distribution{}(random));

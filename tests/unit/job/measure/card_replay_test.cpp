@@ -75,7 +75,7 @@ TEST_CASE("a context that grows finds no room in a pool's cache", "[replay]") {
 
 TEST_CASE("the model keeps to its limit, never overlaps blocks, and gives all back", "[replay]") {
   for (const auto kind : {AllocatorKind::pytorch, AllocatorKind::pytorch_expandable, AllocatorKind::cupy}) {
-    std::mt19937_64 random{7};
+    std::mt19937_64 random{7};  // NOLINT(*-random-generator-seed, cert-msc*)
     AllocatorModel model{kind};
     std::map<std::uint64_t, std::pair<AllocatorModel::BlockId, std::uint64_t>> live;
     std::size_t refusals = 0;
