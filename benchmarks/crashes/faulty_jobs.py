@@ -61,7 +61,7 @@ def freed_storage() -> None:
     interface = {"shape": (1 << 20,), "typestr": "<f4", "data": (x.data_ptr(), False), "version": 2}
     view = torch.as_tensor(type("View", (), {"__cuda_array_interface__": interface})(), device="cuda")
     del x
-    y = view * 2  # guilty
+    y = view[::2] * 2  # guilty
     go_on(y)
 
 
@@ -85,6 +85,8 @@ def added_token() -> None:
 
 
 def triton_row_too_many() -> None:
+    for size in range(1, 500):  # so that the buffer's memory has had other owners
+        torch.empty(size, device="cuda")
     target = torch.empty(129, 256, device="cuda")
     source = torch.ones(128, 256, device="cuda")  # buffer
     copy_rows[(129,)](source, target, 256, 256)  # guilty

@@ -167,9 +167,8 @@ XidMeaning meaning_of_xid(unsigned number) {
 }
 
 bool ends_kernels_by_hardware_fault(unsigned xid) {
-  // These two report a remapped row and corrected ECC errors.
-  const bool is_only_a_notice = xid == 63 || xid == 92;
-  return meaning_of_xid(xid).culprit == Culprit::hardware && !is_only_a_notice;
+  // The hardware's other Xids are notices, as of a remapped row, or come as the GPU starts.
+  return covers("48 58 62 74 79 90 94 95 110 140 158 159 167 169 171-173 175 178 179", xid);
 }
 
 CheckStatus status_of(Action action) {

@@ -110,7 +110,7 @@ TEST_CASE("the card is to blame only on a sign of its own", "[run_crash]") {
   CHECK(blame_with(healthy, "", failing_wait(214)) == "gpu");
   CHECK(blame_with(healthy, "", failing_wait(719)) == "unknown");
   CHECK(blame_with(healthy, R"("xid_events": [13])", failing_wait(719)) == "job");
-  CHECK(blame_with(wild_store, R"("xid_events": [63, 92], "corrected_errors": 5)") == "job");
+  CHECK(blame_with(wild_store, R"("xid_events": [63, 92, 160, 164, 176, 177, 185], "corrected_errors": 5)") == "job");
   CHECK(blame_with(wild_store, R"("xid_events": [94])") == "unknown");
   CHECK(blame_with("launch('triton_index_select', 8, 1, 1); wait()", R"("xid_events": [48])") == "job");
   CHECK(blame_with(wild_store, "", R"("faults": [{"call": "nvmlEventSetCreate", "result": 3}])") == "unknown");
@@ -156,6 +156,21 @@ free(x)
 graph.replay(); wait())"};
   CHECK(crashed.crash().at("kind") == "stale_graph_pointer");
   CHECK(crashed.run.status("run.crash") == "fail");
+}
+
+TEST_CASE("an address in a large struct is stale, unless PyTorch may have left it there", "[run_crash]") {
+  const auto crash_with = [](const std::string& kernel) {
+    return CrashingJob{"x = torch.empty(4000)\nwith Graph() as graph: launch('" + kernel +
+                       "', operands(x.address), stream=graph.stream)\ndel x; graph.replay(); wait()"}
+        .crash();
+  };
+  CHECK(crash_with("triton_reduce").at("kind") == "stale_graph_pointer");
+  CHECK(crash_with("_ZN2at6native6ignoreE8Operands").is_null());
+}
+
+TEST_CASE("a launch from before the free is not the likeliest", "[run_crash]") {
+  const CrashingJob job{"x = malloc(1 << 24)\nlaunch('poke', x, 0)\nfree(x)\nlaunch('poke', x, 0); wait()"};
+  CHECK(job.launches().starts_with("poke:5"));
 }
 
 TEST_CASE("a graph's own pool, a graph that is done, and one that was given new addresses raise no alarm",

@@ -102,6 +102,41 @@ launch("fetch", result, address, 2))"};
   Guarded{"x, y = malloc(4000), malloc(5000)\ncopy(x, y, 4001)"}.has_found("overrun", "cudaMemcpy:3", 2, 4000);
 }
 
+TEST_CASE("a freed buffer faults behind a large struct too", "[run_guard]") {
+  const std::string start = "x = torch.empty(4096); given = operands(x.address)\n";
+  const Guarded direct{start + "del x\nlaunch('triton_reduce', given); wait()"};
+  CHECK(direct.launches() == "triton_reduce:4");
+  const Guarded replayed{start +
+                         "with Graph() as graph: launch('triton_reduce', given, stream=graph.stream)\n"
+                         "del x; graph.replay(); wait()"};
+  CHECK(replayed.crash().at("kind") == "stale_graph_pointer");
+}
+
+TEST_CASE("an overrun is not laid to an earlier buffer of the same pages", "[run_guard]") {
+  Guarded{R"(for size in range(1, 600): torch.empty(4 * size)
+result = malloc(4)
+x = torch.empty(1 << 17)
+launch("fetch", result, x, 1 << 15))"}
+      .has_found("overrun", "fetch:5", 4, 1 << 17);
+}
+
+TEST_CASE("a store through a table of pointers is not laid to the next launch", "[run_guard]") {
+  const Guarded job{R"(x, table = malloc(4000), malloc(8)
+launch("triton_invert", x); address = ctypes.c_uint64(x); copy(table, ctypes.addressof(address), 8)
+launch("poke_through", table, 1000)
+launch("triton_invert", x); wait())"};
+  CHECK(job.launches() == "poke_through:4");
+  CHECK(job.crash().at("certain") == false);
+  CHECK(job.crash().at("buffer").at("offset_bytes") == 4000);
+}
+
+TEST_CASE("PyTorch's raw memory, and its copies between GPUs without peer access, still work", "[run_guard]") {
+  Guarded{R"(x = torch.empty(4); launch("set_flag", x); torch.library.torch_use_raw_memory()
+ctypes.CDLL(torch.library._name, ctypes.RTLD_GLOBAL)
+assert [torch.library.torch_copy(*each) for each in [(0, False), (1, True), (1, False)]] == [1, 1, 2])"}
+      .has_passed();
+}
+
 TEST_CASE("an assert in a library's kernel is certain", "[run_guard]") {
   const Guarded job{
       "x = torch.empty(4096)\nlaunch('triton_invert', x)\nlaunch('triton_index_select', x, 5, "
@@ -129,6 +164,13 @@ launch("ignore_second", torch.empty(4), address); wait())"};
   job.has_passed();
   CHECK_THAT(job.run.message("run.guard"), has("6001 launches, with 3001 buffers"));
   CHECK(job.run.device().at("needed_bytes").is_null());
+}
+
+TEST_CASE("a free does not spoil a capture", "[run_guard]") {
+  Guarded{
+      "x, y = malloc(4), malloc(4)\nwith Graph() as graph: launch('set_flag', x, stream=graph.stream); "
+      "free(y)\ngraph.replay()"}
+      .has_passed();
 }
 
 TEST_CASE("kernels that wait for each other do not hang", "[run_guard]") {

@@ -2,7 +2,22 @@
 
 #include <cassert>
 
+// As large as those of PyTorch's reductions.
+struct Operands {
+  long long strides[123];  // NOLINT(modernize-avoid-c-arrays)
+  int* cells;
+  long long rest[7];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+namespace at::native {
+__global__ void ignore(Operands /*unused*/) {}
+}  // namespace at::native
+
 extern "C" {
+
+__global__ void poke_through(int* const* table, long long index) {
+  (*table)[index] = 0;
+}
 
 __global__ void poke(int* cells, long long index) {
   cells[index] = 0;  // stores
@@ -24,9 +39,13 @@ __global__ void set_flag(int* flag) {
   *flag = 1;
 }
 
-// These two count as a library's, by their names.
+// These count as a library's, by their names.
 __global__ void triton_invert(int* cells) {
   *cells = ~*cells;
+}
+
+__global__ void triton_reduce(Operands operands) {
+  *operands.cells = 1;
 }
 
 __global__ void triton_index_select(const int* cells, long long index, long long count) {

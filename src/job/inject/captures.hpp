@@ -20,10 +20,10 @@ inline bool is_captured(CUstream stream) {
          query::capture_status(stream, &status) && status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-// Lets this thread wait for other streams during a capture.
+// Lets this thread wait for other streams during a capture, which another thread may begin at any moment.
 class RelaxedCapture {
  public:
-  RelaxedCapture() : is_exchanged_{is_any_capture_under_way() && query::exchange_capture_mode(&mode_)} {}
+  RelaxedCapture() : is_exchanged_{query::exchange_capture_mode(&mode_)} {}
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture() {

@@ -64,7 +64,7 @@ enum class EventKind : std::uint8_t {
 // In a `suspect`, `bytes` is the KernelKind, `block` the graph if it is one, and `address` the launch's time. The
 // payload has the kernel's name, and a line for each pointer among its arguments. In a `crash`, `bytes` is CUDA's
 // error; or 0 if --guard has found a bad access, at `address`. `block` is the PID as the process knows it, and the
-// payload has its RANK. It `is_approximate` if the log has lost suspects.
+// payload has its RANK. It `is_approximate` if there may be other suspects.
 
 // In the order of how often a kernel is to blame.
 enum class KernelKind : std::uint8_t {

@@ -113,7 +113,13 @@ const model::Buffer* CrashWatch::buffer_behind(const Fatal& fatal, const Launch&
 void CrashWatch::find_buffer_at(const Fatal& fatal, std::span<const std::uint64_t> addresses, std::uint64_t reach_bytes,
                                 Crash& crash) {
   std::map<std::uint64_t, const model::Buffer*> by_address;
-  for (const auto& buffer : fatal.buffers) by_address.try_emplace(buffer.address, &buffer);
+  for (const auto& buffer : fatal.buffers) {
+    // Of the buffers that have had an address, only the latest counts.
+    const auto after = by_address.lower_bound(buffer.address + buffer.bytes);
+    const auto* later = after != by_address.begin() ? std::prev(after)->second : nullptr;
+    if (!buffer.free_time || later == nullptr || later->address + later->bytes <= buffer.address)
+      by_address.try_emplace(buffer.address, &buffer);
+  }
   // A temporary may have been freed while its kernel was queued, and was then no less there for that kernel.
   const auto last_launch = fatal.suspects.empty() ? Seconds{} : fatal.suspects.back().time;
   const auto was_live = [&](const model::Buffer& each) {
@@ -186,9 +192,13 @@ std::optional<Crash> CrashWatch::read(const LoggedPage& logged_page) const {
 
   for (const auto& launch : fatal.suspects) {
     auto& suspect = crash.suspects.emplace_back(launch.suspect);
-    suspect.was_given_buffer = crash.buffer && std::ranges::any_of(launch.pointers, [&](std::uint64_t pointer) {
-                                 return crash.buffer->distance_to(pointer) == 0;
-                               });
+    const bool precedes_free = crash.buffer && crash.buffer->free_time > launch.time;
+    suspect.was_given_buffer =
+        crash.buffer && !precedes_free && std::ranges::any_of(launch.pointers, [&](std::uint64_t pointer) {
+          return crash.buffer->distance_to(pointer) == 0;
+        });
+    if (suspect.is_graph && fatal.suspects.size() == 1 && crash.address && crash.buffer && crash.buffer->free_time)
+      crash.sign = Crash::Sign::stale_pointer;
     const bool points_elsewhere =
         crash.address && launch.stale && launch.stale->buffer.distance_to(*crash.address) >= logged_page_bytes;
     if (!launch.stale || !is_bad_address || points_elsewhere) continue;

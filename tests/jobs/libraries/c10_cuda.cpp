@@ -42,6 +42,9 @@ struct CUDAAllocator {
   virtual DataPtr allocate(std::size_t bytes) = 0;
   virtual void release(void* address) = 0;
   virtual void empty_cache() {}
+  virtual decltype(DataPtr::deleter) raw_deleter() { return nullptr; }
+  virtual void raw_delete(void* /*address*/) {}
+  virtual int memcpyAsync(void*, int, const void*, int, std::size_t, CUstream, bool) { return -1; }
   virtual void beginAllocateToPool(void* /*stream*/) {}
   virtual void endAllocateToPool() {}
 
@@ -91,6 +94,9 @@ struct NativeCachingAllocator : CUDAAllocator {
     idle.clear();
   }
 
+  decltype(DataPtr::deleter) raw_deleter() override { return release_to_pool; }
+  void raw_delete(void* address) override { release(address); }
+  int memcpyAsync(void*, int, const void*, int, std::size_t, CUstream, bool) override { return 1; }
   void beginAllocateToPool(void* stream) override { captured_stream = stream; }
   void endAllocateToPool() override { captured_stream = nullptr; }
 
@@ -176,6 +182,20 @@ void torch_release(void* address) {
   auto* deleter = deleters.extract(address).mapped();
   guard.unlock();
   deleter(address);
+}
+
+void torch_use_raw_memory() {
+  allocator.load()->raw_deleter()(allocator.load()->allocate(100).address);
+  allocator.load()->raw_delete(allocator.load()->allocate(100).address);
+}
+
+// Each of the two ways to copy returns its own number.
+int torch_copy(int to_device, bool has_peer_access) {
+  return allocator.load()->memcpyAsync(nullptr, to_device, nullptr, 0, 0, nullptr, has_peer_access);
+}
+
+int cudaMemcpyPeerAsync() {
+  return 2;
 }
 
 void torch_begin_pool(void* stream) {

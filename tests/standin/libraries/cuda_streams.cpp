@@ -125,6 +125,7 @@ void synchronize_stream(CUstream stream) {
   wait_for(last_task(stream_for(stream)));
 }
 void synchronize_context() {
+  if (is_any_stream_captured()) throw Failure{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED};
   auto& device = *current_context().device;
   device.context_bytes = device.simulated().card.context_bytes + device.simulated().card.kernel_bytes;
   if (device.simulated().card.kernel_bytes > 0) device.tell_nvml();

@@ -119,6 +119,10 @@ void destroy_stream(CUstream_st& stream) {
   streams().remove_if([&](const CUstream_st& each) { return &each == &stream; });
 }
 
+bool is_any_stream_captured() {
+  return std::ranges::any_of(streams(), [](const CUstream_st& each) { return each.capture != nullptr; });
+}
+
 void stop_capturing_to(const CUgraph_st* graph) {
   for (auto& stream : streams()) {
     if (stream.capture == graph) stream.capture = nullptr;

@@ -60,6 +60,7 @@ void drop_work_of(const CUctx_st& context);
 
 CUstream_st& create_stream(bool blocking, int priority);
 void destroy_stream(CUstream_st& stream);
+bool is_any_stream_captured();
 void stop_capturing_to(const CUgraph_st* graph);
 
 const Gpu& gpu_of(const CUstream_st& stream);

@@ -54,6 +54,21 @@ Work fetch(const Launch& launch) {
                  [result = launch.parameter<int*>(0)](int& cell) { *result = cell; });
 }
 
+Work poke_through(const Launch& launch) {
+  return {[table = launch.parameter<int**>(0), index = launch.parameter<std::int64_t>(1)] { (*table)[index] = 0; },
+          Engine::kernel, kernel_seconds};
+}
+
+using Operands = std::array<int*, 131>;
+
+Work reduce_cells(const Launch& launch) {
+  return on_cell(launch.parameter<Operands>(0)[123], [](int& cell) { cell = 1; });
+}
+
+Work do_nothing(const Launch& /*launch*/) {
+  return {[] {}, Engine::kernel, kernel_seconds};
+}
+
 Work set_cell(const Launch& launch) {
   return on_cell(launch.parameter<int*>(0), [](int& cell) { cell = 1; });
 }
@@ -91,6 +106,9 @@ HostKernels user_kernels() {
           {"_Z7reverseIiEvPT_j", {{8, 4}, reverse}},
           {"poke", {{8, 8}, poke}},
           {"fetch", {{8, 8, 8}, fetch}},
+          {"poke_through", {{8, 8}, poke_through}},
+          {"triton_reduce", {{sizeof(Operands)}, reduce_cells}},
+          {"_ZN2at6native6ignoreE8Operands", {{sizeof(Operands)}, do_nothing}},
           {"ignore_second", {{8, 8}, set_cell}},
           {"await_flag", {{8}, await_cell}},
           {"set_flag", {{8}, set_cell}},

@@ -15,9 +15,6 @@ namespace {
 constexpr std::size_t most_kernel_names = 100'000;
 constexpr std::size_t longest_kernel_name = 4096;
 constexpr std::size_t largest_small_struct_bytes = 64;
-// Beyond this lie tables such as those of PyTorch's multi-tensor kernels, which are mostly unused.
-constexpr std::size_t largest_searched_struct_bytes = 1024;
-
 struct Parameter {
   std::size_t offset = 0;
   std::size_t bytes = 0;
@@ -49,6 +46,7 @@ KernelKind kind_of_new_kernel(std::string name) {
                            "/libcurand", "xla_cuda_plugin", "/cupy/cuda/cub", "/cupy/cuda/thrust"}))
     return KernelKind::own;
   for (auto& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  if (has_any_of(name, {"with_index"})) return KernelKind::library;  // arange's, whose index is its own
   return has_any_of(name, {"index", "gather", "scatter", "embedding", "nll_loss", "take", "multinomial", "assert",
                            "sparse", "binary_cross_entropy"})
              ? KernelKind::indexing
@@ -126,7 +124,7 @@ std::vector<ArgumentPointer> pointers_among(const KernelArguments& arguments) {
     const char* value = arguments.parameters != nullptr  ? static_cast<const char*>(arguments.parameters[position++])
                         : offset + bytes <= block.size() ? &block[offset]
                                                          : nullptr;
-    if (value == nullptr || bytes > largest_searched_struct_bytes) continue;
+    if (value == nullptr) continue;
     for (std::size_t at = 0; at + sizeof(CUdeviceptr) <= bytes; at += sizeof(CUdeviceptr)) {
       CUdeviceptr word = 0;
       std::memcpy(&word, value + at, sizeof word);

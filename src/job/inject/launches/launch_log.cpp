@@ -128,7 +128,7 @@ void tell_of_crash(Event crash, LaunchNumber culprit) {
                  .stack = launch.stack},
                 payload);
   }
-  crash.is_approximate = !suspects.are_all;
+  crash.is_approximate = crash.is_approximate || !suspects.are_all;
   crash.block = static_cast<std::uint64_t>(getpid());
   const char* rank = std::getenv("RANK");
   write_event(crash, rank != nullptr ? rank : "");
@@ -226,8 +226,8 @@ void note_fatal_error(CUresult error) {
   tell_of_crash({.kind = EventKind::crash, .bytes = static_cast<std::uint64_t>(error)}, 0);
 }
 
-void note_bad_access(LaunchNumber culprit, CUdeviceptr address) {
-  tell_of_crash({.kind = EventKind::crash, .address = address}, culprit);
+void note_bad_access(LaunchNumber culprit, CUdeviceptr address, bool is_sure) {
+  tell_of_crash({.kind = EventKind::crash, .is_approximate = !is_sure, .address = address}, culprit);
 }
 
 void look_for_fatal_error_at_exit() {

@@ -40,7 +40,7 @@ void clear_until_event(CUevent event, LaunchNumber latest);
 
 // Only the first of these in a process tells gpuinfo anything.
 void note_fatal_error(CUresult error);
-void note_bad_access(LaunchNumber culprit, CUdeviceptr address);
+void note_bad_access(LaunchNumber culprit, CUdeviceptr address, bool is_sure);
 
 // A library may have hidden the error, or have met it in a call that the tracer does not watch. This does not wait.
 void look_for_fatal_error_at_exit();

@@ -36,6 +36,7 @@ struct RunningWork {
 struct BadAccess {
   LaunchNumber culprit;
   CUdeviceptr address;
+  bool is_sure = true;
 };
 
 // The driver writes the core dump that gpuinfo has asked for to this file.
@@ -70,6 +71,8 @@ struct Guard {
   Canaries canaries;
   std::list<RunningWork> running;
   std::multimap<CUcontext, CUevent> idle_events;
+  LaunchNumber last_own_launch = 0;
+  std::uint64_t doubtful_unmappings = 0;
   CUresult error = CUDA_SUCCESS;
   std::optional<BadAccess> bad_access;
 
@@ -84,12 +87,28 @@ struct Guard {
 
   void check_canaries(const RunningWork& work) {
     for (const auto buffer : work.buffers) {
-      const auto* range = ranges.find(buffer);
-      const auto broken = range != nullptr && range->is_mapped && error == CUDA_SUCCESS
-                              ? canaries.find_break(*range, work.context, work.kernel->kind == KernelKind::own)
-                              : std::nullopt;
-      if (broken) fail({work.number, *broken});
+      auto* range = ranges.find(buffer);
+      if (range == nullptr || !range->is_mapped || error != CUDA_SUCCESS) continue;
+      if (const auto broken = canaries.find_break(*range, work.context, work.kernel->kind == KernelKind::own))
+        fail({work.number, *broken});
+      range->intact_after = work.number;
     }
+  }
+
+  // One of the job's own kernels may have reached the buffer through a table of pointers. The next is not to blame.
+  void check_canaries_before_use(GuardedRange& range, CUcontext context) {
+    const auto broken = range.intact_after < last_own_launch ? canaries.find_break(range, context, true) : std::nullopt;
+    if (broken) fail({last_own_launch, *broken, false});
+    range.intact_after = latest_launch();
+  }
+
+  // A large struct of a library's is often uninitialised in part, and mapping the memory again takes long.
+  bool may_unmap_on_doubt() {
+    constexpr std::uint64_t at_first = 2000;
+    constexpr std::uint64_t launches_for_each_more = 20;
+    if (doubtful_unmappings >= at_first + (latest_launch() / launches_for_each_more)) return false;
+    ++doubtful_unmappings;
+    return true;
   }
 
   void settle() {
@@ -117,13 +136,16 @@ struct Guard {
     std::set<const GuardedRange*> seen;
     std::erase_if(work.pointers, [&](const ArgumentPointer& pointer) {
       auto* range = ranges.find(pointer.address);
-      const bool is_likely_garbage =
-          pointer.is_in_large_struct && work.kernel->kind != KernelKind::own && work.graph == nullptr;
-      if (range == nullptr || (range->is_freed && is_likely_garbage) || !seen.insert(range).second) return true;
-      if (range->is_freed && range->freed_after <= finished()) ranges.unmap(*range);
-      if (!range->is_freed)
+      if (range == nullptr || !seen.insert(range).second) return true;
+      const bool is_doubtful = pointer.is_in_large_struct && work.kernel->kind != KernelKind::own;
+      if (!range->is_freed) {
+        check_canaries_before_use(*range, context);
         canaries.lay(*range, context, work.kernel->kind == KernelKind::own && work.graph == nullptr);
-      return false;
+      } else if (range->is_mapped && range->freed_after <= finished() &&
+                 (!is_doubtful || work.graph != nullptr || may_unmap_on_doubt())) {
+        ranges.unmap(*range);
+      }
+      return range->is_freed && is_doubtful;
     });
     // The log keeps only the first few.
     std::ranges::stable_partition(work.pointers, [&](const auto& each) { return ranges.find(each.address)->is_freed; });
@@ -150,7 +172,7 @@ Guard& the_guard() {
     [](auto&... each) { (each.find(), ...); }(total_memory, free_memory, current_device, create_pages, release_pages,
                                               reserve_addresses, free_addresses, map, unmap, set_access, device_count,
                                               can_access_peer, current_context, set_context, create_event, record_event,
-                                              event_state, create_stream, wait_for_stream, copy);
+                                              event_state, create_stream, wait_for_stream, copy, exchange_capture_mode);
     return new Guard;
   }();
   return never_destroyed;
@@ -165,7 +187,7 @@ CUresult with_guard(const auto& work) {
   const auto error = guard.error;
   const auto bad_access = guard.bad_access;
   locked.unlock();
-  if (bad_access) note_bad_access(bad_access->culprit, bad_access->address);
+  if (bad_access) note_bad_access(bad_access->culprit, bad_access->address, bad_access->is_sure);
   return error;
 }
 
@@ -216,6 +238,7 @@ CUresult follow_guarded(GuardedWork work, CUresult result) {
     const auto recorded = query::record_event.call(running.done, work.stream);
     if (is_fatal(recorded)) guard.error = recorded;
     if (recorded != CUDA_SUCCESS) return;
+    if (work.kernel->kind == KernelKind::own) guard.last_own_launch = running.number;
     guard.running.push_back(std::move(running));
     // A library's kernel is waited for at the next launch, so that the host's work meanwhile overlaps with it.
     if (work.kernel->kind == KernelKind::own) guard.settle();
@@ -239,6 +262,8 @@ CUdeviceptr allocate_guarded(std::size_t bytes, CUdevice device, CUcontext owner
     if (range == nullptr) range = guard.ranges.allocate(bytes, device, guard.finished());
     if (range == nullptr) return;
     range->owner = owner;
+    if (range->intact_after < guard.last_own_launch)
+      range->has_tail_canary = false;  // a break would be its last buffer's
     address = range->buffer;
   });
   if (address != 0) ++ring()->guarded_buffers;
@@ -274,10 +299,17 @@ bool caller_needs_plain_memory(bool is_stream_ordered) {
          (has_any_of(caller, {"/libc10_cuda"}) && !is_stream_ordered);
 }
 
-std::optional<CUresult> free_guarded(CUdeviceptr address, Release release) {
+bool is_guarded(CUdeviceptr address) {
   auto& guard = the_guard();
-  if (const std::scoped_lock locked{guard.lock}; guard.ranges.find(address) == nullptr) return std::nullopt;
-  // Programs rely on cuMemFree to wait for the GPU.
+  const std::scoped_lock locked{guard.lock};
+  return guard.ranges.find(address) != nullptr;
+}
+
+std::optional<CUresult> free_guarded(CUdeviceptr address, Release release) {
+  if (!is_guarded(address)) return std::nullopt;
+  auto& guard = the_guard();
+  // Programs rely on cuMemFree to wait for the GPU, but that wait would spoil a capture.
+  if (is_any_capture_under_way()) release = Release::in_stream_order;
   auto result = release == Release::after_waiting ? query::synchronize.call() : CUDA_SUCCESS;
   if (release == Release::after_waiting && result == CUDA_SUCCESS) result = check_guarded();
   if (result != CUDA_SUCCESS) return result;

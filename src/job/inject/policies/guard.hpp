@@ -43,6 +43,8 @@ void free_guarded_array(void* address);
 // Whether the calling library's allocations must stay plain: it shares them with other processes, or is a pool.
 bool caller_needs_plain_memory(bool is_stream_ordered);
 
+bool is_guarded(CUdeviceptr address);
+
 enum class Release : std::uint8_t { after_waiting, in_stream_order };
 
 // Nothing unless the address is a guarded buffer's.

@@ -60,7 +60,8 @@ GuardedRange* GuardedRanges::allocate(std::size_t bytes, CUdevice device, Launch
             .mapped_bytes = size.second,
             .buffer = range->start + size.second - rounded_up(bytes, buffer_alignment),
             .bytes = bytes,
-            .has_tail_canary = keeps_canaries && range->has_tail_canary};
+            .has_tail_canary = keeps_canaries && range->has_tail_canary,
+            .intact_after = range->intact_after};
   wasted_bytes_ += size.second - bytes;
   peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes_ += size.second);
   return range;
