@@ -5,7 +5,6 @@ dependencies:
   - cuda-version=12.9
   - cuda-nvcc
   - cuda-nvrtc
-  - cuda-nvml-dev
   - gxx=12  # the oldest that is supported, so that any supported libstdc++ links with the packaged library
   - sysroot_linux-64=2.28
   - cmake>=3.25

@@ -11,13 +11,30 @@ install(DIRECTORY examples DESTINATION "${CMAKE_INSTALL_DATADIR}/gpuinfo" USE_SO
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
+set(GPUINFO_LICENSES "" CACHE PATH "A folder with the licences of the libraries that the binary contains")
+if(GPUINFO_LICENSES)
+  install(DIRECTORY "${GPUINFO_LICENSES}/" DESTINATION "${CMAKE_INSTALL_DOCDIR}/licenses")
+endif()
+
+# A wheel has the binary itself as its script, so that no Python starts in front of a job.
+if(SKBUILD)
+  install(TARGETS gpuinfo DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT wheel EXCLUDE_FROM_ALL)
+  if(GPUINFO_LICENSES)
+    install(DIRECTORY "${GPUINFO_LICENSES}/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses" COMPONENT wheel EXCLUDE_FROM_ALL)
+  endif()
+endif()
+
 set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_COMPONENTS_ALL program development)
 set(CPACK_PACKAGE_CONTACT "The gpuinfo authors")
 set(CPACK_PACKAGE_FILE_NAME "gpuinfo-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
 set(CPACK_PACKAGE_DESCRIPTION "It needs only the NVIDIA driver, and says what is wrong where there is none.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PROJECT_CONFIG_FILE "${PROJECT_SOURCE_DIR}/cmake/DebianLayout.cmake")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)  # CPack would ask the build machine's dpkg
+endif()
 # The tarball has both components. For Debian, each is a package.
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME gpuinfo)

@@ -65,20 +65,25 @@ find_conda() {
   command -v micromamba || command -v mamba || command -v conda
 }
 
-# Makes the environment of environment.yml under build/, and has `in_toolchain` run in it.
-use_conda() {
-  local conda prefix=$root/build/conda
+# make_environment FILE PREFIX [FOLDER...] makes a conda environment. The folders hold an older one's objects.
+make_environment() {
+  local conda
   conda=$(find_conda) || return
-  if ! cmp -s "$root/environment.yml" "$prefix/environment.yml"; then
-    say "Installing the packages of environment.yml from conda-forge into $prefix"
-    [[ ! -d $prefix ]] || rm -rf "$prefix" "$root"/build/{release,package}  # they have the old toolchain's objects
-    if [[ $conda == */conda ]]; then
-      "$conda" env create -q -p "$prefix" -f "$root/environment.yml" >&2 || return
-    else
-      "$conda" create -y -q -p "$prefix" -f "$root/environment.yml" >&2 || return
-    fi
-    cp "$root/environment.yml" "$prefix/"
+  cmp -s "$1" "$2/environment.yml" && return
+  say "Installing the packages of ${1#"$root/"} from conda-forge into $2"
+  [[ ! -d $2 ]] || rm -rf "${@:2}"
+  if [[ $conda == */conda ]]; then
+    "$conda" env create -q -p "$2" -f "$1" >&2 || return
+  else
+    "$conda" create -y -q -p "$2" -f "$1" >&2 || return
   fi
+  cp "$1" "$2/"
+}
+
+# Has `in_toolchain` run in the environment of environment.yml.
+use_conda() {
+  local prefix=$root/build/conda
+  make_environment "$root/environment.yml" "$prefix" "$root"/build/{release,package} || return
   toolchain=(env "PATH=$prefix/bin:$PATH" "CXX=$prefix/bin/g++" "CMAKE_PREFIX_PATH=$prefix:$prefix/targets/$(uname -m)-linux"
     "CUDAToolkit_ROOT=$prefix/targets/$(uname -m)-linux" "NVCC_CCBIN=$prefix/bin/g++")
 }

@@ -4,7 +4,14 @@ add_subdirectory(jobs)
 option(GPUINFO_REQUIRE_JUDGES "Fail, not skip, a test whose outside program or header is missing" OFF)
 
 find_package(Catch2 REQUIRED)
-find_file(GPUINFO_NVML_HEADER nvml.h HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/build/tools/include")
+# CUDA 12's nvml.h lacks some of what gpuinfo reads.
+function(is_new_enough result header)
+  file(STRINGS "${header}" found REGEX "nvmlRepairStatus_v1" LIMIT_COUNT 1)
+  if(NOT found)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_file(GPUINFO_NVML_HEADER nvml.h VALIDATOR is_new_enough HINTS ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/build/tools/include")
 
 # Unoptimised in every build, since tests take far longer to compile than to run.
 add_compile_options(-O0)

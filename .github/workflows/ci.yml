@@ -14,15 +14,3 @@ jobs:
           install-chromedriver: true
           install-dependencies: true
       - run: git config --global --add safe.directory "$PWD" && .ci/run
-
-  package:
-    runs-on: ubuntu-24.04
-    steps:
-      - uses: actions/checkout@v4
-      - run: PATH=$PATH:$CONDA/bin scripts/package
-      - uses: actions/upload-artifact@v4
-        with:
-          name: packages
-          path: |
-            build/package/*.deb
-            build/package/*.tar.gz

@@ -17,8 +17,7 @@ std::string table_of(checks::Section section) {
     const auto& first = *check;
     text += fmt::format("| `{}`", first.id);
     for (++check; check != listed.end() && check->rule == first.rule; ++check) text += fmt::format(", `{}`", check->id);
-    text += fmt::format(" | {} | {}{} |\n", first.rule, first.remedy,
-                        first.remedy_needs_owner ? ". If you rent, tell the provider." : "");
+    text += fmt::format(" | {} | {}{} |\n", first.rule, first.remedy, first.remedy_needs_owner ? " †" : "");
   }
   return text;
 }

@@ -15,7 +15,7 @@ inline const CheckId run_out_of_memory{{
     .id = "run.out_of_memory",
     .section = Section::job,
     .rule =
-        "Warns if the driver or a library's pool refused a request, with [the diagnosis](run.md#when-memory-runs-out)",
+        "Warns if the driver or a library's pool refused a request, with [the diagnosis](snapshot.md#the-diagnosis)",
 }};
 
 inline const CheckId run_crash{{

@@ -5,7 +5,12 @@
 
 #include "job/infer/growth.hpp"
 
-// What the live memory was for.
+// What the live memory was for. Where neither a census nor a stack's frames tell:
+// - a parameter is made in the setup, and has a gradient's size or one that repeats;
+// - a gradient outlives its backward pass, whose allocations have no Python frames, and has a parameter's size;
+// - the optimizer's state is one to three whole copies of the trained parameters;
+// - an activation is made in the current step;
+// - a cache is, outside training, several tensors that each step replaces with larger ones.
 namespace gpuinfo::job::infer {
 
 enum class Role : std::uint8_t { parameters, gradients, optimizer, activations, cache, other };

@@ -27,6 +27,51 @@ struct Stack {
   bool is_whole = true;
 };
 
+// NOLINTBEGIN(performance-no-int-to-ptr): the unwinder gives addresses as integers
+#ifdef __aarch64__
+// A function keeps its return address in its frame record, to which x29 points. Pointer authentication may have signed
+// it.
+class SlotFinder {
+ public:
+  // Call it for each frame, from the innermost on. Null if the frame's callee has no record.
+  const CodeAddress* next(_Unwind_Context* frame) {
+    const auto record = std::exchange(callees_record_, _Unwind_GetGR(frame, 29));
+    const auto bottom = std::exchange(callees_bottom_, _Unwind_GetCFA(frame));
+    return bottom <= record && record < callees_bottom_ ? reinterpret_cast<const CodeAddress*>(record) + 1 : nullptr;
+  }
+
+ private:
+  std::uintptr_t callees_record_ = 0;
+  std::uintptr_t callees_bottom_ = 0;
+};
+
+[[gnu::always_inline]] inline const CodeAddress* slot_of_own_return() {
+  return static_cast<const CodeAddress*>(__builtin_frame_address(0)) + 1;
+}
+
+CodeAddress address_in(const CodeAddress* slot) {
+  CodeAddress address = 0;
+  asm("mov x30, %1; hint #7; mov %0, x30" : "=r"(address) : "r"(*slot) : "x30");  // xpaclri, which any Arm CPU accepts
+  return address;
+}
+#else
+// A call pushes its return address, which so lies just below the caller's stack pointer.
+struct SlotFinder {
+  static const CodeAddress* next(_Unwind_Context* frame) {
+    return reinterpret_cast<const CodeAddress*>(_Unwind_GetCFA(frame)) - 1;
+  }
+};
+
+[[gnu::always_inline]] inline const CodeAddress* slot_of_own_return() {
+  return static_cast<const CodeAddress*>(__builtin_dwarf_cfa()) - 1;
+}
+
+CodeAddress address_in(const CodeAddress* slot) {
+  return *slot;
+}
+#endif
+// NOLINTEND(performance-no-int-to-ptr)
+
 // Unwinding with DWARF takes about half a microsecond a frame, so this cache avoids it for stacks seen before. The same
 // return address in the same stack slot is taken to be the same frame, whose distance to the caller's slot is then
 // known. An entry has the frame's fingerprint in its upper bits and that distance in its lower bits. It is one word, so
@@ -39,7 +84,7 @@ class FrameCache {
       auto entry = entries_[place_of(fingerprint)].load(std::memory_order_relaxed);
       if (!matches(entry, fingerprint)) entry = entries_[place_of(fingerprint) ^ 1U].load(std::memory_order_relaxed);
       if (!matches(entry, fingerprint)) return false;
-      stack.returns[stack.depth++] = *slot;
+      stack.returns[stack.depth++] = address_in(slot);
       if ((entry & distance_mask) == 0) break;
       slot += entry & distance_mask;
     }
@@ -47,10 +92,9 @@ class FrameCache {
   }
 
   void learn(const Stack& stack) {
-    // Do not cache a stack whose return addresses are not just below each frame's CFA, as with signal frames and on
-    // some CPU architectures. Such a stack is unwound every time.
+    // A stack whose return addresses are not where they are expected, as with a signal's frame, is unwound every time.
     for (std::size_t i = 0; i < stack.depth; ++i) {
-      if (stack.slots[i] == nullptr || *stack.slots[i] != stack.returns[i]) return;
+      if (stack.slots[i] == nullptr || address_in(stack.slots[i]) != stack.returns[i]) return;
     }
     for (std::size_t i = 0; i < stack.depth; ++i) {
       const bool is_last = i + 1 == stack.depth;
@@ -84,16 +128,17 @@ constinit FrameCache frame_cache;
   struct Walk {
     Stack& stack;
     bool is_in_own_frame = true;
+    SlotFinder slots{};
   } walk{stack};
   stack.depth = 0;
   const auto add_frame = [](_Unwind_Context* context, void* argument) {
-    auto& [found, is_in_own_frame] = *static_cast<Walk*>(argument);
+    auto& [found, is_in_own_frame, slots] = *static_cast<Walk*>(argument);
+    const auto* slot = slots.next(context);  // NOLINT(readability-static-accessed-through-instance): not on Arm
     const auto address = _Unwind_GetIP(context);
     if (std::exchange(is_in_own_frame, false) || address == 0) return _URC_NO_REASON;
     found.is_whole = found.depth < most_frames;
     if (!found.is_whole) return _URC_END_OF_STACK;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers
-    found.slots[found.depth] = reinterpret_cast<const CodeAddress*>(_Unwind_GetCFA(context)) - 1;
+    found.slots[found.depth] = slot;
     found.returns[found.depth++] = address;
     return _URC_NO_REASON;
   };
@@ -165,7 +210,7 @@ std::string NativeStack::caller_of_cuda() const {
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the first depth_ addresses are read
 [[gnu::noinline]] NativeStack::NativeStack() {
   Stack stack{returns_};
-  if (!frame_cache.retrace(static_cast<const CodeAddress*>(__builtin_dwarf_cfa()) - 1, stack)) {
+  if (!frame_cache.retrace(slot_of_own_return(), stack)) {
     unwind(stack);
     frame_cache.learn(stack);
   }
