@@ -45,6 +45,8 @@ sigset_t signals_to_pass_on() {
 
 [[noreturn]] void become_command(ChildCommand::Plan& plan, const sigset_t& mask, int socket) {
   send_news(socket, {News::Kind::started, getpid()});
+  // The command starts once the witness is there. Signals stay pending until then.
+  if (char go = 0; read(socket, &go, 1) != 1) _exit(1);
   plan.before_exec();
   std::vector<char*> arguments;
   arguments.reserve(plan.words.size() + 1);
@@ -159,9 +161,13 @@ ChildCommand::ChildCommand(Plan plan) : plan_{std::move(plan)} {
   signals_ = FileDescriptor{signalfd(-1, &passed_on, SFD_NONBLOCK | SFD_CLOEXEC)};
   prctl(PR_SET_CHILD_SUBREAPER, 1);  // in case the keeper is killed
   if (socket_ && signals_) keeper_ = fork();
-  if (keeper_ == 0) become_keeper(plan_, mask_before_, keepers_end.number());
+  if (keeper_ == 0) {
+    socket_.close();
+    become_keeper(plan_, mask_before_, keepers_end.number());
+  }
   keepers_end.close();
   witness_ = std::make_unique<SignalWitness>(plan_.words);
+  send(socket_.number(), "", 1, MSG_NOSIGNAL);
   while (pid_ < 0 && socket_) read_news(0);
   if (pid_ > 0) return;
   sigprocmask(SIG_SETMASK, &mask_before_, nullptr);

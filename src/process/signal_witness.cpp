@@ -15,6 +15,25 @@
 #include "core/text.hpp"
 
 namespace gpuinfo::process {
+namespace {
+
+struct Pipe {
+  FileDescriptor reader;
+  FileDescriptor writer;
+};
+
+Pipe make_pipe() {
+  std::array ends{-1, -1};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) ends = {-1, -1};
+  return {FileDescriptor{ends[0]}, FileDescriptor{ends[1]}};
+}
+
+void await_close(const FileDescriptor& reader) {
+  for (char byte = 0; read(reader.number(), &byte, 1) > 0;) {
+  }
+}
+
+}  // namespace
 
 SignalWitness::SignalWitness(std::vector<std::string> words) {
   // cat never gets beyond its input, whose other end it holds itself.
@@ -22,9 +41,8 @@ SignalWitness::SignalWitness(std::vector<std::string> words) {
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   const pid_t parent = getpid();
-  std::array ends{-1, -1};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  const std::array closed_here{FileDescriptor{ends[0]}, FileDescriptor{ends[1]}};
+  const auto input = make_pipe();
+  auto closed_by_exec = make_pipe();
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -32,12 +50,17 @@ SignalWitness::SignalWitness(std::vector<std::string> words) {
   pid_ = fork();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent || dup2(ends[0], STDIN_FILENO) < 0 || dup2(ends[1], STDOUT_FILENO) < 0) _exit(1);
+    if (getppid() != parent || dup2(input.reader.number(), STDIN_FILENO) < 0 ||
+        dup2(input.writer.number(), STDOUT_FILENO) < 0)
+      _exit(1);
     execve("/bin/cat", arguments.data(), &arguments.back());
-    for (char byte = 0; read(STDIN_FILENO, &byte, 1) > 0;) {  // an image may have no cat
-    }
+    closed_by_exec.writer.close();  // an image may have no cat
+    await_close(input.reader);
     _exit(0);
   }
+  // Until its exec, the witness has gpuinfo's name and would get what is meant for gpuinfo alone.
+  closed_by_exec.writer.close();
+  await_close(closed_by_exec.reader);
   sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
