@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "cli/crashing_job.hpp"
 
 namespace testing {
@@ -41,7 +43,7 @@ TEST_CASE("a load past the end of any library's buffer has its launch, its buffe
   for (const std::string allocate :
        {"torch.empty", "cupy.empty", "malloc", "(lambda size: make('cuMemAllocAsync', size, 0))"}) {
     INFO(allocate);
-    const Guarded job{"result = " + allocate + "(4)\nx = " + allocate + R"((4096)
+    const Guarded job{fmt::format("result = {0}(4)\nx = {0}(4096)", allocate) + R"(
 launch("fetch", result, x, 1023)
 launch("fetch", result, x, 1025)
 print("went on"))"};

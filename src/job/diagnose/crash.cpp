@@ -1,6 +1,7 @@
 #include "job/diagnose/crash.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "core/text.hpp"
@@ -30,7 +31,7 @@ model::SiteId site_of_launch(const Profile& profile, const model::Suspect& launc
            (model::contains_any(function, {"__device_stub", "cudaLaunch"}) || contains(file, ".stub.c") ||
             model::without_template_arguments(function) == launch.kernel);
   };
-  const auto last_stub = std::find_if(stack.rbegin(), stack.rend(), is_stub);
+  const auto last_stub = std::ranges::find_if(std::views::reverse(stack), is_stub);
   if (last_stub == stack.rend() || last_stub == stack.rbegin()) return profile.sites.of(launch.stack);
   stack = stack.last(static_cast<std::size_t>(last_stub - stack.rbegin()));
   return *std::ranges::max_element(stack, {}, [&](std::uint32_t index) { return model::origin_of(frames[index]); }) + 1;
@@ -95,13 +96,12 @@ void assign_blame(CrashDiagnosis& diagnosis) {
   const bool may_be_anothers =
       diagnosis.hardware_xid.value_or(contained_ecc_error) == contained_ecc_error && !faults.is_lost;
   const bool has_heard_all = faults.heard_since && *faults.heard_since <= crash.time;
+  const bool looks_like_a_bug = has_programs_xid || (has_heard_all && cuda_errors::is_of_program(crash.error));
   if (cuda_errors::is_of_hardware(crash.error)) {
     diagnosis.blame = Blame::gpu;
-  } else if (is_established) {
-    diagnosis.blame = Blame::job;
-  } else if (has_hardware_sign) {
+  } else if (has_hardware_sign && !is_established) {
     diagnosis.blame = may_be_anothers && has_programs_xid ? Blame::unknown : Blame::gpu;
-  } else if (has_programs_xid || (has_heard_all && cuda_errors::is_of_program(crash.error))) {
+  } else if (is_established || looks_like_a_bug) {
     diagnosis.blame = Blame::job;
   }
   if (diagnosis.blame == Blame::gpu) diagnosis.kind = CrashKind::hardware;

@@ -22,6 +22,18 @@ model::Suspect replay_of(const std::string& kernel, model::StackId stack) {
   return {.kernel = kernel, .stack = stack, .is_graph = true, .was_given_buffer = true};
 }
 
+// `buffers` has the live ones first, then the freed ones from the latest back.
+std::map<std::uint64_t, const model::Buffer*> latest_at_each_address(std::span<const model::Buffer> buffers) {
+  std::map<std::uint64_t, const model::Buffer*> by_address;
+  for (const auto& buffer : buffers) {
+    const auto after = by_address.lower_bound(buffer.address + buffer.bytes);
+    const auto* later = after != by_address.begin() ? std::prev(after)->second : nullptr;
+    if (!buffer.free_time || later == nullptr || later->address + later->bytes <= buffer.address)
+      by_address.try_emplace(buffer.address, &buffer);
+  }
+  return by_address;
+}
+
 }  // namespace
 
 void CrashWatch::take(const inject::Event& event, std::string_view payload, model::StackId stack,
@@ -112,14 +124,7 @@ const model::Buffer* CrashWatch::buffer_behind(const Fatal& fatal, const Launch&
 // Of a faulted warp's addresses, the one that has just left its buffer tells the most.
 void CrashWatch::find_buffer_at(const Fatal& fatal, std::span<const std::uint64_t> addresses, std::uint64_t reach_bytes,
                                 Crash& crash) {
-  std::map<std::uint64_t, const model::Buffer*> by_address;
-  for (const auto& buffer : fatal.buffers) {
-    // Of the buffers that have had an address, only the latest counts.
-    const auto after = by_address.lower_bound(buffer.address + buffer.bytes);
-    const auto* later = after != by_address.begin() ? std::prev(after)->second : nullptr;
-    if (!buffer.free_time || later == nullptr || later->address + later->bytes <= buffer.address)
-      by_address.try_emplace(buffer.address, &buffer);
-  }
+  const auto by_address = latest_at_each_address(fatal.buffers);
   // A temporary may have been freed while its kernel was queued, and was then no less there for that kernel.
   const auto last_launch = fatal.suspects.empty() ? Seconds{} : fatal.suspects.back().time;
   const auto was_live = [&](const model::Buffer& each) {

@@ -14,7 +14,7 @@ void FaultWatch::add_round(const node::Gpu& gpu, const node::HeardXids* heard, S
   faults_.heard_since = heard->gap ? std::nullopt : std::optional{faults_.heard_since.value_or(end)};
   for (const auto& [number, count] : heard->counts) {
     if (std::exchange(xid_counts_[number], count) == count) continue;
-    std::erase_if(faults_.xids, [&](const auto& each) { return each.number == number; });
+    std::erase_if(faults_.xids, [&](const model::GpuFaults::Xid& each) { return each.number == number; });
     faults_.xids.push_back({number, end});
   }
 }

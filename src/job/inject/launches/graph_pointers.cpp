@@ -48,6 +48,7 @@ NodeContents contents_of_node(CUgraphNode node, CUgraphNodeType type) {
     if (name.kind == KernelKind::collective) return {&name};
     return {&name, pointers_among({kernel, launch.kernelParams, launch.extra})};
   }
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it in
   if (CUDA_MEMCPY3D copy{}; type == CU_GRAPH_NODE_TYPE_MEMCPY && query::node_copy(node, &copy)) {
     NodeContents found{&intern_kernel_name("cudaMemcpy", KernelKind::library)};
     for (const auto& [place, address] :
