@@ -47,6 +47,8 @@ endif()
 if(GPUINFO_SANITIZERS)
   add_compile_options(-fsanitize=${GPUINFO_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GPUINFO_SANITIZERS})
+  # Relocating the sanitizers' tables would take a quarter of a short command's time.
+  add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)
 endif()
 
 # conda's g++ adds its own folder as an RPATH, unless it is given back the specs that it was built with.

@@ -69,7 +69,7 @@ TEST_CASE("the report is the same after any death", "[run_pools]") {
   }
 }
 
-TEST_CASE("an early peak keeps its owners and its ledger through a million events", "[run_pools]") {
+TEST_CASE("an early peak keeps its owners and its ledger through a million events", "[endurance]") {
   const Folder folder;
   const auto run = python(R"(import torch
 torch.churn(50_000)
