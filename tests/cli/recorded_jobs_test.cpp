@@ -69,6 +69,15 @@ TEST_CASE("a server that was ended by a signal has its leak and its holder", "[r
   CHECK(leak.at("held_by") == "sessions");
 }
 
+TEST_CASE("the short report answers --device-memory beside a warning", "[recorded_jobs]") {
+  CHECK_THAT(report_on("server", "--device-memory 24GiB").out, has("The job fits in 24.0 GiB") && has("has a leak"));
+}
+
+TEST_CASE("--max-peak says when the peak is a refused request", "[recorded_jobs]") {
+  CHECK_THAT(report_on("test_budget", "-q --max-peak 20GiB").out, has("with a request that was refused"));
+  CHECK_THAT(report_on("server", "-q --max-peak 1MiB").out, has("too much") && !has("refused"));
+}
+
 TEST_CASE("the page has the cause, the source line and the timeline before the tables", "[recorded_jobs]") {
   const auto page = report_on("resume", "--format html").out;
   const auto source = page.find("<pre>resume.py:11   ckpt = torch.load(");

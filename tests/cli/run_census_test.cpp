@@ -85,6 +85,18 @@ print(model, optimizer, tensors))"};
   CHECK_THAT(run.brief(), has("in step 4."));
 }
 
+TEST_CASE("a model that has done its work keeps its role in a live report", "[run_census]") {
+  const Script script{R"(import os, subprocess, sys, torch
+weight = torch.empty(1_000_000)
+weight.requires_grad = True
+model, optimizer = torch.nn.Module(weight=weight), torch.optim.Optimizer()
+for _ in range(3): optimizer.step(); id(model)
+subprocess.run([os.environ["GPUINFO"], "snapshot", "--pid", str(os.getpid()), "-o", sys.argv[0] + ".json"]))"};
+  CHECK(script.watch().exit_code == 0);
+  const auto live = Json::parse(read_file(script.path + ".json"));
+  CHECK(live.at("devices").at(0).at("pools").at(0).at("peak_roles").at("parameters_bytes") == 1'000'000);
+}
+
 TEST_CASE("a graph is needless only if no backward pass is to come", "[run_census]") {
   const auto first_remedy = [](const std::string& rest) {
     return last_failure_of(Script{model_with_graph + rest}.watch()).at("remedies").at(0).at("text").get<std::string>();

@@ -38,13 +38,13 @@ for _ in range(160):
 }
 
 TEST_CASE("a few seconds of growth in which no tensor is made are taken for an import", "[run_host]") {
-  const auto run = python(R"(import time, torch
+  const std::string script = R"(import time, torch
 tensor, kept = torch.empty(1), []
 for _ in range(160):
     kept.append(bytearray(b"x") * (1 << 20))
     time.sleep(0.05)
-torch.empty(1))");
-  CHECK(run.status("run.host_memory") == "absent");
+torch.empty(1))";
+  for (const auto* options : {"", "--guard"}) CHECK(python(script, {}, options).status("run.host_memory") == "absent");
 }
 
 TEST_CASE("a job's death is put down to the OOM killer only if its cgroup's count rose", "[run_host]") {

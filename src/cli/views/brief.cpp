@@ -281,6 +281,11 @@ void add_brief(Report& report, std::vector<GpuBrief> gpus, bool wants_tables) {
     // Another GPU's finding keeps its own lines.
     if (other->weight == GpuBrief::Weight::leaks && !has_failed) brief.covers.clear();
   }
+  // The answer to --device-memory shows even if it is yes.
+  for (const auto& [device, check] : report.all_checks()) {
+    if (check->id == checks::snapshot_fit && check->status == CheckStatus::pass)
+      brief.lines.push_back({LineKind::text, (gpus.size() > 1 ? device->title() + ": " : "") + check->message});
+  }
   if (!brief.pictures.entries().empty())
     brief.lines.push_back({LineKind::aside, "-v has the tables; -o job.html has the pictures."});
   // A graver finding keeps the last line, unless it only follows from the running out or the crash.

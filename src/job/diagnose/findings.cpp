@@ -87,11 +87,12 @@ std::optional<Finding> judge_leak(const Analysis& analysis, const model::Sites& 
 }
 
 Finding judge_peak(const Analysis& analysis, std::uint64_t most_bytes) {
-  auto peak = analysis.peak_requested_bytes.value_or(analysis.at_end.requested_bytes);
+  const auto held = analysis.peak_requested_bytes.value_or(analysis.at_end.requested_bytes);
+  auto peak = held;
   for (const auto& failure : analysis.out_of_memory)
     peak = std::max({peak, failure.live_bytes + failure.request.bytes, failure.request.bytes});  // the sum may wrap
-  const auto figures = fmt::format("The job asked for {} at its peak, and --max-peak allows {}", format_bytes(peak),
-                                   format_bytes(most_bytes));
+  const auto figures = fmt::format("The job asked for {} at its peak, {}and --max-peak allows {}", format_bytes(peak),
+                                   peak > held ? "with a request that was refused, " : "", format_bytes(most_bytes));
   if (peak > most_bytes)
     return {CheckStatus::fail, fmt::format("{}: {} too much.", figures, format_bytes(peak - most_bytes))};
   if (!analysis.peak_requested_bytes)

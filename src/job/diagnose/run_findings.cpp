@@ -35,7 +35,8 @@ bool pauses_pools(const RunProfile& profile, const measure::SteadyGrowth& growth
       }
     }
   }
-  return !profile.pools.empty() && active_parts.size() < part_count;
+  // --guard takes the arrays out of their pools.
+  return (profile.run.policy.guards || !profile.pools.empty()) && active_parts.size() < part_count;
 }
 
 const PoolAnalysis* find_pool(const GpuAnalysis& analysis, std::optional<model::Pool> pool) {

@@ -32,6 +32,14 @@ std::optional<model::Use> Job::use_of(const model::Allocation& allocation) const
   return std::nullopt;
 }
 
+std::optional<model::Use> Job::use_at(model::Moment moment, const model::Allocation& allocation) const {
+  if (refused_call(moment)) return use_of(allocation);
+  for (const auto& census : std::views::reverse(censuses_)) {
+    if (const auto use = census.use_of(allocation); use && use != model::Use::unused) return use;
+  }
+  return std::nullopt;
+}
+
 Seconds Job::time_of(model::Moment moment) const {
   const auto& events = device_->events;
   return events.empty() ? Seconds{} : events[std::clamp<std::size_t>(moment, 1, events.size()) - 1].time;

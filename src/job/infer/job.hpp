@@ -34,6 +34,8 @@ class Job {
 
   // What the job itself said of the block, in the latest census that found it.
   [[nodiscard]] std::optional<model::Use> use_of(const model::Allocation& allocation) const;
+  // The same, but `unused` only at a failure: a model that has done its work is still the model.
+  [[nodiscard]] std::optional<model::Use> use_at(model::Moment moment, const model::Allocation& allocation) const;
 
   [[nodiscard]] const StackTraits& traits(model::StackId stack) const { return (*traits_)[stack]; }
   [[nodiscard]] CallId call_of(const model::Allocation& allocation) const { return traits(allocation.stack).call; }

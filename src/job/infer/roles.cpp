@@ -43,8 +43,8 @@ Role role_outside_model_state(const model::Allocation& allocation, const Job& jo
 }
 
 // By a census, or else by the frames of its stack.
-std::optional<Role> known_role(const model::Allocation& allocation, const Job& job) {
-  if (const auto use = job.use_of(allocation); use > model::Use::other) {
+std::optional<Role> known_role(const model::Allocation& allocation, const Job& job, model::Moment moment) {
+  if (const auto use = job.use_at(moment, allocation); use > model::Use::other) {
     constexpr std::array roles{Role::other,      Role::other,     Role::parameters,
                                Role::parameters, Role::gradients, Role::optimizer};
     return roles.at(static_cast<std::size_t>(*use));
@@ -106,8 +106,8 @@ class RoleAssigner {
 
   void assign_known_roles() {
     for (auto& tensor : state_.live) {
-      tensor.role = known_role(*tensor.allocation, job_).value_or(tensor.role);
-      tensor.is_spare = job_.use_of(*tensor.allocation) == model::Use::unused;
+      tensor.role = known_role(*tensor.allocation, job_, state_.moment).value_or(tensor.role);
+      tensor.is_spare = job_.use_at(state_.moment, *tensor.allocation) == model::Use::unused;
     }
   }
 
@@ -119,7 +119,7 @@ class RoleAssigner {
         ++built[tensor.allocation->bytes];
     }
     for (auto& tensor : state_.live) {
-      const auto use = job_.use_of(*tensor.allocation);
+      const auto use = job_.use_at(state_.moment, *tensor.allocation);
       if (tensor.role == Role::parameters && job_.traits(tensor.allocation->stack).is_loaded &&
           use.value_or(model::Use::other) == model::Use::other && built.contains(tensor.allocation->bytes))
         tensor = {tensor.allocation, Role::other, true};
@@ -148,7 +148,8 @@ class RoleAssigner {
     }
     std::uint64_t counted_bytes = 0;
     for (const auto& tensor : state_.live)
-      counted_bytes += job_.use_of(*tensor.allocation) == model::Use::trained ? tensor.allocation->bytes : 0;
+      counted_bytes +=
+          job_.use_at(state_.moment, *tensor.allocation) == model::Use::trained ? tensor.allocation->bytes : 0;
     for (const auto& [bytes, count] : trained_) state_.trained_bytes += bytes * count;
     if (counted_bytes > 0) state_.trained_bytes = counted_bytes;
   }
@@ -237,7 +238,7 @@ JobState state_at(const Job& job, const model::Sites& sites, model::Moment momen
 Role role_of(const model::Allocation& allocation, const Job& job, const JobState& state) {
   if (allocation.alive_at(state.moment))
     return std::ranges::lower_bound(state.live, &allocation, {}, &Tensor::allocation)->role;
-  if (const auto role = known_role(allocation, job)) return *role;
+  if (const auto role = known_role(allocation, job, state.moment)) return *role;
   if (state.parameter_sizes.contains(allocation.bytes) && job.outlives_its_backward_pass(allocation))
     return Role::gradients;
   return role_outside_model_state(allocation, job, state, job.end_of_setup());
