@@ -95,7 +95,7 @@ gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_sitecustomize "${CMAKE_CURRENT_
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_python_hook "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/gpuinfo_hook.py")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_python_census "${CMAKE_CURRENT_SOURCE_DIR}/job/inject/census/gpuinfo_census.py")
 gpuinfo_embed_file(gpuinfo_carried_files gpuinfo_tracer "${CMAKE_CURRENT_BINARY_DIR}/job/inject/libgpuinfo-tracer.so")
-add_dependencies(gpuinfo_carried_files gpuinfo-tracer)
+add_dependencies(gpuinfo_carried_files gpuinfo_tracer_check)
 
 # All but main(). Of a template's copies the linker keeps the first, so the most optimised parts lead.
 add_library(gpuinfo_program INTERFACE)

@@ -98,12 +98,11 @@ TEST_CASE("no process of a trial outlives fit, however that ends", "[fit]") {
     folder.write("job",
                  "trap '' INT TERM; /usr/bin/setsid " + scripted(mark) + " & : >" + (folder / "ready") + "; wait");
     auto fit = node.start("fit -- /bin/sh " + (folder / "job") + " {}");
-    while (!std::filesystem::exists(folder / "ready") || !any_process_mentions(mark))
-      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    REQUIRE(within(std::chrono::minutes{1},
+                   [&] { return std::filesystem::exists(folder / "ready") && any_process_mentions(mark); }));
     fit.signal(signal_number);
     CHECK(fit.finish().exit_code == (signal_number == SIGTERM ? 128 + SIGTERM : -signal_number));
-    for (int i = 0; i < 200 && signal_number == SIGKILL && any_process_mentions(mark); ++i)
-      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    if (signal_number == SIGKILL) within(std::chrono::seconds{4}, [&] { return !any_process_mentions(mark); });
     CHECK_FALSE(any_process_mentions(mark));
   }
   CHECK(fit_scripted("--timeout 1s", "hold={} sleep=60000").exit_code == 4);

@@ -5,22 +5,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <chrono>
 #include <csignal>
 #include <fstream>
-#include <thread>
 
 namespace testing {
 namespace {
-
-template <class Condition>
-bool within(std::chrono::seconds limit, const Condition& holds) {
-  for (const auto end = std::chrono::steady_clock::now() + limit; !holds();
-       std::this_thread::sleep_for(std::chrono::milliseconds{2})) {
-    if (std::chrono::steady_clock::now() > end) return false;
-  }
-  return true;
-}
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::vector<char*> pointers;

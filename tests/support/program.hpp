@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <nlohmann/json.hpp>
@@ -14,6 +16,15 @@ namespace testing {
 
 using Json = nlohmann::json;
 using Variables = std::map<std::string, std::string>;
+
+template <class Condition>
+bool within(std::chrono::seconds limit, const Condition& holds) {
+  for (const auto end = std::chrono::steady_clock::now() + limit; !holds();
+       std::this_thread::sleep_for(std::chrono::milliseconds{2})) {
+    if (std::chrono::steady_clock::now() > end) return false;
+  }
+  return true;
+}
 
 struct Outcome {
   int exit_code = -1;

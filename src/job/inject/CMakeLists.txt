@@ -22,3 +22,10 @@ foreach(soname libc.so.6 libdl.so.2 libpthread.so.0)
   target_link_libraries(gpuinfo-tracer PRIVATE $<TARGET_FILE:empty_${soname}>)
   add_dependencies(gpuinfo-tracer empty_${soname})
 endforeach()
+
+# So the linker has not checked those symbols. This link fails if the tracer needs another library, such as libm.
+add_library(gpuinfo_tracer_check MODULE "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+set_target_properties(gpuinfo_tracer_check PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(gpuinfo_tracer_check PRIVATE $<TARGET_FILE:gpuinfo-tracer> -lc -ldl -lpthread)
+target_link_options(gpuinfo_tracer_check PRIVATE "LINKER:--no-as-needed,--no-allow-shlib-undefined")
+add_dependencies(gpuinfo_tracer_check gpuinfo-tracer)

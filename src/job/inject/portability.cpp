@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <span>
 
@@ -36,6 +37,12 @@ int portable_atexit(void (*function)()) {
 int portable_atfork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) __asm__("pthread_atfork");
 int portable_atfork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) {
   return __register_atfork != nullptr ? __register_atfork(prepare, in_parent, in_child, nullptr) : 0;
+}
+
+// Is in libm, which a job need not have. Some builds of libstdc++ call it, only to size a hash table.
+double portable_floor(double bucket_count) __asm__("floor");
+double portable_floor(double bucket_count) {
+  return static_cast<double>(static_cast<std::uint64_t>(bucket_count));
 }
 
 #ifdef DLFO_STRUCT_HAS_EH_DBASE
