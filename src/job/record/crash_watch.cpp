@@ -130,7 +130,8 @@ void CrashWatch::find_buffer_at(const Fatal& fatal, std::span<const std::uint64_
   const auto was_live = [&](const model::Buffer& each) {
     return !each.free_time || (last_launch > Seconds{} && each.free_time > last_launch);
   };
-  std::optional<std::uint64_t> least;
+  const model::Buffer* nearest = nullptr;
+  std::uint64_t least = UINT64_MAX;
   for (const auto address : addresses) {
     const auto after = by_address.upper_bound(address + (crash.address_is_of_page ? logged_page_bytes - 1 : 0));
     const auto* below = after != by_address.begin() ? std::prev(after)->second : nullptr;
@@ -139,18 +140,19 @@ void CrashWatch::find_buffer_at(const Fatal& fatal, std::span<const std::uint64_
         crash.error == illegal_address_error)
       continue;
     if (!crash.address) crash.address = address;
-    for (const auto* buffer : {below, above}) {
-      const auto distance = buffer != nullptr ? buffer->distance_to(address) : reach_bytes + 1;
-      // Few accesses run off a buffer's start, and none far.
-      if (distance > (buffer == above ? usual_reach_bytes : reach_bytes) || (least && distance >= *least) ||
-          (!was_live(*buffer) && distance >= logged_page_bytes))
-        continue;
+    // Few accesses run off a buffer's start, and none far.
+    for (const auto& [buffer, reach] : {std::pair{below, reach_bytes}, {above, usual_reach_bytes}}) {
+      if (buffer == nullptr) continue;
+      const auto distance = buffer->distance_to(address);
+      if (distance > reach || distance >= least || (!was_live(*buffer) && distance >= logged_page_bytes)) continue;
       least = distance;
       crash.address = address;
-      crash.buffer = *buffer;
-      if (was_live(*buffer)) crash.buffer->free_time.reset();
+      nearest = buffer;
     }
   }
+  if (nearest == nullptr) return;
+  crash.buffer = *nearest;
+  if (was_live(*nearest)) crash.buffer->free_time.reset();
 }
 
 void CrashWatch::find_buffer_among_arguments(const Fatal& fatal, bool is_guarded, Crash& crash) {

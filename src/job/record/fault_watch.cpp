@@ -12,9 +12,10 @@ void FaultWatch::add_round(const node::Gpu& gpu, const node::HeardXids* heard, S
   faults_.is_lost = gpu.problem && gpu.problem->kind == ErrorKind::device_fault;
   if (heard == nullptr) return;
   faults_.heard_since = heard->gap ? std::nullopt : std::optional{faults_.heard_since.value_or(end)};
-  for (const auto& [number, count] : heard->counts) {
-    if (std::exchange(xid_counts_[number], count) == count) continue;
-    std::erase_if(faults_.xids, [&](const model::GpuFaults::Xid& each) { return each.number == number; });
+  for (const auto& counted : heard->counts) {
+    const unsigned number = counted.first;
+    if (std::exchange(xid_counts_[number], counted.second) == counted.second) continue;
+    std::erase_if(faults_.xids, [&](const auto& each) { return each.number == number; });
     faults_.xids.push_back({number, end});
   }
 }
