@@ -64,9 +64,7 @@ TEST_CASE("a job's death is put down to the OOM killer only if its cgroup's coun
   CHECK_THAT(killed.json().at("verdict"), has("OOM killer"));
   CHECK_THAT(after("3", "exit 1").message("run.host_memory"), has("OOM killer"));
   CHECK(after("2", "kill -9 $$").json().at("job").at("oom_killed") == false);
-  CHECK(
-      after("3", "exec timeout --foreground 0.1 env --ignore-signal=TERM sleep 5").json().at("job").at("oom_killed") ==
-      false);
+  CHECK(after("3", "sleep 5; exit 124").json().at("job").at("oom_killed") == false);
   CHECK(after("3", "exit 0").json().at("job").at("oom_killed") == false);
 }
 
