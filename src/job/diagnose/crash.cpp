@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 #include "health/xid_catalog.hpp"
-#include "job/diagnose/cuda_errors.hpp"
+#include "job/model/cuda_errors.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -37,10 +37,9 @@ model::SiteId site_of_launch(const Profile& profile, const model::Suspect& launc
   return *std::ranges::max_element(stack, {}, [&](std::uint32_t index) { return model::origin_of(frames[index]); }) + 1;
 }
 
-// A library's kernel goes wrong mostly by the job's indices, which it checks with an assert. The job's own check
-// little.
+// A library's kernel mostly fails on a bad index, with an assert. The job's own kernels rarely check, and so fault.
 int unlikeliness_of(const model::Suspect& launch, const Crash& crash) {
-  if (crash.error != cuda_errors::failed_assert) return static_cast<int>(launch.kind);
+  if (crash.error != model::cuda_errors::failed_assert) return static_cast<int>(launch.kind);
   if (contains(lower_case(launch.kernel), "assert")) return -1;
   return launch.kind == KernelKind::indexing ? 0 : launch.kind == KernelKind::own ? 1 : static_cast<int>(launch.kind);
 }
@@ -70,9 +69,9 @@ void rank_launches(const Profile& profile, bool is_guarded, CrashDiagnosis& diag
 
 CrashKind kind_of(const Crash& crash, bool is_guarded) {
   if (crash.sign == Crash::Sign::stale_pointer) return CrashKind::stale_graph_pointer;
-  if (crash.error == cuda_errors::failed_assert) return CrashKind::failed_assert;
-  if (crash.error == cuda_errors::misaligned_address) return CrashKind::misaligned_address;
-  if (crash.sign == Crash::Sign::error && crash.error != cuda_errors::illegal_address) return CrashKind::other;
+  if (crash.error == model::cuda_errors::failed_assert) return CrashKind::failed_assert;
+  if (crash.error == model::cuda_errors::misaligned_address) return CrashKind::misaligned_address;
+  if (crash.sign == Crash::Sign::error && crash.error != model::cuda_errors::illegal_address) return CrashKind::other;
   // Without an address, only --guard has made sure that the freed memory faults.
   if (crash.buffer && crash.buffer->free_time && (crash.address || is_guarded)) return CrashKind::use_after_free;
   return crash.buffer && crash.address && is_guarded ? CrashKind::overrun : CrashKind::illegal_address;
@@ -90,14 +89,14 @@ void assign_blame(CrashDiagnosis& diagnosis) {
       diagnosis.hardware_xid = number;
   }
   // The job's own mistake is established if its kernel said so, or if the access was to a buffer that it had left.
-  const bool is_established = crash.error == cuda_errors::failed_assert || crash.sign != Crash::Sign::error ||
+  const bool is_established = crash.error == model::cuda_errors::failed_assert || crash.sign != Crash::Sign::error ||
                               diagnosis.kind == CrashKind::overrun || diagnosis.kind == CrashKind::use_after_free;
   const bool has_hardware_sign = diagnosis.hardware_xid || faults.uncorrected_errors > 0 || faults.is_lost;
   const bool may_be_anothers =
       diagnosis.hardware_xid.value_or(contained_ecc_error) == contained_ecc_error && !faults.is_lost;
   const bool has_heard_all = faults.heard_since && *faults.heard_since <= crash.time;
-  const bool looks_like_a_bug = has_programs_xid || (has_heard_all && cuda_errors::is_of_program(crash.error));
-  if (cuda_errors::is_of_hardware(crash.error)) {
+  const bool looks_like_a_bug = has_programs_xid || (has_heard_all && model::cuda_errors::is_of_program(crash.error));
+  if (model::cuda_errors::is_of_hardware(crash.error)) {
     diagnosis.blame = Blame::gpu;
   } else if (has_hardware_sign && !is_established) {
     diagnosis.blame = may_be_anothers && has_programs_xid ? Blame::unknown : Blame::gpu;

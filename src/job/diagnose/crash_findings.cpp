@@ -4,8 +4,8 @@
 
 #include "core/text.hpp"
 #include "health/xid_catalog.hpp"
-#include "job/diagnose/cuda_errors.hpp"
 #include "job/diagnose/wording.hpp"
+#include "job/model/cuda_errors.hpp"
 
 namespace gpuinfo::job::diagnose {
 namespace {
@@ -19,7 +19,8 @@ std::string cause_of(const CrashDiagnosis& crash) {
     case CrashKind::hardware: return "a hardware fault";
     default:
       return std::string{
-          cuda_errors::meaning_of(crash.seen.error != 0 ? crash.seen.error : cuda_errors::illegal_address).text};
+          model::cuda_errors::meaning_of(crash.seen.error != 0 ? crash.seen.error : model::cuda_errors::illegal_address)
+              .text};
   }
 }
 
@@ -52,10 +53,11 @@ std::string describe_buffer(const CrashDiagnosis& crash, const std::function<std
 
 std::string describe_hardware_signs(const CrashDiagnosis& crash) {
   std::vector<std::string> signs;
-  if (cuda_errors::is_of_hardware(crash.seen.error)) signs.emplace_back(cuda_errors::meaning_of(crash.seen.error).text);
+  if (model::cuda_errors::is_of_hardware(crash.seen.error))
+    signs.emplace_back(model::cuda_errors::meaning_of(crash.seen.error).text);
   if (const auto xid = crash.hardware_xid)
     signs.push_back(fmt::format("Xid {} ({})", *xid, health::meaning_of_xid(*xid).text));
-  if (crash.faults.uncorrected_errors > 0 && !cuda_errors::is_of_hardware(crash.seen.error))
+  if (crash.faults.uncorrected_errors > 0 && !model::cuda_errors::is_of_hardware(crash.seen.error))
     signs.push_back(format_count(crash.faults.uncorrected_errors, "uncorrectable ECC error"));
   if (crash.faults.is_lost) signs.emplace_back("a GPU that no longer answers");
   return join(signs, ", and ");

@@ -23,7 +23,7 @@ foreach(soname libc.so.6 libdl.so.2 libpthread.so.0)
   add_dependencies(gpuinfo-tracer empty_${soname})
 endforeach()
 
-# So the linker has not checked those symbols. This link fails if the tracer needs another library, such as libm.
+# Against empty libraries, the linker cannot check symbols. This link fails if the tracer needs another library, such as libm.
 add_library(gpuinfo_tracer_check MODULE "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
 set_target_properties(gpuinfo_tracer_check PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(gpuinfo_tracer_check PRIVATE $<TARGET_FILE:gpuinfo-tracer> -lc -ldl -lpthread)

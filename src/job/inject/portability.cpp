@@ -39,7 +39,7 @@ int portable_atfork(void (*prepare)(), void (*in_parent)(), void (*in_child)()) 
   return __register_atfork != nullptr ? __register_atfork(prepare, in_parent, in_child, nullptr) : 0;
 }
 
-// Is in libm, which a job need not have. Some builds of libstdc++ call it, only to size a hash table.
+// floor is in libm, which a job may not load. Some builds of libstdc++ call it, only to size a hash table.
 double portable_floor(double bucket_count) __asm__("floor");
 double portable_floor(double bucket_count) {
   return static_cast<double>(static_cast<std::uint64_t>(bucket_count));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "job/model/cuda_errors.hpp"
 #include "job/record/core_dump.hpp"
 #include "job/record/symbols.hpp"
 
@@ -11,8 +12,8 @@ namespace gpuinfo::job::record {
 namespace {
 
 using model::Crash;
+using model::cuda_errors::illegal_address;
 
-constexpr int illegal_address_error = 700;
 constexpr std::size_t most_suspects = 512;
 // Without --guard, a buffer is followed by the rest of its pool's segment, or at least of its page.
 constexpr std::uint64_t usual_reach_bytes = 2 * MiB;
@@ -100,7 +101,7 @@ void CrashWatch::end_process(model::ProcessId process, const model::GpuTotals& t
   processes_.erase(process);
   const auto pid = static_cast<std::uint32_t>(process);
   if (std::error_code ignored; !fatal_ && dump_folder_ && exists(dump_of(pid), ignored))
-    fatal_ = {{.error = illegal_address_error, .time = now, .pid = pid},
+    fatal_ = {{.error = illegal_address, .time = now, .pid = pid},
               pid,
               {},
               totals.buffers_of(process, model::Buffers::with_freed)};
@@ -125,7 +126,7 @@ const model::Buffer* CrashWatch::buffer_behind(const Fatal& fatal, const Launch&
 void CrashWatch::find_buffer_at(const Fatal& fatal, std::span<const std::uint64_t> addresses, std::uint64_t reach_bytes,
                                 Crash& crash) {
   const auto by_address = latest_at_each_address(fatal.buffers);
-  // A temporary may have been freed while its kernel was queued, and was then no less there for that kernel.
+  // A temporary that was freed after its kernel's launch still counts as live for that kernel.
   const auto last_launch = fatal.suspects.empty() ? Seconds{} : fatal.suspects.back().time;
   const auto was_live = [&](const model::Buffer& each) {
     return !each.free_time || (last_launch > Seconds{} && each.free_time > last_launch);
@@ -136,8 +137,7 @@ void CrashWatch::find_buffer_at(const Fatal& fatal, std::span<const std::uint64_
     const auto after = by_address.upper_bound(address + (crash.address_is_of_page ? logged_page_bytes - 1 : 0));
     const auto* below = after != by_address.begin() ? std::prev(after)->second : nullptr;
     const auto* above = after != by_address.end() ? after->second : nullptr;
-    if (below != nullptr && was_live(*below) && below->distance_to(address) == 0 &&
-        crash.error == illegal_address_error)
+    if (below != nullptr && was_live(*below) && below->distance_to(address) == 0 && crash.error == illegal_address)
       continue;
     if (!crash.address) crash.address = address;
     // Few accesses run off a buffer's start, and none far.
@@ -185,11 +185,11 @@ std::optional<Crash> CrashWatch::read(const LoggedPage& logged_page) const {
       is_guarded && crash.sign == Crash::Sign::error ? read_core_dump(dump_of(fatal.own_pid)) : std::nullopt;
   if (dump) {
     // The tracer gives the job this error if the driver has given none.
-    if (crash.error == illegal_address_error) crash.error = dump->error;
+    if (crash.error == illegal_address) crash.error = dump->error;
     crash.in_kernel = dump->in_kernel;
     addresses = dump->addresses;
   }
-  const bool is_bad_address = crash.error == illegal_address_error;
+  const bool is_bad_address = crash.error == illegal_address;
   if (const auto page = is_bad_address && addresses.empty() ? logged_page(crash.pid, crash.time) : std::nullopt) {
     addresses = {*page};
     crash.address_is_of_page = true;

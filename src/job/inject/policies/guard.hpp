@@ -30,7 +30,7 @@ CUresult prepare_guarded(GuardedWork& work);
 CUresult follow_guarded(GuardedWork work, CUresult result);
 CUresult check_guarded();
 
-// Of a context or of the process.
+// Call before a context or the process ends.
 void check_guarded_before_end();
 
 // 0 if the buffer cannot be guarded.

@@ -22,7 +22,7 @@ struct GuardedRange {
   CUcontext owner = nullptr;  // the context whose destruction frees the buffer, if any
   bool has_head_canary = false;
   bool has_tail_canary = false;
-  LaunchNumber intact_after = 0;  // the canaries were, when that launch had ended
+  LaunchNumber intact_after = 0;  // the last launch after which the canaries were intact
   bool is_in_graph = false;
 
   bool is_freed = false;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 // The values of CUresult that end a context.
-namespace gpuinfo::job::diagnose::cuda_errors {
+namespace gpuinfo::job::model::cuda_errors {
 
 inline constexpr int illegal_address = 700;
 inline constexpr int failed_assert = 710;
@@ -50,4 +50,4 @@ inline bool is_of_program(int error) {
   return meaning_of(error).origin == Origin::program;
 }
 
-}  // namespace gpuinfo::job::diagnose::cuda_errors
+}  // namespace gpuinfo::job::model::cuda_errors
