@@ -22,7 +22,7 @@ const std::vector<Truth> truths{
     {"compile_graphs", "activations", "compile_graphs.py:15", "of the batch"},
     {"cupy_oom", "one_request", "cupy_oom.py:7", "in chunks of 80%"},
     {"ddp", "outlier_step", "ddp.py:11", "Truncate"},
-    {"eval_logits", "leak", "eval_logits.py:13", "eval_accumulation_steps"},
+    {"eval_logits", "leak", "eval_logits.py:13", "eval_accumulation_steps=9,"},
     {"frag", "fragmentation", "frag.py:10", "expandable_segments:True"},
     {"grad_ckpt", "activations", "grad_ckpt.py:12", "in place of 16"},
     {"jax_leak", "leak", "jax_leak.py:9", "`kept`"},

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "job/diagnose/thresholds.hpp"
 #include "job/diagnose/wording.hpp"
 
 namespace gpuinfo::job::diagnose {
@@ -187,8 +188,12 @@ std::vector<std::string> advice_for(const OutOfMemory& failure) {
 
 std::string advice_for_leak(const infer::Growth& leak, model::Source source, const Libraries& libraries) {
   const auto into = leak.holder.empty() ? "" : fmt::format(" in `{}`", leak.holder);
-  if (libraries.trainer_evaluation)
-    return "Set eval_accumulation_steps=1, or reduce the logits with preprocess_logits_for_metrics.";
+  if (libraries.trainer_evaluation) {
+    // Each transfer copies all of the results on the host again, so it should be as rare as fits.
+    const auto steps = std::floor(thresholds::usable_share * ratio(leak.bytes, leak.bytes_per_step));
+    return fmt::format("Set eval_accumulation_steps={:.0f}, or reduce the logits with preprocess_logits_for_metrics.",
+                       std::max(steps, 1.0));
+  }
   if (source == model::Source::driver)
     return "Free or reuse what that line allocates. If all of it is needed at once, work in smaller parts.";
   if (source == model::Source::array_pool)
