@@ -44,11 +44,12 @@ for _ in range(160):
   CHECK(run.json().at("host_memory").at("growth_bytes_per_second") > MiB);
 }
 
-TEST_CASE("a few seconds of growth in which no tensor is made are taken for an import", "[run_host]") {
+TEST_CASE("a few seconds of growth in which tensors are made in bursts are taken for a warm-up", "[run_host]") {
   const std::string script = R"(import time, torch
 tensor, kept = torch.empty(1), []
-for _ in range(160):
+for moment in range(160):
     kept.append(bytearray(b"x") * (1 << 20))
+    for _ in range(50 if moment == 100 else moment % 20 == 0): torch.empty(1)
     time.sleep(0.05)
 torch.empty(1))";
   for (const auto* options : {"", "--guard"}) CHECK(python(script, {}, options).status("run.host_memory") == "absent");

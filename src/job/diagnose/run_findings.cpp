@@ -1,8 +1,8 @@
 #include "job/diagnose/run_findings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -20,23 +20,26 @@ constexpr Seconds least_host_growth_duration{5};
 // A job frees its memory as it exits, which takes this long with large libraries.
 constexpr Seconds longest_teardown{3};
 
-// A framework imports much after its first use of the GPU, as when an optimizer is made. No array is allocated
-// meanwhile.
-constexpr Seconds longest_import{60};
+// A framework goes on importing and loading kernels after its first use of the GPU, into its first step.
+constexpr Seconds longest_warm_up{60};
 
-bool pauses_pools(const RunProfile& profile, const measure::SteadyGrowth& growth) {
-  constexpr int part_count = 4;
-  std::set<int> active_parts;
+// A loop allocates arrays at an even rate, and a warm-up in bursts.
+bool may_be_warm_up(const RunProfile& profile, const measure::SteadyGrowth& growth) {
+  // --guard takes the arrays out of their pools.
+  if (growth.duration() >= longest_warm_up || (profile.pools.empty() && !profile.run.policy.guards)) return false;
+  std::array<std::size_t, 4> stretches_by_quarter{};  // each stretch has equally many allocations
+  std::size_t stretch_count = 0;
   for (const auto& pool : profile.pools) {
     for (const auto& [place, device] : pool.recording.devices) {
       for (const auto end : device.trends.ends) {
-        if (end >= growth.start && end < growth.last_rise)
-          active_parts.insert(static_cast<int>(part_count * ((end - growth.start) / growth.duration())));
+        const auto progress = (end - growth.start) / growth.duration();
+        if (progress < 0 || progress >= 1) continue;
+        ++stretches_by_quarter.at(static_cast<std::size_t>(4 * progress));
+        ++stretch_count;
       }
     }
   }
-  // --guard takes the arrays out of their pools.
-  return (profile.run.policy.guards || !profile.pools.empty()) && active_parts.size() < part_count;
+  return 8 * std::ranges::min(stretches_by_quarter) <= stretch_count;  // some quarter has half of its share or less
 }
 
 const PoolAnalysis* find_pool(const GpuAnalysis& analysis, std::optional<model::Pool> pool) {
@@ -213,7 +216,7 @@ std::optional<measure::SteadyGrowth> find_host_growth(const RunProfile& profile)
                                                   {host.ends.begin() + first, host.ends.begin() + last});
   if (!growth || growth->bytes < least_host_growth_bytes || growth->duration() < least_host_growth_duration)
     return std::nullopt;
-  return growth->duration() >= longest_import || !pauses_pools(profile, *growth) ? growth : std::nullopt;
+  return may_be_warm_up(profile, *growth) ? std::nullopt : growth;
 }
 
 std::optional<Finding> judge_host_memory(const RunProfile& profile) {
