@@ -50,6 +50,14 @@ sys.exit("a checkpoint was begun"))");
   CHECK_THAT(run.err, has("8 fits, and needs 1.2") && !has("chatter"));
 }
 
+TEST_CASE("a value that fills the card to the brim is no answer, since a real card would refuse it", "[fit]") {
+  const auto exit_code_at = [](const std::string& mebibytes) {
+    return fit_python(fmt::format("--card 4GiB --from {0} --to {0}", mebibytes), "torch.empty(n << 20)").exit_code;
+  };
+  CHECK(exit_code_at("3960") == 0);  // with the context, 36 MiB are left
+  CHECK(exit_code_at("3980") == 1);
+}
+
 TEST_CASE("without --card, fit has what the GPU's other users leave", "[fit]") {
   const Simulated node{one_gpu(R"("offered_bytes": 17179869184, "total_bytes": 1073741824, "reserved_bytes": 0,
                                   "processes": [{"pid": 4000001, "bytes": 805306368}])")};

@@ -91,7 +91,7 @@ Search::Units Search::largest_forecast_to_fit(const std::vector<Forecast>& forec
   const auto fits = [&](Units units) {
     return std::ranges::all_of(forecasts, [&](const Forecast& each) {
       return each.extrapolation.need_at(static_cast<double>(units)) <=
-             share_of_card * static_cast<double>(each.last->card_bytes);
+             share_of_card * static_cast<double>(saturating_subtract(each.last->card_bytes, each.last->withheld_bytes));
     });
   };
   auto low = fits_.rbegin()->first;

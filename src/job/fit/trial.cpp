@@ -10,6 +10,7 @@
 
 #include "core/text.hpp"
 #include "job/diagnose/card_findings.hpp"
+#include "job/diagnose/thresholds.hpp"
 #include "job/record/watch.hpp"
 
 namespace gpuinfo::job::fit {
@@ -82,6 +83,8 @@ const GpuDemand* TrialResult::fullest_gpu() const {
 TrialResult run_trial(const TrialPlan& plan, std::uint64_t value, const node::Scope& scope,
                       const std::function<void(std::uint64_t finished_steps)>& on_progress) {
   const CapturedOutput output;
+  // --card can be filled to its last byte, but on a real card the driver needs room for page tables and kernels.
+  const auto withheld_bytes = std::min(diagnose::thresholds::driver_margin, plan.card_bytes.value_or(0) / 100);
   int start_errno = 0;
   bool has_stepped = false;
   const auto note_progress = [&](std::uint64_t steps) {
@@ -93,7 +96,7 @@ TrialResult run_trial(const TrialPlan& plan, std::uint64_t value, const node::Sc
        .must_see_all = true,
        .on_end = [&](const model::JobOutcome&, const model::HostMemory&, int error) { start_errno = error; },
        .card_bytes = plan.card_bytes,
-       .trial = record::Trial{plan.step_count, output.descriptor(), note_progress}},
+       .trial = record::Trial{plan.step_count, output.descriptor(), note_progress, withheld_bytes}},
       scope);
   if (watched.was_stopped) watched.recording.job.exit_code = 0;
   const diagnose::RunProfile profile{std::move(watched.recording)};
@@ -112,6 +115,7 @@ TrialResult run_trial(const TrialPlan& plan, std::uint64_t value, const node::Sc
     const auto analysis = analyze(profile, place);
     const auto& gpu = *analysis.gpu;
     result.demands[gpu.uuid] = demand_of(profile, analysis);
+    result.demands[gpu.uuid].withheld_bytes = withheld_bytes;
     result.caught_failure =
         result.caught_failure || std::ranges::any_of(analysis.pools, [](const diagnose::PoolAnalysis& each) {
           return each.analysis.out_of_memory_count > 0;

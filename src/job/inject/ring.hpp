@@ -137,6 +137,7 @@ struct Policy {
   bool spills = false;
   bool guards = false;
   std::uint64_t card_bytes = no_limit;
+  std::uint64_t withheld_bytes = 0;              // of the card: it shows as in use, and no request gets it
   std::atomic<std::uint64_t> spill_limit_bytes;  // gpuinfo lowers it when the host runs short
   std::uint64_t last_step = 0;                   // gpuinfo ends the job after it; 0 for never
 };
@@ -199,7 +200,7 @@ struct Ring {
 };
 
 inline ino_t own_pid_namespace() {
-  struct stat link{};
+  struct stat link {};
   return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;
 }
 

@@ -113,6 +113,7 @@ class CommandWatch {
   void set_policy(inject::Ring& ring) {
     ring.policy.keeps_ledger = needs_ledger();
     ring.policy.card_bytes = plan_.card_bytes.value_or(inject::no_limit);
+    ring.policy.withheld_bytes = plan_.trial ? plan_.trial->withheld_bytes : 0;
     ring.policy.spills = plan_.spills;
     ring.policy.guards = plan_.guards;
     ring.policy.last_step = plan_.trial ? plan_.trial->step_count : 0;

@@ -16,7 +16,7 @@ bool has_card() {
 NvmlMemory as_card(std::uint64_t total_bytes, std::uint64_t free_bytes, std::uint64_t bytes_of_job) {
   const auto& policy = ring()->policy;
   const auto total = policy.spills ? policy.card_bytes : std::min(policy.card_bytes, total_bytes);
-  const auto room = total - std::min(total, bytes_of_job);
+  const auto room = total - std::min(total, bytes_of_job + policy.withheld_bytes);
   const auto free = total > total_bytes ? room : std::min(room, free_bytes);
   return {total, free, total - free};
 }
@@ -26,7 +26,7 @@ NvmlMemory as_card(std::uint64_t total_bytes, std::uint64_t free_bytes, std::uin
 bool fits_on_card(Request& request) {
   auto* account = GpuAccount::of(request.device);
   if (account == nullptr) return true;
-  auto limit = ring()->policy.card_bytes;
+  auto limit = ring()->policy.card_bytes - ring()->policy.withheld_bytes;
   if (ring()->policy.spills) {
     // Contexts, kernels' code and their stacks cannot spill.
     const auto free = account->free_bytes_of_gpu();
