@@ -185,6 +185,13 @@ TEST_CASE("an assert in a library's kernel is certain", "[run_guard]") {
   CHECK(job.launches() == "triton_index_select:4");
 }
 
+TEST_CASE("a failed launch that left no core dump may have been an assert", "[run_guard]") {
+  const Guarded job{"launch('set_flag', malloc(4)); wait()", FaultQueue::present,
+                    R"("faults": [{"call": "cuCtxSynchronize", "result": 719}])"};
+  CHECK(job.crash().at("kind") == "other");
+  CHECK_THAT(job.brief(), has("If the job's output has a failed assert"));
+}
+
 TEST_CASE("a graph's stale pointer faults if it is used, and only then", "[run_guard]") {
   const auto with_kernel = [](const std::string& launch) {
     return Guarded{"result, x = torch.empty(4), torch.empty(4096)\nwith Graph() as graph: launch(" + launch +
