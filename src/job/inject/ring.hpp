@@ -200,7 +200,7 @@ struct Ring {
 };
 
 inline ino_t own_pid_namespace() {
-  struct stat link {};
+  struct stat link{};
   return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;
 }
 
