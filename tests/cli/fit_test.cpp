@@ -82,7 +82,7 @@ TEST_CASE("fit exits 1 if nothing fits", "[fit]") {
   CHECK(run.json().at("fit").at("trials").back().at("value") == 1);
 }
 
-TEST_CASE("a value does not fit because the job ignores that its memory was refused", "[fit]") {
+TEST_CASE("a value does not fit if the job's memory was refused, though the job exits 0", "[fit]") {
   const auto run = fit_scripted("--card 1GiB --from 2000000 --to 2000000", "hold=1024 hold={}");
   CHECK(run.exit_code == 1);
   CHECK(run.json().at("fit").at("largest").is_null());

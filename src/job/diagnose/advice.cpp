@@ -189,7 +189,7 @@ std::vector<std::string> advice_for(const OutOfMemory& failure) {
 std::string advice_for_leak(const infer::Growth& leak, model::Source source, const Libraries& libraries) {
   const auto into = leak.holder.empty() ? "" : fmt::format(" in `{}`", leak.holder);
   if (libraries.trainer_evaluation) {
-    // Each transfer copies all of the results on the host again, so it should be as rare as fits.
+    // Trainer copies all earlier logits again at each move to the host, so advise as many steps as fit on the GPU.
     const auto steps = std::floor(thresholds::usable_share * ratio(leak.bytes, leak.bytes_per_step));
     return fmt::format("Set eval_accumulation_steps={:.0f}, or reduce the logits with preprocess_logits_for_metrics.",
                        std::max(steps, 1.0));

@@ -95,7 +95,7 @@ std::string remedy_for(const CrashDiagnosis& crash, const model::RunRecording& r
   if (!run.policy.guards && (!crash.is_certain || (!crash.seen.buffer && crash.kind == CrashKind::illegal_address)))
     return fmt::format("Find the {}: {}{}", crash.is_certain ? "buffer" : "launch", guard,
                        test_card.empty() ? "" : '.' + test_card);
-  // With a core dump armed, the driver gives this error for a failed assert, and at times then writes no dump.
+  // --guard arms a core dump. The driver then reports an assert as a failed launch, and may fail to write the dump.
   if (run.policy.guards && crash.kind == CrashKind::other && crash.seen.error == model::cuda_errors::failed_launch) {
     return "If the job's output has a failed assert, check that line's indices and values; if not, its sizes and "
            "strides." +

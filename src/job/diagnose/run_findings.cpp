@@ -25,9 +25,9 @@ constexpr Seconds longest_warm_up{60};
 
 // A loop allocates arrays at an even rate, and a warm-up in bursts.
 bool may_be_warm_up(const RunProfile& profile, const measure::SteadyGrowth& growth) {
-  // --guard takes the arrays out of their pools.
+  // With no pool there is no rate to judge. A job under --guard may have arrays, but they bypass their pool.
   if (growth.duration() >= longest_warm_up || (profile.pools.empty() && !profile.run.policy.guards)) return false;
-  std::array<std::size_t, 4> stretches_by_quarter{};  // each stretch has equally many allocations
+  std::array<std::size_t, 4> stretches_by_quarter{};  // a trend's stretches have equally many allocations
   std::size_t stretch_count = 0;
   for (const auto& pool : profile.pools) {
     for (const auto& [place, device] : pool.recording.devices) {

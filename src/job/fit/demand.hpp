@@ -26,7 +26,7 @@ struct GpuDemand {
   std::uint64_t card_bytes = 0;
   diagnose::Need need{};
   std::map<std::string, PoolDemand> pools{};  // the driver's blocks stand in, if the job has no pool
-  std::uint64_t withheld_bytes = 0;           // of the card, from every trial
+  std::uint64_t withheld_bytes = 0;           // the part of `card_bytes` that trials leave to the driver
 };
 
 GpuDemand demand_of(const diagnose::RunProfile& profile, const diagnose::GpuAnalysis& analysis);

@@ -137,7 +137,7 @@ struct Policy {
   bool spills = false;
   bool guards = false;
   std::uint64_t card_bytes = no_limit;
-  std::uint64_t withheld_bytes = 0;              // of the card: it shows as in use, and no request gets it
+  std::uint64_t withheld_bytes = 0;              // the part of the card that shows as used and is never granted
   std::atomic<std::uint64_t> spill_limit_bytes;  // gpuinfo lowers it when the host runs short
   std::uint64_t last_step = 0;                   // gpuinfo ends the job after it; 0 for never
 };

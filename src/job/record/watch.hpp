@@ -19,7 +19,7 @@ struct Trial {
   std::uint64_t step_count = 0;  // it is killed after this many steps of its optimizer
   int output = -1;               // takes its stdout and stderr
   std::function<void(std::uint64_t finished_steps)> on_progress;
-  std::uint64_t withheld_bytes = 0;  // of its card
+  std::uint64_t withheld_bytes = 0;  // the part of --card that the job may not allocate
 };
 
 struct CommandPlan {
