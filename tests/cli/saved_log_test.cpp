@@ -137,6 +137,12 @@ TEST_CASE("lines out of order invent no reboot", "[saved_log]") {
   CHECK(saved_status(
             log_of({{"Mar 03 12:00:00", boots}, {"Mar 03 12:00:09", driver_loads}, {"Mar 03 10:30:00", double_bit}})) ==
         "fail");
+  CHECK(saved_status(log_of({{"Mar 03 12:00:00", boots}, {"Mar 03 10:30:00", double_bit}})) == "fail");
+  // The machine boots with a clock that is days ahead.
+  const auto ahead =
+      log_of({{"Mar 01 08:00:00", "eth0: down"}, {"Mar 09 12:00:00", boots}, {"Mar 09 12:00:09", driver_loads}});
+  CHECK(saved_status(ahead + log_of({{"Mar 01 09:00:00", double_bit}})) == "fail");
+  CHECK(saved_status(ahead + log_of({{"Feb 27 09:00:00", double_bit}})) == "pass");
   // kern.log, and then kern.log.1
   CHECK(saved_status(log_of({{"Mar 03 12:00:00", boots},
                              {"Mar 03 12:00:09", driver_loads},

@@ -10,7 +10,7 @@
 namespace gpuinfo::node {
 namespace {
 
-// A clock that was read in the wrong time zone is set back by at most this. After a longer jump, an older file follows.
+// A clock that was read in the wrong time zone is off by at most this.
 constexpr std::chrono::hours longest_clock_step{15};
 
 // All that the rules look at, apart from the time.
@@ -33,11 +33,19 @@ void EventCollector::note_time(const LogStamp& stamp) {
   if (first_ && first_->is_time_of_day != stamp.is_time_of_day) return;
   if (!first_) first_ = stamp;
   if (!stamp.is_time_of_day && latest_ && stamp.time + most_disorder < *latest_) restart_clock(stamp.time);
-  if (latest_ && stamp.time + longest_clock_step < *latest_) latest_excuse_ = {};
+  if (latest_) note_leap(*latest_, stamp.time);
   count_step(stamp.time);
   latest_ = stamp.time;
   first_->time = std::min(first_->time, stamp.time);
   if (stamp.is_time_of_day) newest_time_of_day_ = std::max(newest_time_of_day_.value_or(stamp.time), stamp.time);
+}
+
+// An older file starts at a leap back in time. But a leap that undoes one forward corrects a clock that was ahead.
+void EventCollector::note_leap(Seconds from, Seconds to) {
+  if (to > from + longest_clock_step) before_leap_forward_ = from;
+  if (to + longest_clock_step >= from) return;
+  const auto before = std::exchange(before_leap_forward_, std::nullopt);
+  if (!before || to < *before) note_other_file();
 }
 
 void EventCollector::count_step(Seconds time) {
@@ -97,8 +105,8 @@ KernelLog EventCollector::finish(std::optional<Seconds> now) && {
   if (first_) log.reach = earlier_boots_ + age_of(first_->time);
 
   // journalctl -r runs backwards, and rotated files may have been joined in any order. But a clock that was set back
-  // must not put an error before the boot that it followed.
-  const bool runs_backwards = newest_time_of_day_ && steps_back_ > steps_forward_;
+  // must not put an error before the boot that it followed, so one step back proves nothing.
+  const bool runs_backwards = newest_time_of_day_ && steps_back_ > 1 && steps_back_ > steps_forward_;
   std::map<std::pair<Seconds, std::uint64_t>, Entry*> in_order;
   for (auto& entry : entries_) {
     const auto time = std::max(entry.time.value_or(Seconds{}), runs_backwards ? Seconds{} : entry.latest_excuse);

@@ -43,6 +43,7 @@ class EventCollector {
   };
 
   void add(LogEvent event);
+  void note_leap(Seconds from, Seconds to);
   void count_step(Seconds time);
   void restart_clock(Seconds now);
 
@@ -50,6 +51,7 @@ class EventCollector {
   std::optional<LogStamp> first_;
   std::optional<Seconds> latest_;
   std::optional<Seconds> newest_time_of_day_;
+  std::optional<Seconds> before_leap_forward_;
   std::optional<Seconds> stepped_to_;
   std::uint64_t steps_forward_ = 0;
   std::uint64_t steps_back_ = 0;
