@@ -86,13 +86,12 @@ std::vector<std::string> checks_that_need(const std::string& call) {
 }
 
 // Whether all the checks that rest on the call passed, although there is at least one.
-bool passed_without(const Injection& injection, const Outcome& run) {
+bool passed_without(const Injection& injection, const Json& checks) {
   // Only the process that plans the peer copies goes on to a second GPU's links.
   constexpr int link_numbers = 36;
   const bool plans_copies = injection.call == "nvmlDeviceGetNvLinkState" && injection.nth > link_numbers;
   const auto ids = checks_that_need(plans_copies ? "NvLinkRemote" : injection.call);
   std::set<std::string> statuses;
-  const auto checks = run.json().at("checks");
   for (const auto& check : checks) {
     if (std::ranges::count(ids, check.at("id").get<std::string>()) > 0) statuses.insert(check.at("status"));
   }
@@ -139,7 +138,8 @@ bool is_needed(const Injection& injection) {
 std::string flaw_in(const Injection& injection, const Outcome& run, bool fired) {
   const std::map<std::string, int> exit_codes{
       {"pass", 0}, {"warn", 0}, {"fail", 1}, {"unavailable", 3}, {"incomplete", 4}};
-  const std::string status = Json::accept(run.out) ? run.json().at("status") : "invalid";
+  const auto report = Json::parse(run.out, nullptr, false);
+  const std::string status = report.is_discarded() ? "invalid" : report.at("status");
   if (!exit_codes.contains(status) || exit_codes.at(status) != run.exit_code)
     return "a wrong report or exit code: " + run.err;
   if (run.left_processes) return "a worker was left behind";
@@ -150,10 +150,10 @@ std::string flaw_in(const Injection& injection, const Outcome& run, bool fired) 
 
   const bool is_nvml = injection.call.starts_with("nvml");
   if (status == "pass" && (injection.hangs || (!is_nvml && !may_fail_unnoticed(injection.call)))) return "a false pass";
-  if (is_nvml && !injection.hangs && is_needed(injection) && passed_without(injection, run))
+  if (is_nvml && !injection.hangs && is_needed(injection) && passed_without(injection, report.at("checks")))
     return "a check passed without it";
   const bool blamed_rightly = injection.hangs || injection.call == "nvmlDeviceGetHandleByIndex_v2";
-  if (status == "fail" && !blamed_rightly) return "the GPU was blamed: " + run.json().at("verdict").get<std::string>();
+  if (status == "fail" && !blamed_rightly) return "the GPU was blamed: " + report.at("verdict").get<std::string>();
   return "";
 }
 
